@@ -1,0 +1,59 @@
+"""The `nodule-data` command, and the one place where failures become messages."""
+
+import io
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from nodule_data.cli import ablating, datasets, evaluating, fixing, inspecting, reviewing, starting, training
+from nodule_data.cli.console import emit, show_findings
+
+# Plain help, because drawing it with rich takes longer than the rest of start-up.
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for commands in (datasets, training, evaluating, reviewing, fixing, ablating, inspecting, starting):
+    app.add_typer(commands.app)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nodule-data {version('nodule-data')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Convert, audit, train, review and inspect: the whole loop for surface defects on metal."""
+
+
+def main() -> None:
+    from nodule_data.dataset.findings import NoduleError
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stop cleans up as Ctrl-C does
+    log = logging.getLogger("nodule_data")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="nodule-data")
+        return
+    except NoduleError as error:
+        message, findings = str(error), error.findings
+    except OSError as error:
+        message, findings = f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", ()
+    show_findings(findings)
+    print(f"Error: {message}", file=sys.stderr)
+    if "--json" in sys.argv:
+        emit(True, {"error": message, "findings": findings}, "")
+    sys.exit(1)

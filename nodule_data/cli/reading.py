@@ -1,0 +1,47 @@
+"""The options of every command that reads a dataset."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from nodule_data.converters.options import ReadOptions
+
+FormatName = Literal["coco", "yolo", "voc", "labelme"]
+
+From = Annotated[FormatName | None, typer.Option("--from", help="The source's format. Default: told by content.")]
+Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge a class. Repeatable.")]
+Classes = Annotated[Path | None, typer.Option(help="A text file of class names, one a line, that fixes their ids.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out images with errors instead of stopping.")]
+Unlabelled = Annotated[
+    Literal["skip", "good"], typer.Option(help="Images with no annotation file: leave them out, or count them good.")
+]
+Encoding = Annotated[str | None, typer.Option(help="Encoding of annotation files that are not Unicode, such as gbk.")]
+VocDevkit = Annotated[bool, typer.Option("--voc-devkit", help="VOC pixels count from 1: xmin=10 starts at 9.")]
+
+
+def read_options(
+    from_format: str | None = None,
+    rename: list[str] | None = None,
+    classes: Path | None = None,
+    skip_bad: bool = False,
+    unlabelled: Literal["skip", "good"] = "skip",
+    encoding: str | None = None,
+    voc_devkit: bool = False,
+) -> "ReadOptions":
+    from nodule_data.converters.options import ReadOptions
+    from nodule_data.converters.text import read_names
+
+    pairs = [pair.partition("=") for pair in rename or ()]
+    if not all(old and new for old, _, new in pairs):
+        raise typer.BadParameter("write it as OLD=NEW", param_hint="--rename")
+    return ReadOptions(
+        format=from_format,
+        rename={old: new for old, _, new in pairs},
+        classes=read_names(classes, encoding) if classes else (),
+        skip_bad=skip_bad,
+        unlabelled=unlabelled,
+        encoding=encoding,
+        voc_devkit=voc_devkit,
+    )

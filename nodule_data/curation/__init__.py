@@ -1,0 +1,1 @@
+"""Audit, split, expand and tile datasets."""

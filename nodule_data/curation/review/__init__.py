@@ -1,0 +1,1 @@
+"""Review in FiftyOne, and the round trip through Labelme."""

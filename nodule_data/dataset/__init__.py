@@ -1,0 +1,1 @@
+"""The data model, findings, box geometry, image loading and safe output."""

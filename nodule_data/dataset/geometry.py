@@ -1,0 +1,106 @@
+"""Boxes from shapes, and both under a crop or a flip."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from nodule_data.dataset.model import XYXY, Box, Point, Sample, Shape, Transform
+
+# Lines and points have no area. Ultralytics discards boxes of 2 px or less, so they get twice that.
+MIN_THICKNESS = 4.0
+THIN_KINDS = frozenset({"line", "linestrip", "point", "points"})
+
+
+def bounds(points: Sequence[Point]) -> XYXY:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def corners(xyxy: XYXY) -> tuple[Point, Point]:
+    return xyxy[:2], xyxy[2:]
+
+
+def union(boxes: Iterable[XYXY]) -> XYXY:
+    return bounds([corner for box in boxes for corner in corners(box)])
+
+
+def area(xyxy: XYXY) -> float:
+    return max(xyxy[2] - xyxy[0], 0.0) * max(xyxy[3] - xyxy[1], 0.0)
+
+
+def clip(xyxy: XYXY, width: float, height: float) -> XYXY:
+    x0, y0, x1, y1 = xyxy
+    return min(max(x0, 0.0), width), min(max(y0, 0.0), height), min(max(x1, 0.0), width), min(max(y1, 0.0), height)
+
+
+def shape_bounds(shape: Shape) -> XYXY:
+    if shape.kind == "circle":
+        (x, y), rim = shape.points
+        radius = math.dist((x, y), rim)
+        return x - radius, y - radius, x + radius, y + radius
+    x0, y0, x1, y1 = bounds(shape.points)
+    if shape.kind == "mask":
+        return x0, y0, x1 + 1, y1 + 1
+    if shape.kind in THIN_KINDS or (shape.kind == "polygon" and (x0 == x1) != (y0 == y1)):
+        dx, dy = max(MIN_THICKNESS - (x1 - x0), 0) / 2, max(MIN_THICKNESS - (y1 - y0), 0) / 2
+        return x0 - dx, y0 - dy, x1 + dx, y1 + dy
+    return x0, y0, x1, y1
+
+
+def to_copy(point: Point, transform: Transform) -> Point:
+    x, y = point[0] - transform.x, point[1] - transform.y
+    return transform.width - x if transform.flip_h else x, transform.height - y if transform.flip_v else y
+
+
+def to_original(point: Point, transform: Transform) -> Point:
+    x, y = point
+    x, y = transform.width - x if transform.flip_h else x, transform.height - y if transform.flip_v else y
+    return x + transform.x, y + transform.y
+
+
+def box_to_original(xyxy: XYXY, transform: Transform | None) -> XYXY:
+    """Where a box on a flipped or tiled copy lies on the original."""
+    return xyxy if transform is None else bounds([to_original(corner, transform) for corner in corners(xyxy)])
+
+
+def compose(first: Transform | None, second: Transform) -> Transform:
+    if first is None:
+        return second
+    x, y, _, _ = box_to_original((second.x, second.y, second.x + second.width, second.y + second.height), first)
+    return replace(
+        second, x=int(x), y=int(y), flip_h=first.flip_h != second.flip_h, flip_v=first.flip_v != second.flip_v
+    )
+
+
+def transform_shape(shape: Shape, transform: Transform) -> Shape:
+    if shape.mask is None:
+        return replace(shape, points=tuple(to_copy(point, transform) for point in shape.points))
+    from nodule_data.dataset.masks import flip_mask
+
+    x0, y0, x1, y1 = bounds([to_copy(corner, transform) for corner in corners(shape_bounds(shape))])
+    return replace(shape, points=((x0, y0), (x1 - 1, y1 - 1)), mask=flip_mask(shape.mask, transform))
+
+
+def transform_box(box: Box, transform: Transform) -> Box:
+    """Move a box and its shapes with the pixels. Nothing is clipped."""
+    return replace(
+        box,
+        xyxy=bounds([to_copy(corner, transform) for corner in corners(box.xyxy)]),
+        shapes=tuple(transform_shape(shape, transform) for shape in box.shapes),
+    )
+
+
+def derive(sample: Sample, transform: Transform, suffix: str, boxes: Iterable[Box]) -> Sample:
+    """A flipped or cut copy that holds `boxes`, given in the copy's frame. Its pixels are made when it is loaded."""
+    stem, _, extension = sample.name.rpartition(".")
+    return replace(
+        sample,
+        name=f"{stem}{suffix}.{extension}" if stem else sample.name + suffix,
+        width=transform.width,
+        height=transform.height,
+        boxes=tuple(boxes),
+        coco_id=None,
+        transform=compose(sample.transform, transform),
+        origin=replace(sample.origin, transform=compose(sample.origin.transform, transform)),
+    )

@@ -1,0 +1,50 @@
+"""Labelme's masks (a base64 PNG of the box) and COCO's (run lengths over the whole image)."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as rle_codec
+
+from nodule_data.dataset.model import Shape, Transform
+
+
+def decode_mask(text: str) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(text))).convert("L")) > 0
+
+
+def encode_mask(mask: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(mask.astype(np.uint8)).save(buffer, "PNG")
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def flip_mask(text: str, transform: Transform) -> str:
+    return encode_mask(decode_mask(text)[:: -1 if transform.flip_v else 1, :: -1 if transform.flip_h else 1])
+
+
+def to_rle(masks: list[Shape], polygons: list[list[float]], width: int, height: int) -> tuple[dict[str, Any], float]:
+    """One instance's masks and polygons as a COCO segmentation, with its area."""
+    canvas = Image.new("1", (width, height))
+    for shape in masks:
+        patch = Image.fromarray(decode_mask(shape.mask or ""))
+        canvas.paste(patch, (int(shape.points[0][0]), int(shape.points[0][1])), patch)
+    parts = [rle_codec.encode(np.asfortranarray(canvas, dtype=bool).astype(np.uint8))]
+    rle = rle_codec.merge(parts + (rle_codec.frPyObjects(polygons, height, width) if polygons else []))
+    return {"size": [height, width], "counts": rle["counts"].decode()}, float(rle_codec.area(rle))
+
+
+def from_rle(rle: dict[str, Any], width: int, height: int) -> Shape | None:
+    """A COCO mask as a shape; None if it is empty."""
+    if list(rle.get("size", ())) != [height, width]:
+        raise ValueError(f"its mask has size {rle.get('size')}, not the image's {[height, width]}")
+    if isinstance(rle.get("counts"), list):
+        rle = rle_codec.frPyObjects(rle, height, width)
+    mask = rle_codec.decode(rle)
+    xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
+    if not len(xs):
+        return None
+    points = (float(xs[0]), float(ys[0])), (float(xs[-1]), float(ys[-1]))
+    return Shape("mask", points, encode_mask(mask[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1]))

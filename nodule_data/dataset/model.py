@@ -1,0 +1,130 @@
+"""The one data model. Records are frozen: change them with `msgspec.structs.replace`.
+
+Coordinates are float pixels, origin top left, in the EXIF-upright image. Paths are absolute strings, since
+200,000 `Path` objects cost seconds.
+"""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodule_data.dataset.findings import Finding, NoduleError
+
+Point = tuple[float, float]
+XYXY = tuple[float, float, float, float]
+# The two raw values of a 12- or 16-bit image that become 0 and 255.
+Intensity = tuple[float, float]
+
+UNSPLIT = "all"
+SPLIT_ORDER = ("train", "val", "test")
+
+
+class Shape(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What was drawn. `kind` is a Labelme shape type; a mask is a base64 PNG between two inclusive corners."""
+
+    kind: str
+    points: tuple[Point, ...]
+    mask: str | None = None
+    extra: dict[str, Any] | None = None  # Labelme's flags, description, group id and unknown keys
+
+
+class Box(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One defect.
+
+    `id` is the position, from 0, of its first shape among those that the origin's file lists for the image.
+    `shapes` is empty for a plain rectangle, and holds several for a grouped instance.
+    """
+
+    label: str
+    xyxy: XYXY
+    id: int = 0
+    shapes: tuple[Shape, ...] = ()
+    difficult: bool = False
+    crowd: bool = False
+    score: float | None = None
+
+
+class Transform(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Cut a window out of an image, then mirror it."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    flip_h: bool = False
+    flip_v: bool = False
+
+
+class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The user's own files behind an image, however many conversions lie between."""
+
+    root: str
+    name: str
+    format: str
+    annotation: str | None = None
+    coco_id: int | str | None = None
+    transform: Transform | None = None  # from the original's frame to this image's
+
+
+class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One image with its boxes: defective (boxes), good (no boxes) or unlabelled."""
+
+    name: str  # unique in its dataset: the image's path below the dataset folder, with forward slashes
+    image: str  # the file that holds the pixels; a Labelme file if `embedded`
+    width: int
+    height: int
+    origin: Origin
+    boxes: tuple[Box, ...] = ()
+    split: str = UNSPLIT
+    labelled: bool = True
+    group: str | None = None  # images of one group never part between splits
+    fold: int | None = None
+    coco_id: int | str | None = None  # its id in the COCO file that was read
+    transform: Transform | None = None  # still to be applied to the pixels of `image`
+    embedded: bool = False
+    codec: str = "JPEG"  # Pillow's name for what the file really is
+    orientation: int = 1  # EXIF
+    deep: bool = False  # more than 8 bits a channel
+    extra: dict[str, Any] | None = None  # Labelme's flags and unknown keys
+
+
+class Dataset(Struct, frozen=True, omit_defaults=True):
+    samples: tuple[Sample, ...]
+    classes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    format: str = "coco"  # what it was read from
+    sources: tuple[str, ...] = ()  # the folders that were read
+    recipe: dict[str, Any] = {}  # the steps that made it, kept in the manifest
+    category_ids: dict[int, str] = {}  # the ids in the COCO or YOLO files that were read
+    intensity: Intensity | None = None
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self.samples)} images, {self.box_count} boxes, {self.classes=}, {self.splits=})"
+
+    @property
+    def box_count(self) -> int:
+        return sum(len(sample.boxes) for sample in self.samples)
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """Images in each split: train, val and test first."""
+        counts = Counter(sample.split for sample in self.samples)
+        return {name: counts[name] for name in (*SPLIT_ORDER, *sorted(counts)) if name in counts}
+
+    def subset(self, *splits: str) -> "Dataset":
+        samples = tuple(sample for sample in self.samples if sample.split in splits)
+        if not samples:
+            raise NoduleError(f"No split named {' or '.join(splits)}. The data has: {', '.join(self.splits)}.")
+        return replace(self, samples=samples)
+
+    def summary(self) -> dict[str, Any]:
+        """What the dataset commands print with `--json`."""
+        return {
+            "images": len(self.samples),
+            "boxes": self.box_count,
+            "classes": list(self.classes),
+            "splits": self.splits,
+            "findings": self.findings,
+        }

@@ -1,0 +1,62 @@
+"""Per-file work on every core, in order."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from nodule_data.dataset.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# A forked worker starts in a few milliseconds, a spawned one in a few hundred.
+FORK = sys.platform == "linux"
+_MIN_ITEMS_FORK, _MIN_ITEMS_SPAWN = 200, 2000
+_MAX_CHUNK = 256
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_threads(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
+    """For work that releases the GIL: copying, decoding and encoding."""
+    return _map(ThreadPoolExecutor(cores()), function, items, description)
+
+
+def map_processes(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
+    """For parsing, which holds the GIL. `function` and the items must pickle."""
+    if cores() == 1 or len(items) < (_MIN_ITEMS_FORK if FORK else _MIN_ITEMS_SPAWN):
+        return list(track(map(function, items), description, len(items)))
+    ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    if FORK:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        pool = ProcessPoolExecutor(min(cores(), 16), get_context("fork"), ignore_ctrl_c)
+    else:
+        # Unlike multiprocessing's spawn, loky does not run the caller's script again in each worker.
+        import loky
+
+        pool = loky.ProcessPoolExecutor(min(cores(), 8), initializer=ignore_ctrl_c)
+    return _map(pool, function, items, description)
+
+
+def _map(pool: Executor, function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
+    size = min(_MAX_CHUNK, 1 + len(items) // (8 * cores()))
+    futures = [pool.submit(_apply, function, items[start : start + size]) for start in range(0, len(items), size)]
+    results: Iterator[R] = (result for future in futures for result in future.result())
+    try:
+        return list(track(results, description, len(items)))
+    finally:
+        for future in futures:
+            future.cancel()
+        pool.shutdown()
+
+
+def _apply(function: Callable[[T], R], chunk: Sequence[T]) -> list[R]:
+    return [function(item) for item in chunk]

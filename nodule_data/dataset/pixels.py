@@ -1,0 +1,82 @@
+"""The one image loader: upright, in RGB order, and mapped to 8 bits the same way everywhere."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.headers import image_bytes, read_header
+from nodule_data.dataset.model import Intensity, Sample
+
+_REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
+_INTENSITY_SAMPLE = 256
+
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are raised, with the file's name
+
+
+def _decode(data: bytes, name: str, reduce: int = 1) -> np.ndarray:
+    # Each of these flags applies the EXIF orientation and drops alpha.
+    flags = _REDUCED.get(reduce, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    if pixels is None:
+        raise NoduleError(f"{name}: the image is corrupt or cut off. Copy it again from where it was taken.")
+    return pixels
+
+
+def raw_pixels(sample: Sample) -> np.ndarray:
+    """The sample's pixels at their own depth, grey or in OpenCV's BGR order, with its crop and flips applied."""
+    pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image)
+    if (t := sample.transform) is None:
+        return pixels
+    window = pixels[t.y : t.y + t.height, t.x : t.x + t.width]
+    return cv2.flip(window, -1 if t.flip_h and t.flip_v else int(t.flip_h)) if t.flip_h or t.flip_v else window
+
+
+def to_rgb(pixels: np.ndarray, intensity: Intensity | None = None) -> np.ndarray:
+    """Grey or BGR pixels of any depth as 8-bit RGB. A deep image with no `intensity` spans its own range."""
+    if pixels.dtype != np.uint8:
+        low, high = intensity or (float(pixels.min()), float(pixels.max()))
+        pixels = ((pixels.astype(np.float32) - low) * (255 / (high - low or 1))).round().clip(0, 255).astype(np.uint8)
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
+
+
+def _reduction(width: int, height: int, long_side: int | None) -> int:
+    return next((by for by in (8, 4, 2) if long_side and max(width, height) // by >= long_side), 1)
+
+
+def load_image(sample: Sample, intensity: Intensity | None = None, long_side: int | None = None) -> np.ndarray:
+    """A sample as height x width x 3 bytes.
+
+    With `long_side`, a JPEG may come back at a half, quarter or eighth of its size, but no smaller than that.
+    """
+    if sample.codec == "JPEG" and sample.transform is None:
+        reduce = _reduction(sample.width, sample.height, long_side)
+        return to_rgb(_decode(image_bytes(sample.image, sample.embedded), sample.image, reduce))
+    return to_rgb(raw_pixels(sample), intensity)
+
+
+def load_file(
+    path: str | PathLike[str], intensity: Intensity | None = None, long_side: int | None = None
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """An image file as `load_image` gives it, and its full upright width and height."""
+    header = read_header(str(path))
+    reduce = _reduction(header.width, header.height, long_side) if header.codec == "JPEG" else 1
+    return to_rgb(_decode(Path(path).read_bytes(), str(path), reduce), intensity), (header.width, header.height)
+
+
+def fit_intensity(samples: Iterable[Sample]) -> Intensity | None:
+    """The range of values in the deep images, or None if there are none."""
+    deep = [sample for sample in samples if sample.deep]
+    if not deep:
+        return None
+    ranges = [(float(p.min()), float(p.max())) for p in map(raw_pixels, deep[:: 1 + len(deep) // _INTENSITY_SAMPLE])]
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+def encode_image(pixels: np.ndarray, extension: str) -> bytes:
+    """Grey or BGR pixels as a file. JPEG keeps full quality and full colour resolution: defects are a few pixels."""
+    jpeg = [cv2.IMWRITE_JPEG_QUALITY, 100, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    return bytes(cv2.imencode(extension, pixels, jpeg if extension == ".jpg" else [])[1])

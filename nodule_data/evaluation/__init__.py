@@ -1,0 +1,1 @@
+"""Matching, metrics, causes of errors, comparison and the report."""

@@ -1,0 +1,1 @@
+"""Torch-free inference, grading, the line log and the operator's station."""

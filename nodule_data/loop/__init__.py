@@ -1,0 +1,1 @@
+"""Commands that span several parts of the loop."""
