@@ -1,0 +1,69 @@
+"""Detections as arrays, and non-maximum suppression with no cap and no time limit."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+# A box shapes a stronger one (by its vote, or across a seam) only with at least this share of its score. So weak
+# candidates never change strong detections, and the line counts what evaluation counted at the same threshold.
+PEER_SHARE = 0.4
+
+
+class Detections(NamedTuple):
+    xyxy: np.ndarray  # n x 4, float32
+    scores: np.ndarray
+    labels: np.ndarray  # positions in the card's class list
+
+    def take(self, rows: np.ndarray) -> "Detections":
+        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows])
+
+
+def concatenate(parts: list[Detections]) -> Detections:
+    return Detections(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def paired_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The IoU of each box in `a` with the box in the same row of `b`."""
+    (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = a.T, b.T
+    shared = np.maximum(np.minimum(ax1, bx1) - np.maximum(ax0, bx0), 0)
+    shared *= np.maximum(np.minimum(ay1, by1) - np.maximum(ay0, by0), 0)
+    return shared / np.maximum((ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared, 1e-9)
+
+
+def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: float | None) -> Detections:
+    """Greedy NMS over the boxes that reach `conf`, strongest first."""
+    strong = found.take(np.flatnonzero(found.scores >= conf))
+    xywh = strong.xyxy.astype(np.float64)
+    xywh[:, 2:] -= xywh[:, :2]
+    groups = np.zeros_like(strong.labels) if agnostic else strong.labels
+    rows = [np.empty(0, np.intp)]
+    for group in np.flatnonzero(np.bincount(groups)):
+        members = np.flatnonzero(groups == group)
+        # OpenCV reads lists several times faster than arrays.
+        rows.append(members[cv2.dnn.NMSBoxes(xywh[members].tolist(), strong.scores[members].tolist(), 0.0, iou)])
+    order = np.concatenate(rows)
+    kept = strong.take(order[np.argsort(-strong.scores[order], kind="stable")])
+    return kept if vote is None or not len(order) else _voted(kept, found, vote)
+
+
+def _voted(kept: Detections, voters: Detections, iou: float) -> Detections:
+    """Move each box to the score-weighted mean of its class's candidates that overlap it by `iou` or more."""
+    voters = voters.take(np.argsort(voters.xyxy[:, 0]))
+    # At that overlap a voter's left edge is within this reach of the box's, so only a narrow band is compared.
+    reach = (kept.xyxy[:, 2] - kept.xyxy[:, 0]) * (1 / iou - 1) + 1e-3
+    first, last = (np.searchsorted(voters.xyxy[:, 0], kept.xyxy[:, 0] + side * reach) for side in (-1, 1))
+    sizes = last - first
+    box = np.repeat(np.arange(len(sizes)), sizes)
+    voter = np.arange(len(box)) + np.repeat(last - sizes.cumsum(), sizes)
+    near = (voters.xyxy[:, 1][voter] < kept.xyxy[:, 3][box]) & (voters.xyxy[:, 3][voter] > kept.xyxy[:, 1][box])
+    box, voter = box[near], voter[near]
+    votes, weights = voters.xyxy[voter], voters.scores[voter]
+    weights = weights * (
+        (voters.labels[voter] == kept.labels[box])
+        & (weights >= kept.scores[box] * PEER_SHARE)
+        & (paired_iou(kept.xyxy[box], votes) >= iou)
+    )
+    sums = np.stack([np.bincount(box, weights * side, len(sizes)) for side in votes.T], axis=1)
+    total = np.bincount(box, weights, len(sizes))[:, None]
+    return kept._replace(xyxy=np.divide(sums, total, out=kept.xyxy.astype(float), where=total > 0).astype(np.float32))
