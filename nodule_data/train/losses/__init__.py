@@ -1,0 +1,1 @@
+"""The box losses, and the loss of the anchor head."""
