@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,6 +14,9 @@ from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.output import MANIFEST, StrPath
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RunRecord(stored.Stored):
@@ -80,6 +83,20 @@ class Run:
     def predictions_file(self, split: str) -> Path:
         """COCO results, each row with `file_name` (the sample's name) and `category_name` too."""
         return self.folder / "predictions" / f"{split}.json"
+
+    @property
+    def scored_splits(self) -> list[str]:
+        """The splits whose predictions the run holds."""
+        return [split for split in self.dataset.splits if self.predictions_file(split).is_file()]
+
+    def predictions(self, *splits: str) -> "pd.DataFrame":
+        """The stored predictions of `splits`, or all of them, as one frame."""
+        import pandas as pd
+
+        from nodule_data.evaluation.predictions import predictions_frame, read_predictions
+
+        frames = [read_predictions(self.predictions_file(s), self.dataset) for s in splits or self.scored_splits]
+        return pd.concat([predictions_frame([], [], []), *frames], ignore_index=True)
 
     def save_record(self, record: RunRecord) -> None:
         stored.save(self.folder / "run.json", record)

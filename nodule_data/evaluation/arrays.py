@@ -1,0 +1,69 @@
+"""Boxes as columns: what the metric code works on. Frames are made only for people, since pandas is slow to import."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from nodule_data.dataset.model import Sample
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """`image` is a position in a list of samples, and `label` in a list of classes."""
+
+    image: np.ndarray
+    label: np.ndarray
+    xyxy: np.ndarray
+    score: np.ndarray  # NaN for labels
+    crowd: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Boxes":
+        return Boxes(self.image[rows], self.label[rows], self.xyxy[rows], self.score[rows], self.crowd[rows])
+
+    @property
+    def wh(self) -> np.ndarray:
+        return self.xyxy[:, 2:] - self.xyxy[:, :2]
+
+    @property
+    def xywh(self) -> np.ndarray:
+        return np.hstack([self.xyxy[:, :2], self.wh])
+
+    @property
+    def area(self) -> np.ndarray:
+        return (self.xyxy[:, 2] - self.xyxy[:, 0]) * (self.xyxy[:, 3] - self.xyxy[:, 1])
+
+    def on_images(self, chosen: np.ndarray) -> "Boxes":
+        """The boxes on the images that the mask `chosen` marks, with those images numbered from 0."""
+        kept = self[chosen[self.image]]
+        return Boxes((np.cumsum(chosen) - 1)[kept.image], kept.label, kept.xyxy, kept.score, kept.crowd)
+
+    def ranked(self) -> "Boxes":
+        """By image, then by falling score. Ties keep their order, as in pycocotools."""
+        return self[np.lexsort((-self.score, self.image))]
+
+
+def scored_boxes(image: Sequence[int] | np.ndarray, label: Sequence[int] | np.ndarray, rows: np.ndarray) -> Boxes:
+    """Predictions from rows of x0, y0, x1, y1, score."""
+    rows = np.asarray(rows, float).reshape(-1, 5)
+    return Boxes(np.asarray(image, int), np.asarray(label, int), rows[:, :4], rows[:, 4], np.zeros(len(rows), bool))
+
+
+def truth_boxes(samples: Sequence[Sample], classes: Sequence[str]) -> Boxes:
+    boxes = [box for sample in samples for box in sample.boxes]
+    index = {label: position for position, label in enumerate(classes)}
+    return Boxes(
+        np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
+        np.array([index[box.label] for box in boxes], int),
+        np.fromiter(chain.from_iterable([box.xyxy for box in boxes]), float).reshape(-1, 4),
+        np.full(len(boxes), np.nan),
+        np.array([box.crowd for box in boxes], bool),
+    )
+
+
+def box_ids(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([box.id for sample in samples for box in sample.boxes], int)
