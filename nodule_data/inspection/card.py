@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from nodule_data.dataset.model import Intensity
 from nodule_data.dataset.stored import Stored
+from nodule_data.evaluation.grading import Grades
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 
@@ -24,6 +25,7 @@ class ModelCard(Stored):
     vote: Share | None = None  # a box becomes the weighted mean of the candidates that overlap it this much
     conf: Share = 0.25
     class_conf: dict[str, Share] = {}  # in place of `conf` for these classes
+    grades: Grades = field(default_factory=Grades)
     about: dict[str, Any] = {}  # for people: the model's name, its scores, where it came from
 
     def scaled_size(self, width: int, height: int) -> tuple[int, int]:
