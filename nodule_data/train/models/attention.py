@@ -65,3 +65,14 @@ class RoutingAttention(nn.Module):
 
     def _split_heads(self, tokens: Tensor) -> Tensor:
         return tokens.reshape(-1, tokens.shape[1], self.heads, tokens.shape[2] // self.heads).transpose(1, 2)
+
+
+class BiFormer(nn.Module):
+    """Routing attention as a neck uses it: added to its input, so that it starts as a correction."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.attention = RoutingAttention(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.attention(x)
