@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from nodule_data.train.losses.boxes import box_loss, paired_iou
+from nodule_data.train.losses.boxes import box_loss
 
 MAX_RATIO = 4.0  # an anchor stretches up to this many times, so it answers for boxes within that ratio
 BOX_GAIN = 0.05
@@ -30,7 +30,7 @@ def match_anchors(sizes: Tensor, anchors: Tensor) -> Tensor:
 
 
 def nearest_cells(centres: Tensor) -> Tensor:
-    """(boxes, 3, 2): the cell of each centre, given in cells, then its nearer neighbour across and its nearer one down."""
+    """(boxes, 3, 2): the cell of each centre, given in cells, then its nearer neighbours across and down."""
     own = centres.floor()
     step = torch.where(centres - own < 0.5, -1.0, 1.0)
     return torch.cat([own[:, None], own[:, None] + torch.diag_embed(step)], 1).long()
@@ -57,12 +57,13 @@ def anchor_loss(
         index = (((images[:, None] * rows + y) * columns + x) * inside).flatten()
         flat = output.reshape(-1, per_cell, width)
         chosen = flat.index_select(0, index).float().reshape(len(truth), 3, per_cell, width)
-        boxes, wanted = anchor_boxes(chosen[..., :4], cells[:, :, None], anchors[level], stride), truth[:, None, None]
-        box = BOX_GAIN * (weights * box_loss(kind, boxes, wanted)).sum()
+        boxes = anchor_boxes(chosen[..., :4], cells[:, :, None], anchors[level], stride)
+        misfit, iou = box_loss(boxes, truth[:, None, None], kind)
+        box = BOX_GAIN * (weights * misfit).sum()
 
         # Objectness learns the IoU of the anchor's own box: the best one, where several boxes claim it.
         objectness = flat[..., 4].float()
-        quality = (positive * paired_iou(boxes.detach(), wanted)).flatten(0, 1)
+        quality = (positive * iou.detach()).flatten(0, 1)
         goal = torch.zeros_like(objectness).scatter_reduce_(0, index[:, None].expand_as(quality), quality, "amax")
         obj = binary_cross_entropy_with_logits(objectness, goal, reduction="sum")
         obj = obj * OBJECTNESS_GAINS[stride] / (batch * per_cell * (GAINS_SIDE / stride) ** 2)

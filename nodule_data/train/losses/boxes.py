@@ -14,44 +14,33 @@ FOCAL_GAMMA = 0.5
 _EPS = 1e-7
 
 
-def paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    """The IoU of each pair of xyxy boxes. Leading dimensions broadcast."""
-    overlap, union = _overlap_and_union(a, b)
-    return overlap / (union + _EPS)
-
-
-def box_loss(kind: str, predicted: Tensor, truth: Tensor) -> Tensor:
-    """The loss of each pair of xyxy boxes."""
+def box_loss(predicted: Tensor, truth: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+    """The loss and the IoU of each pair of xyxy boxes. Leading dimensions broadcast."""
     if kind not in BOX_LOSSES:
         raise NoduleError(f"No box loss named {kind!r}. Choose from: {', '.join(BOX_LOSSES)}.")
     dtype = torch.promote_types(predicted.dtype, torch.float32)  # squared pixel distances overflow half precision
-    predicted, truth = predicted.to(dtype), truth.to(dtype)
-    (low, high), (true_low, true_high) = predicted.chunk(2, -1), truth.chunk(2, -1)
+    (low, high), (true_low, true_high) = predicted.to(dtype).chunk(2, -1), truth.to(dtype).chunk(2, -1)
     size, true_size = high - low, true_high - true_low
-    overlap, union = _overlap_and_union(predicted, truth)
+    overlap = _area((high.minimum(true_high) - low.maximum(true_low)).clamp(min=0))
+    union = _area(size) + _area(true_size) - overlap
     iou = overlap / (union + _EPS)
     hull = high.maximum(true_high) - low.minimum(true_low)
     if kind == "giou":
-        return 1 - iou + (_area(hull) - union) / (_area(hull) + _EPS)
+        return 1 - iou + (_area(hull) - union) / (_area(hull) + _EPS), iou
 
     shift = (low + high - true_low - true_high) / 2
     diou = 1 - iou + shift.square().sum(-1) / (hull.square().sum(-1) + _EPS)
     if kind == "diou":
-        return diou
+        return diou, iou
     if kind == "ciou":
         aspect = 4 / math.pi**2 * (_slope(true_size) - _slope(size)).square()
-        return diou + (aspect / (1 - iou + aspect + _EPS)).detach() * aspect
+        return diou + (aspect / (1 - iou + aspect + _EPS)).detach() * aspect, iou
 
     eiou = diou + ((size - true_size).square() / (hull.square() + _EPS)).sum(-1)  # equation 10
     if kind == "eiou":
-        return eiou
+        return eiou, iou
     # Equation 11. With a gradient through the weight, the loss could fall by lowering the IoU.
-    return iou.detach() ** FOCAL_GAMMA * eiou
-
-
-def _overlap_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    overlap = _area((a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0))
-    return overlap, _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2]) - overlap
+    return iou.detach() ** FOCAL_GAMMA * eiou, iou
 
 
 def _area(size: Tensor) -> Tensor:
