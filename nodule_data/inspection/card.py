@@ -24,9 +24,9 @@ class ModelCard(Stored):
     agnostic: bool = False  # boxes of different classes suppress each other
     vote: Share | None = None  # a box becomes the weighted mean of the candidates that overlap it this much
     conf: Share = 0.25
-    class_conf: dict[str, Share] = {}  # in place of `conf` for these classes
+    class_conf: dict[str, Share] = field(default_factory=dict)  # in place of `conf` for these classes
     grades: Grades = field(default_factory=Grades)
-    about: dict[str, Any] = {}  # for people: the model's name, its scores, where it came from
+    about: dict[str, Any] = field(default_factory=dict)  # for people: its name, scores and origin
 
     def scaled_size(self, width: int, height: int) -> tuple[int, int]:
         scale = self.scale or self.size / max(width, height)

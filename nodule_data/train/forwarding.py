@@ -4,7 +4,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from nodule_data.inspection.detector import Forward
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.evaluation.run import Run
+from nodule_data.inspection.detector import Detector, Forward
+from nodule_data.inspection.runtime import COMPILED_SHAPES, Device
+from nodule_data.train.checkpoint import load_network
+from nodule_data.train.machine import find_machine
+
+_BATCH_PIXELS = 2**19  # small inputs share a batch
 
 
 class FromBytes(nn.Module):
@@ -27,3 +34,43 @@ def torch_forward(network: nn.Module) -> Forward:
         return model(torch.from_numpy(images).to(next(network.parameters()).device)).float().cpu().numpy()
 
     return forward
+
+
+class CudaForward:
+    """Replays recorded kernels: launching a small network's kernels one by one takes longer than running them."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._model, self._eager = FromBytes(network), torch_forward(network)
+        self._graphs: dict[tuple[int, ...], tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None] = {}
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        if images.shape not in self._graphs and len(self._graphs) < COMPILED_SHAPES:
+            self._graphs[images.shape] = self._record(images)
+        if (recorded := self._graphs.get(images.shape)) is None:
+            return self._eager(images)
+        graph, given, output = recorded
+        given.copy_(torch.from_numpy(images))
+        graph.replay()
+        return output.cpu().numpy()
+
+    def _record(self, images: np.ndarray) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None:
+        given, graph = torch.from_numpy(images).cuda(), torch.cuda.CUDAGraph()
+        self._eager(images)  # the libraries set themselves up on the first pass, which cannot be recorded
+        try:
+            with torch.no_grad(), torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                output = self._model(given).float().contiguous()
+        except RuntimeError:  # a network that waits for the CPU on its way
+            return None
+        return graph, given, output
+
+
+def run_detector(run: Run, device: Device = "auto") -> Detector:
+    network, card = load_network(run)
+    where = find_machine("cpu" if device == "cpu" else None).devices[0]
+    if device == "gpu" and where.type == "cpu":
+        raise NoduleError(
+            "This machine's torch finds no GPU. Install a build that supports yours, or pass --device cpu."
+        )
+    network.to(where, memory_format=torch.channels_last)
+    forward = CudaForward(network) if where.type == "cuda" else torch_forward(network)
+    return Detector(card, forward, max(_BATCH_PIXELS // card.size**2, 1))

@@ -1,0 +1,59 @@
+"""Starts the station, and ends it cleanly."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable
+
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.output import StrPath
+from nodule_data.evaluation.grading import Grades
+from nodule_data.inspection.logbook import LineLog, default_log
+from nodule_data.inspection.runtime import Device
+
+_SIGNAL_CHECK_MS = 200
+
+
+def run_station(
+    model: StrPath | None = None,
+    source: str | None = None,
+    *,
+    watch: bool = False,
+    grades: Grades | Iterable[str] | None = None,
+    log: StrPath | None = None,
+    keep: StrPath | None = None,
+    every: float = 0,
+    device: Device = "auto",
+) -> dict[str, int]:
+    """Show the window until it is closed, and give the shift's totals."""
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise NoduleError("There is no screen to show the station on. Use `nodule-data inspect`, which needs none.")
+    # Importing opencv-python points Qt at its own plugins, which are for another version of Qt.
+    for name in ("QT_QPA_PLATFORM_PLUGIN_PATH", "QT_QPA_FONTDIR"):
+        if "cv2" in os.environ.get(name, ""):
+            del os.environ[name]
+    try:
+        from PySide6.QtCore import QTimer
+        from PySide6.QtWidgets import QApplication
+    except ImportError as error:
+        raise NoduleError(f"Qt cannot start ({error}). On Debian: apt install libegl1 libxcb-cursor0") from error
+    from nodule_data.inspection.station.feed import Setup
+    from nodule_data.inspection.station.window import Window
+
+    with LineLog(log or default_log()) as logbook:
+        app = QApplication.instance() or QApplication(["nodule-data"])
+        window = Window(logbook, Setup(grades, keep, every, device))
+        window.start(model, source, watch)
+        window.show()
+        # Python sees a signal only while it runs, so the timer wakes it.
+        timer = QTimer(window, interval=_SIGNAL_CHECK_MS)
+        timer.timeout.connect(lambda: None)
+        timer.start()
+        handlers = {number: signal.signal(number, lambda *_: app.quit()) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            app.exec()
+        finally:
+            window.close()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        return window.shift.totals

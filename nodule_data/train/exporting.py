@@ -1,0 +1,135 @@
+"""A run as one file for the line, scored and tuned as that file before it is written."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from nodule_data.dataset import extras
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.output import StrPath, write_file
+from nodule_data.evaluation.grading import Grades
+from nodule_data.evaluation.run import Run
+from nodule_data.inspection.artefact import parse_artefact, read_artefact
+from nodule_data.inspection.card import ModelCard
+from nodule_data.inspection.detector import SCORING_CONF, Detector
+from nodule_data.inspection.inspecting import with_grades
+from nodule_data.inspection.runtime import start
+from nodule_data.train.predicting import predict_samples
+
+Format = Literal["onnx", "openvino"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Exported:
+    """Scores are on `val`, from 0 to 1."""
+
+    file: str
+    format: str
+    precision: str
+    bytes: int
+    map50: float
+    checkpoint_map50: float
+    card: ModelCard
+
+    def text(self) -> str:
+        thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
+        return (
+            f"Wrote {self.file}: {self.format}, {self.precision}, {self.bytes / 1e6:.2f} MB.\n"
+            f"mAP@0.5 on val: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
+            f"Thresholds: {thresholds}"
+        )
+
+
+def export(
+    run: StrPath | Run,
+    out: StrPath,
+    format: Format | None = None,
+    *,
+    int8: bool = False,
+    max_drop: float = 1.0,
+    recall: float | None = None,
+    grades: Grades | Iterable[str] | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val.
+
+    With no `format`, a name that ends in .onnx gives ONNX and any other gives OpenVINO.
+    """
+    extras.require("train")
+    extras.require("inspect")
+    format = format or ("onnx" if Path(out).suffix.lower() == ".onnx" else "openvino")
+    if format not in ("onnx", "openvino"):
+        raise NoduleError(f"No export format is named {format!r}. There are: onnx, openvino.")
+    run = run if isinstance(run, Run) else Run.open(run)
+    _check_out(Path(out), overwrite)
+    from nodule_data.evaluation.evaluating import evaluate
+    from nodule_data.evaluation.metrics import quick_ap
+    from nodule_data.train.checkpoint import load_network
+    from nodule_data.train.forwarding import torch_forward
+    from nodule_data.train.graphs import trace
+
+    network, card = load_network(run)
+    checkpoint = with_grades(Detector(card, torch_forward(network)), grades)
+    card, val = checkpoint.card, run.dataset.subset("val")
+    log.info("Scoring the checkpoint on %d val images.", len(val.samples))
+    before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
+
+    pack = _packer(trace(network, card), format, card, run.dataset.subset("train") if int8 else None)
+    log.info("Scoring the exported file.")
+    predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
+    after = quick_ap(val, predictions)[0]
+    if (drop := 100 * (before - after)) > max_drop:
+        raise NoduleError(
+            f"{out}: not written. It scores {after:.3f} mAP@0.5 on val, {drop:.1f} points below the checkpoint's "
+            f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
+        )
+
+    thresholds = evaluate(val, predictions, split="val", recall=recall).thresholds
+    precision = "int8" if int8 else "float"
+    scores = {"val_map50": round(after, 4), "checkpoint_val_map50": round(before, 4)}
+    card = replace(
+        card,
+        class_conf={name: max(float(thresholds[name]), SCORING_CONF) for name in card.classes if name in thresholds},
+        about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "precision": precision, **scores},
+    )
+    data = pack(card)
+    write_file(out, data)
+    return Exported(str(out), format, precision, len(data), after, before, card)
+
+
+def _packer(graph: bytes, format: Format, card: ModelCard, calibration: Dataset | None) -> Callable[[ModelCard], bytes]:
+    """Converts once, and gives a function that makes the file's bytes with any card."""
+    import onnx
+    import openvino
+
+    from nodule_data.train.graphs import onnx_file, openvino_file
+    from nodule_data.train.quantising import calibration_inputs, quantise
+
+    model: Any = onnx.load_from_string(graph) if format == "onnx" else openvino.Core().read_model(graph)
+    if calibration:
+        inputs = calibration_inputs(card, calibration.samples)
+        log.info("Calibrating INT8 on %d inputs from train.", len(inputs))
+        model = quantise(model, inputs)
+    return lambda card: (onnx_file if format == "onnx" else openvino_file)(model, card)
+
+
+def _check_out(out: Path, overwrite: bool) -> None:
+    if out.is_dir():
+        raise NoduleError(f"{out}: is a folder. An export is one file, such as {out / 'model.zip'}.")
+    if not out.exists():
+        return
+    try:
+        read_artefact(out)
+    except NoduleError:
+        raise NoduleError(
+            f"{out}: exists and is not an exported model, so it is never replaced. Choose another."
+        ) from None
+    if not overwrite:
+        raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another name.")

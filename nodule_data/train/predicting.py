@@ -1,0 +1,170 @@
+"""Predictions of a run or an exported file, for images or a dataset. An exported file needs no torch."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from nodule_data.converters.options import ReadOptions
+from nodule_data.dataset import extras
+from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
+from nodule_data.dataset.model import Dataset, Origin, Sample
+from nodule_data.dataset.output import MANIFEST, StrPath
+from nodule_data.dataset.parallel import map_threads
+from nodule_data.dataset.pixels import load_image
+from nodule_data.dataset.progress import track
+from nodule_data.evaluation.predictions import predictions_frame, write_predictions
+from nodule_data.evaluation.run import Run, is_run
+from nodule_data.inspection.ahead import ahead
+from nodule_data.inspection.boxes import Detections
+from nodule_data.inspection.card import ModelCard
+from nodule_data.inspection.detector import SCORING_CONF, Detector, Prepared, prepare
+from nodule_data.inspection.frames import image_files, stamp_of
+from nodule_data.inspection.runtime import Device, load_exported
+from nodule_data.train.spread import spread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Model = StrPath | Run | Detector
+Images = StrPath | Sequence[StrPath] | Dataset
+
+_JOB_IMAGES, _MIN_JOBS = 256, 16  # on a cluster
+
+
+def open_model(model: Model, device: Device = "auto") -> Detector:
+    """A run, through torch, or an exported file."""
+    if isinstance(model, Detector):
+        return model
+    if not isinstance(model, Run) and not is_run(model):
+        return load_exported(model, device)
+    extras.require("train")
+    from nodule_data.train.forwarding import run_detector
+
+    return run_detector(model if isinstance(model, Run) else Run.open(model), device)
+
+
+def prepare_sample(card: ModelCard, sample: Sample) -> Prepared:
+    size = sample.width, sample.height
+    return prepare(card, load_image(sample, card.intensity, max(card.scaled_size(*size))), size)
+
+
+def predict_samples(detector: Detector, samples: Sequence[Sample], conf: float | None = SCORING_CONF) -> "pd.DataFrame":
+    """The predictions frame for `samples`. With `conf=None`, the model's own thresholds apply."""
+    found = detector.detect_all(ahead(partial(prepare_sample, detector.card), samples), conf)
+    names = [sample.name for sample in samples]
+    return predictions_frame(names, detector.card.classes, track(found, "Predicting", len(samples)))
+
+
+def predict(
+    model: Model,
+    images: Images,
+    out: StrPath | None = None,
+    *,
+    conf: float | None = SCORING_CONF,
+    split: str | None = None,
+    device: Device = "auto",
+    ray: str | None = None,
+    overwrite: bool = False,
+    options: ReadOptions | None = None,
+) -> "pd.DataFrame":
+    """One row for each box: image, label, x0, y0, x1, y1, score. `out` gets them as COCO results.
+
+    The default `conf` keeps the weak boxes that mAP needs; None applies the model's own thresholds.
+    The frame's `attrs` hold the number of `images` and the `findings`.
+    """
+    if conf is not None and not 0 < conf <= 1:
+        raise NoduleError(f"--conf {conf}: give a number above 0 and at most 1.")
+    if out is not None:
+        _check_out(Path(out), overwrite)
+    dataset = images if isinstance(images, Dataset) else read_images(images, split is not None, options)
+    samples = dataset.subset(split).samples if split else dataset.samples
+    if ray is None:
+        detector = open_model(model, device)
+        frame, classes = predict_samples(detector, samples, conf), detector.card.classes
+    else:
+        frame, classes = _predict_on_cluster(model, samples, conf, device, ray)
+    if out is not None:
+        write_predictions(frame, replace(dataset, classes=dataset.classes or classes), out)
+    frame.attrs.update(images=len(samples), findings=dataset.findings)
+    return frame
+
+
+def _check_out(out: Path, overwrite: bool) -> None:
+    if not out.exists():
+        return
+    with out.open("rb") as file:
+        start = file.read(4096)
+    if start != b"[]" and not (start.startswith(b"[{") and b'"category_name"' in start):
+        raise NoduleError(f"{out}: exists and was not made by `predict`, so it is never replaced. Choose another name.")
+    if not overwrite:
+        raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another name.")
+
+
+def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: ReadOptions | None) -> Dataset:
+    """Image files and folders of them. What holds no image files, or has a manifest, is read as a dataset."""
+    paths = [str(path) for path in ([images] if isinstance(images, str | PathLike) else images)]
+    files: dict[str, str] = {}  # each one's root
+    for path in paths:
+        if os.path.isdir(path):
+            files.update(dict.fromkeys(image_files(os.path.abspath(path)), os.path.abspath(path)))
+        elif not os.path.exists(path):
+            raise NoduleError(f"{path}: no such file or folder. Give images, or a folder of them.")
+        elif len(paths) > 1 or Path(path).suffix.lower() in IMAGE_EXTENSIONS:
+            files[os.path.abspath(path)] = os.path.dirname(os.path.abspath(path))
+    options = options or ReadOptions()
+    if as_dataset or options.format or not files or (len(paths) == 1 and Path(paths[0], MANIFEST).is_file()):
+        from nodule_data.converters.reading import read_dataset
+
+        return read_dataset(paths, replace(options, unlabelled="good"))
+    try:
+        root = os.path.commonpath(list(set(files.values())))
+    except ValueError:
+        raise NoduleError(f"{', '.join(paths)}: lie on different drives. Predict one drive at a time.") from None
+    read = map_threads(partial(_sample, root), list(files), "Reading")
+    samples, findings = (tuple(item for item in read if isinstance(item, kind)) for kind in (Sample, Finding))
+    if findings and not (options.skip_bad and samples):
+        raise NoduleError(f"{len(findings)} images cannot be read. Mend them, or pass --skip-bad.", findings)
+    return Dataset(samples, (), tuple(replace(finding, severity="warning") for finding in findings), sources=(root,))
+
+
+def _sample(root: str, path: str) -> Sample | Finding:
+    name = Path(path).relative_to(root).as_posix()
+    try:
+        width, height, codec, orientation, deep = read_header(path)
+    except NoduleError as error:
+        return Finding("bad-image", "error", name, str(error).removeprefix(f"{path}: "))
+    origin = Origin(root, name, "images")
+    return Sample(name, path, width, height, origin, labelled=False, codec=codec, orientation=orientation, deep=deep)
+
+
+def _predict_on_cluster(
+    model: Model, samples: Sequence[Sample], conf: float | None, device: Device, ray: str
+) -> tuple["pd.DataFrame", tuple[str, ...]]:
+    if isinstance(model, Detector):
+        raise NoduleError("A Ray cluster needs the model's path, so that each node can open it.")
+    path = os.path.abspath(model.folder if isinstance(model, Run) else model)
+    size = min(_JOB_IMAGES, -(-len(samples) // _MIN_JOBS))
+    jobs = [samples[start : start + size] for start in range(0, len(samples), size)]
+    results = list(spread(partial(_job, path, conf, device), jobs, ray, "Predicting"))
+    classes, found = results[0][0], [image for _, part in results for image in part]
+    return predictions_frame([sample.name for sample in samples], classes, found), classes
+
+
+def _job(
+    model: str, conf: float | None, device: Device, samples: Sequence[Sample]
+) -> tuple[tuple[str, ...], list[Detections]]:
+    detector = _cached_model(model, stamp_of(model), device)
+    prepared = ahead(partial(prepare_sample, detector.card), samples)
+    return detector.card.classes, list(detector.detect_all(prepared, conf))
+
+
+@lru_cache(1)
+def _cached_model(model: str, stamp: str | None, device: Device) -> Detector:
+    """A worker takes many jobs. The stamp tells it when the file has been replaced."""
+    return open_model(model, device)
