@@ -1,7 +1,7 @@
 """Boxes as columns: what the metric code works on. Frames are made only for people, since pandas is slow to import."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
 
 import numpy as np
@@ -67,3 +67,7 @@ def truth_boxes(samples: Sequence[Sample], classes: Sequence[str]) -> Boxes:
 
 def box_ids(samples: Sequence[Sample]) -> np.ndarray:
     return np.array([box.id for sample in samples for box in sample.boxes], int)
+
+
+def join(parts: Sequence[Boxes]) -> Boxes:
+    return Boxes(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Boxes)))

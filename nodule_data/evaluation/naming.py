@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset
@@ -76,7 +77,7 @@ class ImageFinder:
         likeness = {}
         for position in self._by_stem.get(_stem(file)) or self._by_stem.get(file, ()):
             own_file, *own_folders = _parts(self._dataset.samples[position].name)
-            likeness[position] = len(commonprefix([folders, own_folders])), own_file == file
+            likeness[position] = sum(takewhile(bool, map(eq, folders, own_folders))), own_file == file
         best = max(likeness.values(), default=None)
         return [position for position in likeness if likeness[position] == best]
 

@@ -28,8 +28,8 @@ def iou_matrix(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return bbox_iou(a, b, np.zeros(len(b), bool)).reshape(len(a), len(b))
 
 
-def overlapping(first: Boxes, second: Boxes) -> Pairs:
-    """Every pair with an IoU above 0. Both must be in order of image."""
+def overlapping(first: Boxes, second: Boxes, above: float = 0.0) -> Pairs:
+    """Every pair with an IoU `above` this. Both must be in order of image."""
     a, b, no_crowd = first.xywh, second.xywh, np.zeros(len(second), bool)
     images = np.arange(first.image[-1] + 2 if len(first) else 0)
     a_starts, b_starts = (np.searchsorted(boxes.image, images).tolist() for boxes in (first, second))
@@ -40,7 +40,7 @@ def overlapping(first: Boxes, second: Boxes) -> Pairs:
         step = 1 + _MAX_CELLS // (b1 - b0)
         for start in range(a0, a1, step):
             iou = bbox_iou(a[start : min(start + step, a1)], b[b0:b1], no_crowd[b0:b1]).ravel()
-            cells.append((iou > 0).nonzero()[0])
+            cells.append((iou > above).nonzero()[0])
             ious.append(iou[cells[-1]])
             blocks.append((start, b0, b1 - b0))
     a_start, b_start, width = np.repeat(blocks, list(map(len, cells)), axis=0).T
@@ -56,3 +56,15 @@ def best_of(groups: np.ndarray, merit: np.ndarray) -> np.ndarray:
     """For each distinct value in `groups`, the position of its highest `merit`."""
     order = np.lexsort((-merit, groups))
     return order[np.diff(groups[order], prepend=-1) != 0]
+
+
+def one_to_one(pairs: Pairs, merit: np.ndarray) -> Pairs:
+    """The pairs of highest `merit`, with no box in two of them."""
+    firsts, seconds, chosen = set(), set(), []
+    order = np.argsort(-merit, kind="stable")
+    for row, first, second in zip(order, pairs.first[order].tolist(), pairs.second[order].tolist(), strict=True):
+        if first not in firsts and second not in seconds:
+            firsts.add(first)
+            seconds.add(second)
+            chosen.append(row)
+    return pairs.where(np.array(chosen, int))

@@ -12,8 +12,9 @@ import msgspec
 from nodule_data.converters.options import ReadOptions
 from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.output import MANIFEST, StrPath
+from nodule_data.evaluation.grading import Grades
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +36,17 @@ class _Snapshot(stored.Stored):
 
     folder: str
     dataset: Dataset
+
+
+class ModelView(stored.Stored):
+    """The part of a run's `card.json` that evaluation needs."""
+
+    size: int
+    scale: float | None = None  # set if the model works on tiles
+    grades: Grades = Grades()
+
+    def scale_of(self, sample: Sample) -> float:
+        return self.scale or self.size / max(sample.width, sample.height)
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -79,6 +91,11 @@ class Run:
                 moved = msgspec.json.decode(msgspec.json.encode(snapshot.dataset).replace(before, after), type=Dataset)
                 return moved if all(map(os.path.exists, moved.sources)) else snapshot.dataset
         return snapshot.dataset
+
+    @cached_property
+    def view(self) -> ModelView | None:
+        card = self.folder / "card.json"
+        return stored.load(card, ModelView) if card.is_file() else None
 
     def predictions_file(self, split: str) -> Path:
         """COCO results, each row with `file_name` (the sample's name) and `category_name` too."""

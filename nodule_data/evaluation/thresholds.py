@@ -1,0 +1,73 @@
+"""The operating point: a score threshold for each class."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.evaluation.matching import Matching
+from nodule_data.evaluation.naming import listed
+
+FALLBACK_CONF = 0.25
+MIN_TRUTHS = 10  # a threshold fitted to fewer defects is mostly chance
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    thresholds: dict[str, float]
+    rule: str  # "f1", "recall", "given", or "default" when there was nothing to choose by
+    chosen_on: str | None = None
+    recall: float | None = None
+    unreached: tuple[str, ...] = ()  # classes that cannot reach `recall` at any threshold
+    notes: tuple[str, ...] = ()
+
+
+def given_point(conf: float | Mapping[str, float], classes: Sequence[str]) -> OperatingPoint:
+    values = conf if isinstance(conf, Mapping) else dict.fromkeys(classes, conf)
+    if missing := [label for label in classes if label not in values]:
+        raise NoduleError(f"conf has no threshold for {listed(missing)}. Give one for each class, or one number.")
+    if not all(0 <= value <= 1 for value in values.values()):
+        raise NoduleError(f"--conf {conf}: a threshold lies between 0 and 1.")
+    return OperatingPoint({label: float(values[label]) for label in classes}, "given")
+
+
+def _choose(matching: Matching, rows: np.ndarray, truths: int, recall: float | None) -> tuple[float | None, float]:
+    """The best threshold for `rows`, which are in order of score, and the highest recall that they allow."""
+    right, wrong = (np.cumsum(mask) for mask in matching.judge(matching.taken[rows]))
+    if not len(rows) or not right[-1]:
+        return None, 0.0
+    scores = matching.predicted.score[rows]
+    following = np.append(scores[1:], -1.0)
+    cuts = np.flatnonzero(scores > following)  # equal scores cannot be parted
+    if recall is None:
+        cut = cuts[np.argmax(right[cuts] / (right[cuts] + wrong[cuts] + truths))]
+    else:
+        cut = cuts[np.argmax(right[cuts] >= min(recall * truths - 1e-9, right[-1]))]
+    # Halfway to the next score leaves a margin on both sides for new images.
+    return float(scores[cut] + max(following[cut], 0)) / 2, float(right[-1] / truths)
+
+
+def choose_point(matching: Matching, classes: Sequence[str], split: str, recall: float | None) -> OperatingPoint:
+    """For each class, the threshold with the best F1, or the highest that reaches `recall`."""
+    pooled, _ = _choose(matching, matching.by_score, matching.truths.sum(), recall)
+    thresholds, unreached, rare, notes = {}, [], [], []
+    for label, rows, truths in zip(classes, matching.class_rows, matching.truths, strict=True):
+        own, reach = _choose(matching, rows, truths, recall)
+        if recall is not None and truths and reach < recall - 1e-9:
+            unreached.append(label)
+            notes.append(f"Recall {recall:g} cannot be reached for {label}: at most {reach:.3f} on {split}.")
+        if own is not None and truths >= MIN_TRUTHS:
+            thresholds[label] = own
+        elif pooled is not None:
+            thresholds[label] = pooled if recall is None or own is None else min(own, pooled)
+            rare.append(label)
+    if pooled is None:
+        notes.append(f"No prediction on {split} is right, so the threshold is the default, {FALLBACK_CONF}.")
+        defaults = dict.fromkeys(classes, FALLBACK_CONF)
+        return OperatingPoint(defaults, "default", None, recall, tuple(unreached), tuple(notes))
+    if rare and len(classes) > 1:
+        notes.append(f"Too few defects found on {split} for a threshold of their own: {listed(rare)}.")
+    return OperatingPoint(
+        thresholds, "f1" if recall is None else "recall", split, recall, tuple(unreached), tuple(notes)
+    )
