@@ -1,0 +1,1 @@
+"""Models, recipes, training, prediction and export."""

@@ -1,0 +1,1 @@
+"""Detectors as backbone, neck and head. `table.py` names them."""

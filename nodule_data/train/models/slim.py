@@ -1,0 +1,76 @@
+"""The neck and head of `nodule-n` and `nodule-s`: ReLU, sums and 3x3 depthwise blocks, all quick in INT8."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from nodule_data.train.models.network import Head, Neck
+from nodule_data.train.models.slim_loss import Cells, aligned_loss, to_boxes
+from nodule_data.train.models.spec import Spec
+
+_PRIOR = 0.01  # every score starts here
+
+
+def _pointwise(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def _blocks(width: int, count: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for _ in range(count):
+        layers += [nn.Conv2d(width, width, 3, padding=1, groups=width, bias=False), nn.BatchNorm2d(width)]
+        layers += [*_pointwise(width, width), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+class SlimNeck(Neck):
+    """One pass from the coarsest map to the finest."""
+
+    def __init__(self, spec: Spec, in_channels: list[int], attention: Callable[[int], nn.Module]) -> None:
+        super().__init__()
+        self.channels = [spec.width] * len(in_channels)
+        self.laterals = nn.ModuleList(nn.Sequential(*_pointwise(channels, spec.width)) for channels in in_channels)
+        self.nodes = nn.ModuleList(_blocks(spec.width, spec.depth) for _ in in_channels)
+        self.attention = attention(spec.width)
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        outputs: list[Tensor] = []
+        for level in reversed(range(len(maps))):
+            x = self.laterals[level](maps[level])
+            if outputs:
+                x = x + F.interpolate(outputs[0], scale_factor=2.0)
+            outputs.insert(0, self.nodes[level](F.relu(x)))
+        return [self.attention(outputs[0]), *outputs[1:]]
+
+
+class SlimHead(Head):
+    """Anchor-free. A cell gives the offset of a box's centre, the logarithm of its size, and a score for each class."""
+
+    def __init__(self, spec: Spec, in_channels: list[int], num_classes: int) -> None:
+        super().__init__()
+        self.strides, self.box_loss = spec.strides, spec.box_loss
+        self.towers = nn.ModuleList(_blocks(channels, spec.depth) for channels in in_channels)
+        self.boxes = nn.ModuleList(nn.Conv2d(channels, 4, 1) for channels in in_channels)
+        self.classes = nn.ModuleList(nn.Conv2d(channels, num_classes, 1) for channels in in_channels)
+        for box, label in zip(self.boxes, self.classes, strict=True):
+            nn.init.normal_(box.weight, std=0.01)
+            nn.init.normal_(label.weight, std=0.01)
+            nn.init.zeros_(box.bias)
+            nn.init.constant_(label.bias, math.log(_PRIOR / (1 - _PRIOR)))
+
+    def forward(self, maps: list[Tensor]) -> Cells:
+        features = [tower(x) for tower, x in zip(self.towers, maps, strict=True)]
+        boxes, logits = (
+            torch.cat([conv(x).permute(0, 2, 3, 1).flatten(1, 2) for conv, x in zip(convs, features, strict=True)], 1)
+            for convs in (self.boxes, self.classes)
+        )
+        return Cells(boxes.float(), logits.float(), [(x.shape[2], x.shape[3]) for x in maps], self.strides)
+
+    def decode(self, raw: Cells) -> Tensor:
+        return torch.cat([to_boxes(raw.boxes, raw.grid()), raw.logits.sigmoid()], 2)
+
+    def loss(self, raw: Cells, targets: Tensor) -> dict[str, Tensor]:
+        return aligned_loss(raw, targets, self.box_loss)

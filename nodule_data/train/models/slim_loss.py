@@ -1,0 +1,102 @@
+"""Task-aligned assignment (Feng et al., TOOD, 2021) among the cells near each box's centre.
+
+The work grows with the number of boxes, not with boxes times cells, and nothing waits for the device.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from nodule_data.train.losses.boxes import box_loss
+from nodule_data.train.models.spec import BoxLoss
+
+_REACH = 2  # cells on each side of a box's centre that may answer for it
+_CHOSEN = 10  # of those, over all levels
+_SCORE_POWER, _IOU_POWER = 0.5, 6.0
+_BOX_GAIN = 5.0
+_BASE_SIZE = 3.0  # in cells: the box that an output of zero stands for
+_MAX_LOG_SIZE = 6.0
+
+
+class Cells(NamedTuple):
+    """The head's outputs, (batch, cells, values): level by level, row by row."""
+
+    boxes: Tensor
+    logits: Tensor
+    shapes: list[tuple[int, int]]  # rows and columns of each level
+    strides: tuple[int, ...]
+
+    def grid(self) -> Tensor:
+        """x and y of each cell's centre, and its stride."""
+        levels = []
+        for shape, stride in zip(self.shapes, self.strides, strict=True):
+            axes = (torch.arange(count, device=self.boxes.device).float() + 0.5 for count in shape)
+            y, x = torch.meshgrid(*axes, indexing="ij")
+            levels.append(torch.stack([x, y, torch.ones_like(x)], 2).flatten(0, 1) * stride)
+        return torch.cat(levels)
+
+
+def to_boxes(outputs: Tensor, grid: Tensor) -> Tensor:
+    stride = grid[..., 2:]
+    centre = grid[..., :2] + outputs[..., :2] * stride
+    half = outputs[..., 2:].clamp(max=_MAX_LOG_SIZE).exp() * (stride * (_BASE_SIZE / 2))
+    return torch.cat([centre - half, centre + half], -1)
+
+
+def _near(cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """For each box, the cells round its centre, and which of them lie on it. A thin box is a cell wide for this."""
+    centre, half = (truth[:, :2] + truth[:, 2:])[..., None] / 2, (truth[:, 2:] - truth[:, :2])[..., None] / 2
+    steps = torch.arange(-_REACH, _REACH + 1, device=truth.device)
+    indices, usable, first = [], [], 0
+    for (rows, columns), stride in zip(cells.shapes, cells.strides, strict=True):
+        places = (centre / stride).floor() + steps
+        on_box = (((places + 0.5) * stride - centre).abs() <= half.clamp(min=stride / 2)) & (places >= 0)
+        x, y = places.long().unbind(1)
+        on_x, on_y = on_box[:, 0] & (x < columns), on_box[:, 1] & (y < rows)
+        indices.append(
+            (first + y.clamp(0, rows - 1)[..., None] * columns + x.clamp(0, columns - 1)[:, None]).flatten(1)
+        )
+        usable.append((on_y[..., None] & on_x[:, None]).flatten(1))
+        first += rows * columns
+    return torch.cat(indices, 1), torch.cat(usable, 1)
+
+
+def _iou(a: Tensor, b: Tensor) -> Tensor:
+    """Both have their four corners first, which keeps each operation on a whole row of memory."""
+    shared = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp(min=0)
+    both = shared[0] * shared[1]
+    return both / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both + 1e-9)
+
+
+@torch.no_grad()
+def assign(cells: Cells, boxes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """For each target, the cells that answer for it (counted through the batch) and the score that each should give."""
+    count, classes = cells.logits.shape[1:]
+    image, label, truth = targets[:, :1].long(), targets[:, 1:2].long(), targets[:, 2:]
+    near, usable = _near(cells, truth)
+    near = near + image * count
+    iou = _iou(boxes.T.contiguous()[:, near], truth.T[..., None]) * usable
+    score = cells.logits.flatten()[near * classes + label].sigmoid().clamp(min=1e-6)
+    # The root of the usual measure: it ranks the same, and a pinhole's does not round to zero.
+    fit, order = (score ** (_SCORE_POWER / _IOU_POWER) * iou).topk(min(_CHOSEN, near.shape[1]), dim=1)
+    chosen, iou = near.gather(1, order), iou.gather(1, order)
+    best = iou.new_zeros(len(boxes)).scatter_reduce(0, chosen.flatten(), iou.flatten(), "amax")
+    won = iou >= best[chosen]  # a cell that two boxes want goes to the one that it overlaps more
+    fit, iou = fit * won, iou * won
+    return chosen, (fit / fit.amax(1, keepdim=True).clamp(min=1e-12)) ** _IOU_POWER * iou.amax(1, keepdim=True)
+
+
+def aligned_loss(cells: Cells, targets: Tensor, kind: BoxLoss) -> dict[str, Tensor]:
+    boxes, logits = to_boxes(cells.boxes, cells.grid()).flatten(0, 1), cells.logits.flatten()
+    chosen, quality = assign(cells, boxes, targets)
+    places = chosen * cells.logits.shape[2] + targets[:, 1:2].long()
+    wanted = torch.zeros_like(logits).scatter_reduce(0, places.flatten(), quality.flatten(), "amax")
+    total = quality.sum().clamp(min=1)
+    predicted = boxes.index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
+    misfit, _ = box_loss(predicted, targets[:, None, 2:].expand_as(predicted), kind)
+    return {
+        "box": _BOX_GAIN * (misfit * quality).sum() / total,
+        "cls": F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / total,
+    }

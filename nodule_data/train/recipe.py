@@ -1,0 +1,121 @@
+"""Every setting of a training run. A recipe is a YAML file of some of them. Imports no torch."""
+
+import math
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.output import StrPath
+from nodule_data.train.models.spec import BoxLoss, Stride
+
+BUILT_IN = Path(__file__).with_name("recipes")
+_MAX_BYTES = 64_000
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Side = Annotated[int, Meta(ge=32, le=8192)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves a setting to the model's row in the table, or to `train`'s look at the data and the machine."""
+
+    model: str = "nodule-n"
+    backbone: str | None = None
+    neck: str | None = None
+    attention: str | None = None
+    box_loss: BoxLoss | None = None
+    strides: tuple[Stride, ...] | None = None
+    pretrained: bool = True
+    weights: str | None = None  # a local file in place of the backbone's download
+
+    split: tuple[Annotated[float, Meta(ge=0, le=100)], ...] | None = None  # for data that has no splits
+    expand: tuple[Literal["h", "v", "hv"], ...] = ()  # flipped copies of the training images
+    imgsz: Side | None = None
+    tile: bool | None = None
+    scale: Annotated[float, Meta(gt=0, le=16)] | None = None  # of an image, before it is tiled
+    crop: Side | None = None  # the side of the windows that training sees
+
+    epochs: Count | None = None
+    minutes: Positive | None = None
+    patience: Annotated[int, Meta(ge=0)] = 12  # validations without a gain before an early stop; 0 never stops
+    batch: Count | None = None
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: Positive = 0.002
+    backbone_lr: Positive = 1.0  # times `lr`
+    final_lr: Share = 0.01  # times `lr`
+    warmup: Share = 0.03  # of the run
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
+    weight_decay: Share = 0.05
+    freeze: Share = 0.0  # the backbone is frozen for this share of the run
+    frozen_batch: Count | None = None
+    settle: Literal[0, 4, 8] | None = None  # the backbone down to this stride stops training after the warm-up
+
+    flips: bool = True
+    turns: bool = True
+    mosaic: Share = 0.0  # the share of windows that are made of four images
+    zoom: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
+    light: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
+
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    device: str | None = None
+    amp: bool = True
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+
+
+def recipe_file(name: StrPath) -> Path:
+    path = BUILT_IN / f"{name}.yaml" if str(name) in recipe_names() else Path(name)
+    if not path.is_file():
+        raise NoduleError(f"{name}: no such recipe. Give a YAML file or one of: {', '.join(recipe_names())}.")
+    return path
+
+
+def load_recipe(recipe: Recipe | StrPath | None = None, settings: Mapping[str, Any] | None = None) -> Recipe:
+    """A built-in recipe, a file or a `Recipe`, with `settings` on top. A budget in them replaces the recipe's."""
+    if recipe is None or isinstance(recipe, Recipe):
+        base = recipe or Recipe()
+    else:
+        base = _checked(read_settings(recipe_file(recipe)), recipe)
+    settings = dict(settings or {})
+    if settings.get("epochs") is not None or settings.get("minutes") is not None:
+        settings = {"epochs": None, "minutes": None} | settings
+    merged = _checked(asdict(base) | settings, "The training settings")
+    return replace(merged, imgsz=merged.imgsz and round_up(merged.imgsz), crop=merged.crop and round_up(merged.crop))
+
+
+def round_up(side: float) -> int:
+    """An input's side is a multiple of the coarsest stride."""
+    return math.ceil(side / 32 - 1e-6) * 32
+
+
+def read_settings(path: Path) -> Any:
+    if path.stat().st_size > _MAX_BYTES:
+        raise NoduleError(f"{path}: is past the limit of {_MAX_BYTES:,} bytes for a recipe. Is it the right file?")
+    try:
+        return yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise NoduleError(f"{path}: is not YAML in UTF-8 ({cause}). Write one `name: value` a line.") from error
+
+
+def _checked(values: Any, source: StrPath) -> Recipe:
+    known = Recipe.__struct_fields__
+    for name in values if isinstance(values, dict) else ():
+        if name not in known:
+            choices = ", ".join(get_close_matches(str(name), known) or known)
+            raise NoduleError(f"{source}: no setting is named {name!r}. Use one of: {choices}.")
+    try:
+        return msgspec.convert(values, Recipe, strict=False)  # YAML reads 1e-3 as text
+    except msgspec.ValidationError as error:
+        remedy = "`nodule-data recipe` explains each setting"
+        raise NoduleError(f"{source}: {str(error).replace('$.', '')}. {remedy}.") from error
