@@ -1,6 +1,7 @@
 """An exported model: one file that holds a graph, its weights and its card. None of the three is code."""
 
 import io
+import tempfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -41,7 +42,7 @@ def read_artefact(path: StrPath) -> Artefact:
 
 
 def parse_artefact(data: bytes, name: StrPath) -> Artefact:
-    """The format is told by content. The runtime is given bytes, not a path, so it loads nothing beside the file."""
+    """The format is told by content."""
     import openvino
 
     zipped = data.startswith(b"PK")
@@ -53,7 +54,10 @@ def parse_artefact(data: bytes, name: StrPath) -> Artefact:
             card = stored.decode(text, ModelCard, name)
             graph = openvino.Core().read_model(xml, weights)
         else:
-            graph = openvino.Core().read_model(data)
+            # An ONNX file can name other files to be read as weights. Alone in a folder, it finds none.
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                (alone := Path(folder, "model.onnx")).write_bytes(data)
+                graph = openvino.Core().read_model(alone)
             if not graph.has_rt_info(["framework", CARD_KEY]):
                 raise NoduleError(f"{name}: does not list its classes and thresholds. {_REMEDY}")
             card = stored.decode(graph.get_rt_info(["framework", CARD_KEY]).astype(str), ModelCard, name)

@@ -3,14 +3,15 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nodule_data.converters.tree import Tree
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
+from nodule_data.dataset.headers import read_header
 from nodule_data.dataset.pixels import load_file
 from nodule_data.inspection.ahead import ahead
 from nodule_data.inspection.card import ModelCard
@@ -36,17 +37,10 @@ class Frame(NamedTuple):
 Frames = Generator[Frame, None, None]  # close it to release the source
 
 
-def image_files(folder: str) -> list[str]:
-    """The images in and below a folder, by name."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        found += [
-            os.path.join(parent, name)
-            for name in files
-            if os.path.splitext(name)[1].lower() in IMAGE_EXTENSIONS and not name.startswith(".")
-        ]
-    return sorted(found)
+def list_folder(folder: str) -> tuple[list[str], list[Frame]]:
+    """The images in and below a folder, by name, and an error for each place where more may lie unseen."""
+    tree = Tree(os.path.normpath(folder))
+    return tree.images, [Frame(os.path.join(folder, found.file), error=found.message) for found in tree.findings]
 
 
 def stamp_of(path: str) -> str | None:
@@ -70,8 +64,9 @@ def read_frame(card: ModelCard, path: str) -> Frame:
     return Frame(path, pixels, size, path=path, stamp=stamp)
 
 
-def file_frames(card: ModelCard, paths: list[str]) -> Frames:
-    return ahead(partial(read_frame, card), paths)
+def file_frames(card: ModelCard, paths: list[str], errors: Iterable[Frame] = ()) -> Frames:
+    yield from errors
+    yield from ahead(partial(read_frame, card), paths)
 
 
 def watched_frames(
@@ -83,13 +78,15 @@ def watched_frames(
     """
     done: dict[str, str] = {}
     waiting: dict[str, tuple[str, float]] = {}  # each file's stamp, and since when it has had it
-    present = True
+    reported: list[Frame] = []
     while not stop.is_set():
         began = time.monotonic()
-        was_present, present = present, os.path.isdir(folder)
-        if was_present and not present:
-            yield Frame(folder, error="the watched folder is gone. Waiting for it to come back.")
-        stamps = {path: stamp for path in image_files(folder) if (stamp := stamp_of(path))}
+        paths, errors = list_folder(folder)
+        if not os.path.isdir(folder):
+            errors = [Frame(folder, error="the watched folder is gone. Waiting for it to come back.")]
+        yield from (error for error in errors if error not in reported)
+        reported = errors
+        stamps = {path: stamp for path in paths if (stamp := stamp_of(path))}
         done = {path: stamp for path, stamp in stamps.items() if done.get(path) == stamp or logged(stamp)}
         now = time.monotonic()
         for path in waiting.keys() - stamps.keys():

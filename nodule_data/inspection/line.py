@@ -15,7 +15,7 @@ from nodule_data.dataset.output import StrPath
 from nodule_data.inspection.boxes import Detections
 from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.detector import Candidates, Detector, prepare, select
-from nodule_data.inspection.frames import Frame, image_files
+from nodule_data.inspection.frames import Frame, list_folder
 from nodule_data.inspection.logbook import ERROR, LineLog, Plate
 from nodule_data.inspection.pictures import annotated_jpeg, frame_stem, original, save_new
 
@@ -71,7 +71,7 @@ class Line:
         self.keep = Path(keep) if keep else doubtful_folder(logbook.path) if logbook and logbook.path else None
         self._annotated = Path(annotated) if annotated else None
         self._model, self._lowest = _printable(model), lowest
-        self._room = MAX_KEPT - len(image_files(str(self.keep))) if self.keep else 0
+        self._room = MAX_KEPT - len(list_folder(str(self.keep))[0]) if self.keep else 0
         self._warm = False
 
     def check_folders(self, sources: Iterable[str]) -> None:

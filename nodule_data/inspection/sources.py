@@ -10,7 +10,7 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS
 from nodule_data.dataset.output import StrPath
 from nodule_data.inspection.card import ModelCard
-from nodule_data.inspection.frames import Frames, file_frames, image_files, watched_frames
+from nodule_data.inspection.frames import Frame, Frames, file_frames, list_folder, watched_frames
 from nodule_data.inspection.logbook import LineLog
 from nodule_data.inspection.video import Camera, Pace, is_live, video_frames
 
@@ -21,6 +21,7 @@ class Source(NamedTuple):
     kind: Literal["images", "video", "watch", "camera"]
     items: list[str]  # image files; or the one video, folder or camera
     folders: list[str]  # those that are read, so that nothing is written into them
+    errors: Sequence[Frame] = ()
 
     @property
     def endless(self) -> bool:
@@ -35,7 +36,7 @@ class Source(NamedTuple):
         pace: Pace | None = None,
     ) -> Frames:
         if self.kind == "images":
-            return file_frames(card, self.items)
+            return file_frames(card, self.items, self.errors)
         if self.kind == "video":
             return video_frames(self.items[0], every, pace)
         if self.kind == "watch":
@@ -59,7 +60,8 @@ def find_source(source: Sources, watch: bool = False) -> Source:
         return Source("watch", names, folders)
     if len(names) == 1 and not folders and os.path.splitext(names[0])[1].lower() not in IMAGE_EXTENSIONS:
         return Source("video", names, [])
-    files = [file for name in names for file in (image_files(name) if name in folders else [name])]
-    if not files:
+    listed = [list_folder(name) if os.path.isdir(name) else ([name], []) for name in names]
+    files, errors = [file for part, _ in listed for file in part], [error for _, part in listed for error in part]
+    if not (files or errors):
         raise NoduleError(f"{', '.join(names)}: holds no images. To wait for them, pass --watch.")
-    return Source("images", files, folders)
+    return Source("images", files, folders, errors)

@@ -9,7 +9,7 @@ from nodule_data.evaluation.run import Run
 from nodule_data.inspection.detector import Detector, Forward
 from nodule_data.inspection.runtime import COMPILED_SHAPES, Device
 from nodule_data.train.checkpoint import load_network
-from nodule_data.train.machine import find_machine
+from nodule_data.train.machine import find_machine, memory_format
 
 _BATCH_PIXELS = 2**19  # small inputs share a batch
 
@@ -71,6 +71,6 @@ def run_detector(run: Run, device: Device = "auto") -> Detector:
         raise NoduleError(
             "This machine's torch finds no GPU. Install a build that supports yours, or pass --device cpu."
         )
-    network.to(where, memory_format=torch.channels_last)
+    network.to(where, memory_format=memory_format(where))
     forward = CudaForward(network) if where.type == "cuda" else torch_forward(network)
     return Detector(card, forward, max(_BATCH_PIXELS // card.size**2, 1))

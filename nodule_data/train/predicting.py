@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from nodule_data.converters.options import ReadOptions
+from nodule_data.converters.tree import Tree
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
@@ -24,7 +25,7 @@ from nodule_data.inspection.ahead import ahead
 from nodule_data.inspection.boxes import Detections
 from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.detector import SCORING_CONF, Detector, Prepared, prepare
-from nodule_data.inspection.frames import image_files, stamp_of
+from nodule_data.inspection.frames import stamp_of
 from nodule_data.inspection.runtime import Device, load_exported
 from nodule_data.train.spread import spread
 
@@ -110,9 +111,12 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
     """Image files and folders of them. What holds no image files, or has a manifest, is read as a dataset."""
     paths = [str(path) for path in ([images] if isinstance(images, str | PathLike) else images)]
     files: dict[str, str] = {}  # each one's root
+    unseen: list[Finding] = []
     for path in paths:
         if os.path.isdir(path):
-            files.update(dict.fromkeys(image_files(os.path.abspath(path)), os.path.abspath(path)))
+            tree = Tree(os.path.abspath(path))
+            files.update(dict.fromkeys(tree.images, tree.root))
+            unseen += tree.findings
         elif not os.path.exists(path):
             raise NoduleError(f"{path}: no such file or folder. Give images, or a folder of them.")
         elif len(paths) > 1 or Path(path).suffix.lower() in IMAGE_EXTENSIONS:
@@ -126,7 +130,7 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
         root = os.path.commonpath(list(set(files.values())))
     except ValueError:
         raise NoduleError(f"{', '.join(paths)}: lie on different drives. Predict one drive at a time.") from None
-    read = map_threads(partial(_sample, root), list(files), "Reading")
+    read = unseen + map_threads(partial(_sample, root), list(files), "Reading")
     samples, findings = (tuple(item for item in read if isinstance(item, kind)) for kind in (Sample, Finding))
     if findings and not (options.skip_bad and samples):
         raise NoduleError(f"{len(findings)} images cannot be read. Mend them, or pass --skip-bad.", findings)

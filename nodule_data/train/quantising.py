@@ -24,16 +24,15 @@ class _Node(NamedTuple):
 
 
 def calibration_inputs(card: ModelCard, samples: Sequence[Sample]) -> list[np.ndarray]:
-    """Inputs as inference makes them, drawn evenly from `samples`, and padded to one shape."""
+    """Inputs as inference makes them, drawn evenly from `samples`."""
     random = np.random.default_rng(0)
     chosen = [samples[index] for index in random.permutation(len(samples))[:CALIBRATION_INPUTS]]
     each = -(-CALIBRATION_INPUTS // len(chosen))
-    tiles = [
-        image.inputs[index].copy()
+    return [
+        image.inputs[index][None].copy()
         for image in ahead(partial(prepare_sample, card), chosen)
         for index in random.permutation(len(image.inputs))[:each]
     ]
-    return [tile[None] for tile in tiles]
 
 
 def quantise(model: Any, inputs: list[np.ndarray]) -> Any:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 LOWEST_CONF = 0.02  # where the slider ends
 DWELL_S = 0.5  # on each image of a folder, unless `every` says otherwise
-_LATE_S, _STARVED_S = 0.05, 1.0
+_LATE_S, _STARVED_S, _HELD_POLL_S = 0.05, 1.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -55,24 +55,14 @@ class Feed(QThread):
         self.skipped = 0
         self.plates: deque[Plate] = deque()
         self.newest: deque[Result] = deque(maxlen=1)
-        self._stop, self._go = threading.Event(), threading.Event()
-        self._paused = False
+        self.paused = False  # holds files and video; plates that arrive live are still graded and logged
+        self.stepping = False  # paused, but one more picture is wanted
+        self._stop = threading.Event()
         self._origin: float | None = None  # when the video began, by the monotonic clock
         self._behind: float | None = None  # since when frames have been skipped
 
     def stop(self) -> None:
         self._stop.set()
-        self._go.set()
-
-    def pause(self, paused: bool) -> None:
-        """Holds files and video. Plates that arrive live are still graded and logged."""
-        self._go.clear()
-        self._paused = paused
-        if not paused:
-            self._go.set()
-
-    def step(self) -> None:
-        self._go.set()
 
     def run(self) -> None:
         try:
@@ -101,14 +91,15 @@ class Feed(QThread):
                 self.plates.append(result.plate)
                 self.newest.append(result._replace(frame=_full_size(frame, line)))
                 self.arrived.emit()
-                if source.kind == "images" and not self._paused and number + 1 < len(source.items):
+                if source.kind == "images" and not self.paused and number + 1 < len(source.items):
                     self._stop.wait(every or DWELL_S)
                 if number == 0:
                     self._origin = None  # compiling the model took a while
-                if self._paused and not source.endless and not self._stop.is_set():
-                    self._go.wait()
-                    self._go.clear()
+                while not source.endless and self._held() and not self._stop.wait(_HELD_POLL_S):
                     self._origin = None
+
+    def _held(self) -> bool:
+        return self.paused and (bool(self.newest) or not self.stepping)
 
     def _pace(self, position: float) -> bool:
         now = time.monotonic()

@@ -31,7 +31,6 @@ class Window(QMainWindow):
         self._watch = False
         self.feed: Feed | None = None
         self.shown: Result | None = None
-        self._stepping = False
         self.viewer, self.verdict, self.thresholds = Viewer(), Verdict(), Thresholds()
         self.shift, self.history, self.status = Shift(), History(), plain_label()
         self._lay_out()
@@ -156,8 +155,9 @@ class Window(QMainWindow):
             plate = feed.plates.popleft()
             self.history.add(plate)
             self.shift.add(plate)
-        if feed and feed.newest and (self._stepping or not self.pause.isChecked()):
-            self._stepping, result = False, feed.newest.pop()
+        if feed and feed.newest and (feed.stepping or not feed.paused):
+            feed.stepping = False
+            result = feed.newest.pop()
             if result.plate.error:
                 self._blank(f"{result.plate.file}\n{result.plate.error}", ERROR)
             else:
@@ -201,14 +201,13 @@ class Window(QMainWindow):
         self.pause.setText("Resume" if paused else "Pause")
         self.next.setEnabled(paused)
         if self.feed:
-            self.feed.pause(paused)
+            self.feed.paused = paused
         self._collect()
         self._describe()
 
     def _next(self) -> None:
-        self._stepping = True
-        if self.feed and not self.feed.newest:
-            self.feed.step()
+        if self.feed:
+            self.feed.stepping = True
         self._collect()
 
     def _new_shift(self) -> None:
