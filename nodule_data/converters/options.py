@@ -13,3 +13,4 @@ class ReadOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unlabelled: Literal["skip", "good", "keep"] = "skip"  # "keep" gives samples with `labelled=False`
     encoding: str | None = None
     voc_devkit: bool = False
+    need_images: bool = True  # False: trust the sizes that annotations declare, and open no image that has one

@@ -5,9 +5,11 @@ import os
 from typing import IO, NamedTuple
 
 import msgspec
+import pybase64
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin  # noqa: F401  (registers the common codecs)
 
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.text import read_bytes, to_utf8
 
 # Pillow's codec names, each with its extensions, the usual one first.
 CODECS = {
@@ -38,15 +40,17 @@ class Header(NamedTuple):
 
 
 class _Embedded(msgspec.Struct, rename="camel"):
-    image_data: bytes  # msgspec decodes the base64
+    image_data: str
 
 
 def image_bytes(path: str, embedded: bool = False) -> bytes:
     """The encoded image in an image file, or in a Labelme file's `imageData`."""
     try:
-        with open(path, "rb") as file:
-            data = file.read()
-        return msgspec.json.decode(data, type=_Embedded).image_data if embedded else data
+        data = read_bytes(path)
+        if not embedded:
+            return data
+        # Base64 is ASCII in every legacy encoding, so which one the labels use does not matter here.
+        return pybase64.b64decode(msgspec.json.decode(to_utf8(data, "latin-1"), type=_Embedded).image_data)
     except (OSError, ValueError) as error:
         raise NoduleError(f"{path}: cannot read the image ({error}). Was it moved or changed?") from error
 

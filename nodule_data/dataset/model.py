@@ -101,7 +101,7 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
     intensity: Intensity | None = None
 
     def __repr__(self) -> str:
-        return f"Dataset({len(self.samples)} images, {self.box_count} boxes, {self.classes=}, {self.splits=})"
+        return f"Dataset({len(self.samples)} images, {self.box_count} boxes, classes {self.classes}, {self.splits})"
 
     @property
     def box_count(self) -> int:

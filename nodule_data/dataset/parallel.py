@@ -3,10 +3,10 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from nodule_data.dataset.progress import track
 
@@ -17,6 +17,7 @@ R = TypeVar("R")
 FORK = sys.platform == "linux"
 _MIN_ITEMS_FORK, _MIN_ITEMS_SPAWN = 200, 2000
 _MAX_CHUNK = 256
+_worker_function: Callable[[Any], Any]
 
 
 def cores() -> int:
@@ -32,18 +33,39 @@ def map_processes(function: Callable[[T], R], items: Sequence[T], description: s
     """For parsing, which holds the GIL. `function` and the items must pickle."""
     if cores() == 1 or len(items) < (_MIN_ITEMS_FORK if FORK else _MIN_ITEMS_SPAWN):
         return list(track(map(function, items), description, len(items)))
-    ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
     if FORK:
         from concurrent.futures import ProcessPoolExecutor
         from multiprocessing import get_context
 
-        pool = ProcessPoolExecutor(min(cores(), 16), get_context("fork"), ignore_ctrl_c)
+        pool = ProcessPoolExecutor(min(cores(), 16), get_context("fork"), _start_worker, (function,))
     else:
         # Unlike multiprocessing's spawn, loky does not run the caller's script again in each worker.
         import loky
 
-        pool = loky.ProcessPoolExecutor(min(cores(), 8), initializer=ignore_ctrl_c)
-    return _map(pool, function, items, description)
+        pool = loky.ProcessPoolExecutor(min(cores(), 8), initializer=_start_worker, initargs=(function,))
+    return _map(pool, _call_in_worker, items, description)
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    """Hand the function over once: it may hold an index of every file."""
+    global _worker_function
+    _worker_function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    parent = parent_process()
+    if parent and parent.sentinel is not None:
+        parent.join()
+        os._exit(1)
+
+
+def _call_in_worker(item: Any) -> Any:
+    return _worker_function(item)
 
 
 def _map(pool: Executor, function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:

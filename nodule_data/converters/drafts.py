@@ -1,0 +1,192 @@
+"""From what an annotation says to a checked sample: the rules that all four readers share."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodule_data.converters.options import ReadOptions
+from nodule_data.converters.tree import Tree, stem
+from nodule_data.dataset.findings import Finding, NoduleError, Severity
+from nodule_data.dataset.geometry import clip
+from nodule_data.dataset.headers import CODECS, Header, read_header
+from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
+
+_ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
+
+
+class Reading(Struct, gc=False):
+    """The outcome for one image. With an error there is no sample, but `image` still says that it was labelled."""
+
+    sample: Sample | None
+    image: str | None
+    findings: tuple[Finding, ...]
+
+
+class Contents(NamedTuple):
+    """What a reader returns."""
+
+    readings: list[Reading]
+    categories: dict[int, str]  # the classes that the source declares, by its own ids
+    findings: list[Finding]
+
+
+class Draft:
+    """One image's annotation, while a reader fills it in."""
+
+    def __init__(self, tree: Tree, options: ReadOptions, format: str, annotation: str | None) -> None:
+        self.tree, self.options, self.format, self.annotation = tree, options, format, annotation
+        self.place = ""  # which image, in a file that holds many
+        self.image: str | None = None
+        self.written = ""  # the image's path as the annotation has it
+        self.embedded: bytes | None = None
+        self.declared: tuple[int, int] | None = None
+        self.coco_id: int | str | None = None
+        self.split = UNSPLIT
+        self.extra: dict[str, Any] | None = None
+        self.boxes: list[Box] = []
+        self.shape_count = 0
+        self.findings: list[Finding] = []
+        self.is_annotation = True
+        self._header: Header | None = None
+
+    def note(self, code: str, severity: Severity, message: str, shapes: int = 0) -> None:
+        file = self.tree.name(self.annotation or self.image or "")
+        self.findings.append(Finding(code, severity, file, self.place + message, shapes))
+
+    def pass_over(self, what: str) -> None:
+        self.is_annotation = False
+        self.note("not-annotation", "info", f"not a {what} annotation: passed over.")
+
+    def add_shape(self, index: int, decode: Callable[..., Box], *arguments: Any) -> None:
+        """Decode one shape. A bad one is an error, and the rest are still checked."""
+        self.shape_count += 1
+        try:
+            self.boxes.append(decode(*arguments))
+        except ValueError as error:
+            self.note("bad-shape", "error", f"shape {index + 1}: {error}. Mend it, or draw it again.")
+
+    @property
+    def header(self) -> Header:
+        if self._header is None:
+            if self.declared and not self.options.need_images:
+                self._header = Header(*self.declared, "", 1, False)
+            elif self.image or self.embedded:
+                self._header = read_header(self.image or self.annotation or "", self.embedded)
+            else:
+                raise FileNotFoundError
+        return self._header
+
+    def read(self, fill: Callable[["Draft"], None]) -> Reading:
+        """Run a reader's `fill`, check the result, and turn whatever went wrong into findings."""
+        sample = None
+        try:
+            fill(self)
+            if self.is_annotation:
+                sample = self._sample()
+        except FileNotFoundError:
+            wanted = self.written or f"{stem(self.annotation or '')}.*"
+            self.note(
+                "missing-image",
+                "error",
+                f"its image {wanted} is not in the dataset. Add it, or give the folder that holds both.",
+            )
+        except NoduleError as error:
+            file, _, message = str(error).partition(": ")
+            self.findings.append(Finding("unreadable-image", "error", self.tree.name(file), message))
+        except (OSError, ValueError, OverflowError, RecursionError) as error:
+            self.note("bad-annotation", "error", f"{getattr(error, 'strerror', None) or error}.")
+        errors = [finding for finding in self.findings if finding.severity == "error"]
+        if not errors:
+            return Reading(sample, self.image, tuple(self.findings))
+        if self.image is None and self.annotation:
+            self.image = next(iter(self.tree.near(self.annotation, stem(self.annotation))), None)
+        return Reading(None, self.image, (replace(errors[0], shapes=self.shape_count), *errors[1:]))
+
+    def _sample(self) -> Sample | None:
+        width, height, codec, orientation, deep = self.header
+        name = self._name(codec)
+        if self.declared and self.declared != (width, height):
+            turned = self.declared == (height, width)
+            message = (
+                f"declares {self.declared[0]}x{self.declared[1]}, but {name} is {width}x{height}. "
+                f"Was it {'rotated' if turned else 'resized'} after labelling? Put back the image that was labelled."
+            )
+            self.note("size-mismatch", "error", message)
+            return None
+        return Sample(
+            name,
+            self.image or (self.annotation if self.embedded else None) or os.path.join(self.tree.root, name),
+            width,
+            height,
+            Origin(self.tree.root, name, self.format, self.annotation, self.coco_id),
+            tuple(self._checked(width, height)),
+            self.split,
+            coco_id=self.coco_id,
+            embedded=self.embedded is not None,
+            codec=codec,
+            orientation=orientation,
+            deep=deep,
+            extra=self.extra,
+        )
+
+    def _name(self, codec: str) -> str:
+        if self.image and self.tree.holds(self.image):
+            return self.tree.name(self.image)
+        if self.coco_id is not None:
+            return self.written.replace("\\", "/")
+        own = os.path.splitext(self.tree.name(self.annotation or ""))[0]
+        return own + (os.path.splitext(self.image)[1] if self.image else CODECS.get(codec, (".jpg",))[0])
+
+    def _checked(self, width: int, height: int) -> Iterable[Box]:
+        for box in self.boxes:
+            x0, y0, x1, y1 = box.xyxy
+            if 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height:
+                yield box
+                continue
+            which, inside = f"shape {box.id + 1} ({box.label})", clip(box.xyxy, float(width), float(height))
+            if x0 == x1 or y0 == y1:
+                self.note(
+                    "degenerate", "warning", f"{which} has no area: dropped as a stray click.", len(box.shapes) or 1
+                )
+            elif inside[0] == inside[2] or inside[1] == inside[3]:
+                where = f"({x0:g}, {y0:g}) to ({x1:g}, {y1:g})"
+                self.note(
+                    "outside", "error", f"{which} at {where} is outside the {width}x{height} image. Move or delete it."
+                )
+            else:
+                if math.dist(box.xyxy, inside) > _ROUNDING_PX:
+                    self.note("clipped", "warning", f"{which} reaches past the image's edge: clipped.")
+                yield replace(box, xyxy=inside)
+
+
+def finite(values: Iterable[Any]) -> list[float]:
+    """Coordinates as numbers. The error shows the one that is not."""
+    numbers = []
+    for value in values:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise ValueError("a coordinate is missing" if value is None else f"{value!r:.40} is not a finite number")
+        numbers.append(number)
+    return numbers
+
+
+def label_of(value: Any) -> str:
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise ValueError("it has no label")
+    return str(value)
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """None if the annotation gives no usable size."""
+    try:
+        size = round(float(width)), round(float(height))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None

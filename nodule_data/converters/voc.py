@@ -1,0 +1,201 @@
+"""Pascal VOC: one XML file an image, and split lists in `ImageSets/Main`."""
+
+import os
+from collections import defaultdict
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
+from nodule_data.converters.listed import settle
+from nodule_data.converters.options import ReadOptions
+from nodule_data.converters.text import RESTORE, number, read_lines
+from nodule_data.converters.tree import Tree, image_stem, split_named, stem
+from nodule_data.dataset.findings import Finding
+from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample
+from nodule_data.dataset.parallel import map_processes
+from nodule_data.dataset.text import read_bytes, to_utf8
+
+if TYPE_CHECKING:
+    from lxml.etree import _Element as Element
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TRUE = ("1", "true", "True")
+# XML cannot hold control characters at all, and reads a bare carriage return as a line feed.
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}) | dict.fromkeys(
+    (*range(9), 11, 12, *range(14, 32), 65534, 65535), "�"
+)
+
+
+@cache
+def _parser(encoding: str | None = None) -> Any:
+    from lxml import etree
+
+    return etree.XMLParser(
+        encoding=encoding, resolve_entities=False, no_network=True, remove_comments=True, remove_blank_text=True
+    )
+
+
+def parse(data: bytes, encoding: str | None = None) -> "Element":
+    """The root element. The file's own declaration gives its encoding, unless `encoding` does."""
+    from lxml import etree
+
+    try:
+        if encoding:
+            return etree.fromstring(to_utf8(data, encoding).lstrip(), _parser("utf-8"))
+        return etree.fromstring(data.lstrip(), _parser())
+    except etree.XMLSyntaxError as error:
+        if not data.strip():
+            raise ValueError(f"the file is empty. {RESTORE}") from None
+        cause = " ".join(error.msg.split())
+        if "encoding" in cause.lower():
+            raise ValueError(f"{cause}. Name its encoding, as in --encoding gbk") from None
+        raise ValueError(f"the XML is cut off or broken ({cause}). {RESTORE}") from None
+
+
+def _text(element: "Element | None") -> str:
+    if element is None:
+        return ""
+    if len(element):
+        raise ValueError(f"<{element.tag}> holds an entity or another tag")
+    return element.text or ""
+
+
+def decode_object(element: "Element", index: int, devkit: bool = False) -> Box:
+    """One `<object>`, unclipped. The boxes of its `<part>` children do not count."""
+    children = {child.tag: child for child in element}
+    if "bndbox" not in children:
+        raise ValueError("it has no <bndbox>")
+    values = {child.tag: child.text for child in children["bndbox"]}
+    x0, y0, x1, y1 = finite(map(values.get, CORNERS))
+    if x1 < x0 or y1 < y0:
+        x0, y0, x1, y1 = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+    return Box(
+        label_of(_text(children.get("name")).strip()),
+        (x0 - devkit, y0 - devkit, x1, y1),
+        index,
+        difficult=_text(children.get("difficult")).strip() in _TRUE,
+        crowd="iscrowd" in children and _text(children["iscrowd"]).strip() in _TRUE,
+    )
+
+
+def _fill(draft: Draft) -> None:
+    path, tree = draft.annotation or "", draft.tree
+    root = parse(read_bytes(path), draft.options.encoding)
+    if root.tag != "annotation":
+        return draft.pass_over("VOC")
+    size: dict[Any, Any] = {}
+    for child in root:
+        tag = child.tag
+        if tag == "object":
+            draft.add_shape(draft.shape_count, decode_object, child, draft.shape_count, draft.options.voc_devkit)
+        elif tag == "size":
+            size = {part.tag: part.text for part in child}
+        elif tag == "filename":
+            draft.written = (child.text or "").strip()
+        elif tag == "objects":
+            raise ValueError("its objects are wrapped in <objects>, which VOC does not have. Remove that tag")
+    draft.declared = declared_size(size.get("width"), size.get("height"))
+    if draft.declared is None:
+        draft.note("no-size", "warning", "gives no size: taken from the image.")
+    draft.image = tree.find_image(path, [stem(path)], draft.written) or tree.find_image(
+        path, [image_stem(draft.written)], draft.written
+    )
+    draft.split = tree.split_of(path)
+    if draft.split == UNSPLIT and draft.image:
+        draft.split = tree.split_of(draft.image)
+    return None
+
+
+def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
+    return Draft(tree, options, "voc", path).read(_fill)
+
+
+def read(tree: Tree, options: ReadOptions) -> Contents:
+    readings = map_processes(partial(read_file, tree, options), tree.annotations(".xml"), "Reading")
+    findings: list[Finding] = []
+    for base, lists in _split_lists(tree).items():
+        _apply_lists(
+            [r for r in readings if r.sample and (r.sample.origin.annotation or "").startswith(base)],
+            lists,
+            tree,
+            options,
+            findings,
+        )
+    return Contents(readings, {}, findings)
+
+
+def _split_lists(tree: Tree) -> dict[str, list[str]]:
+    """The split lists, by the folder that they speak for. `ImageSets/Layout` and the like are other tasks'."""
+    lists = defaultdict(list)
+    for path in tree.others[".txt"]:
+        folder = os.path.dirname(path)
+        for name in ("main", "imagesets"):
+            if os.path.basename(folder).lower() == name and folder != tree.root:
+                folder = os.path.dirname(folder)
+        if split_named(stem(path)) or stem(path).lower() == "trainval":
+            lists[os.path.join(folder, "")].append(path)
+    return lists
+
+
+def _apply_lists(
+    readings: list[Reading], lists: list[str], tree: Tree, options: ReadOptions, findings: list[Finding]
+) -> None:
+    # A line names an annotation by its stem, with as many of its folders as it takes.
+    listed: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for path in lists:
+        split = split_named(stem(path)) or "trainval"
+        for line in read_lines(path, options.encoding):
+            folder, _, name = line.replace("\\", "/").lower().rpartition("/")
+            listed[image_stem(name.removesuffix(".xml"))].append((folder, split))
+    for reading in readings:
+        if sample := reading.sample:
+            lines = listed.get(stem(sample.origin.annotation or "").lower()) or listed.get(
+                stem(sample.name).lower(), []
+            )
+            if len(lines) > 1:
+                folder = f"/{sample.name.lower().rpartition('/')[0]}"
+                lines = [line for line in lines if line[0] and folder.endswith(f"/{line[0]}")] or lines
+            splits = {split for _, split in lines}
+            if "trainval" in splits:
+                splits = splits - {"trainval"} | (set() if "val" in splits else {"train"})
+            if splits and sample.split not in splits:
+                reading.sample = replace(sample, split=settle(splits, sample.name, findings))
+
+
+def encode_object(box: Box) -> str:
+    corners = "".join(f"\t\t\t<{tag}>{number(value)}</{tag}>\n" for tag, value in zip(CORNERS, box.xyxy, strict=True))
+    crowd = "\t\t<iscrowd>1</iscrowd>\n" if box.crowd else ""
+    return (
+        f"\t<object>\n\t\t<name>{box.label.translate(_ESCAPES)}</name>\n\t\t<pose>Unspecified</pose>\n"
+        f"\t\t<truncated>0</truncated>\n\t\t<difficult>{box.difficult:d}</difficult>\n{crowd}"
+        f"\t\t<bndbox>\n{corners}\t\t</bndbox>\n\t</object>\n"
+    )
+
+
+def encode(sample: Sample) -> bytes:
+    folder, _, name = sample.name.translate(_ESCAPES).rpartition("/")
+    return (
+        f"<annotation>\n\t<folder>{folder}</folder>\n\t<filename>{name}</filename>\n"
+        f"\t<size>\n\t\t<width>{sample.width}</width>\n\t\t<height>{sample.height}</height>\n"
+        f"\t\t<depth>3</depth>\n\t</size>\n\t<segmented>0</segmented>\n"
+        f"{''.join(map(encode_object, sample.boxes))}</annotation>\n"
+    ).encode()
+
+
+def image_folder(split: str) -> str:
+    return "JPEGImages"
+
+
+def sidecar(sample: Sample, class_ids: dict[str, int]) -> tuple[str, bytes]:
+    return f"Annotations/{stem(sample.name)}.xml", encode(sample)
+
+
+def write_index(dataset: Dataset, folder: Path) -> None:
+    lists = folder / "ImageSets" / "Main"
+    lists.mkdir(parents=True)
+    for split in dataset.splits:
+        stems = (stem(sample.name) for sample in dataset.subset(split).samples)
+        (lists / f"{split}.txt").write_bytes("".join(f"{name}\n" for name in stems).encode())

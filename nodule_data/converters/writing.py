@@ -1,0 +1,139 @@
+"""Write a dataset as a folder in any format."""
+
+import os
+import shutil
+from contextlib import suppress
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import replace
+
+from nodule_data.converters.naming import is_rendered, output_names
+from nodule_data.converters.table import format_named
+from nodule_data.converters.tree import extension
+from nodule_data.dataset import manifest, stored
+from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.headers import image_bytes
+from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.output import MANIFEST, StrPath, staged_folder
+from nodule_data.dataset.parallel import map_processes, map_threads
+
+ImageMode = Literal["copy", "link", "none"]
+_ULTRALYTICS_MIN_SIDE = 10
+_can_reflink = True
+
+
+def write_dataset(
+    dataset: Dataset, out: StrPath, to: str, images: ImageMode = "copy", overwrite: bool = False
+) -> Dataset:
+    """Write `dataset` to the folder `out`, whole or not at all, and return it as it now stands there.
+
+    Unlabelled images are left out: in a written dataset they would pass for good ones.
+    """
+    format = format_named(to)
+    if images not in ("copy", "link", "none"):
+        raise NoduleError(f"Unknown image mode {images!r}. The modes are: copy, link, none.")
+    sources = [sample for sample in dataset.samples if sample.labelled]
+    names = output_names(sources, format.image_folder)
+    root = os.path.join(os.path.realpath(out), "")
+    samples = tuple(
+        replace(sample, name=name, image=os.path.normpath(root + name), transform=None, embedded=False, orientation=1)
+        for sample, name in zip(sources, names, strict=True)
+    )
+    written = replace(dataset, samples=samples, format=to, sources=(os.path.dirname(root),), category_ids={})
+    with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in sources)}) as folder:
+        if written.intensity is None and any(sample.deep for sample in sources):
+            from nodule_data.dataset.pixels import fit_intensity
+
+            written = replace(written, intensity=fit_intensity(sources))
+        if images != "none" or format.sidecar:
+            class_ids = {name: i for i, name in enumerate(dataset.classes)}
+            job = partial(_write_sample, str(folder), to, class_ids, images, sources, samples)
+            run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
+            run(job, range(len(samples)), "Writing")
+        format.write_index(written, folder)
+        stored.save(folder / MANIFEST, manifest.describe(written), indent=False)
+    return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
+
+
+def _write_sample(
+    folder: str,
+    to: str,
+    class_ids: dict[str, int],
+    images: ImageMode,
+    sources: list[Sample],
+    samples: tuple[Sample, ...],
+    i: int,
+) -> None:
+    if images != "none":
+        place_image(sources[i], _prepared(folder, samples[i].name), link=images == "link")
+    if sidecar := format_named(to).sidecar:
+        name, content = sidecar(samples[i], class_ids)
+        with open(_prepared(folder, name), "wb") as file:
+            file.write(content)
+
+
+def _prepared(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    if not os.path.isdir(parent := os.path.dirname(path)):
+        os.makedirs(parent, exist_ok=True)
+    return path
+
+
+def place_image(sample: Sample, path: str, link: bool = False) -> None:
+    """Put the sample's pixels at `path`, upright and transformed; byte for byte where nothing changes."""
+    if is_rendered(sample):
+        from nodule_data.dataset.pixels import encode_image, raw_pixels
+
+        content = encode_image(raw_pixels(sample), extension(path))
+    elif sample.embedded:
+        content = image_bytes(sample.image, embedded=True)
+    else:
+        return _link(sample, path) if link else _copy(sample.image, path)
+    with open(path, "wb") as file:
+        file.write(content)
+    return None
+
+
+def _copy(source: str, path: str) -> None:
+    global _can_reflink
+    if _can_reflink:
+        from reflink_copy import reflink
+
+        with suppress(OSError):
+            reflink(source, path)
+            return os.chmod(path, 0o644)  # a reflink keeps a read-only source's mode
+        _can_reflink = False
+    shutil.copyfile(source, path)
+    return None
+
+
+def _link(sample: Sample, path: str) -> None:
+    with open(sample.image, "rb") as file:
+        file.seek(-2, os.SEEK_END)
+        # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
+        if sample.codec == "JPEG" and file.read() != b"\xff\xd9":
+            return _copy(sample.image, path)
+    try:
+        return os.symlink(sample.image, path)
+    except OSError:  # Windows allows symbolic links only in developer mode
+        return os.link(sample.image, path)
+
+
+def _losses(dataset: Dataset, to: str) -> list[Finding]:
+    """What the output leaves out, or its usual reader would."""
+    findings = [
+        Finding("unlabelled", "warning", s.name, "has no annotation: left out.")
+        for s in dataset.samples
+        if not s.labelled
+    ]
+    if to != "yolo":
+        return findings
+    for sample in dataset.samples:
+        if min(sample.width, sample.height) < _ULTRALYTICS_MIN_SIDE:
+            findings.append(
+                Finding("tiny-image", "warning", sample.name, "is under 10 px a side: Ultralytics skips it.")
+            )
+        if any(box.crowd for box in sample.boxes):
+            findings.append(Finding("crowd", "warning", sample.name, "YOLO has no crowds: written as one box."))
+    return findings
