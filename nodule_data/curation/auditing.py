@@ -1,0 +1,145 @@
+"""Everything that is wrong with a dataset, and what it holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from nodule_data.converters.options import ReadOptions
+from nodule_data.converters.reading import Data, read_dataset
+from nodule_data.curation.checks import Evidence, check_labels, class_counts
+from nodule_data.curation.grouping import REASONS, Grouping, find_groups
+from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.model import SPLIT_ORDER, Dataset
+from nodule_data.dataset.output import StrPath
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DUPLICATE_CODES = {"exact": "duplicate-image", "near": "near-duplicate"}
+
+
+@dataclass(frozen=True)
+class Audit:
+    dataset: Dataset
+    evidence: tuple[Evidence, ...]  # errors first
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(item.finding for item in self.evidence)
+
+    def count(self, severity: str) -> int:
+        return sum(item.finding.severity == severity for item in self.evidence)
+
+    def class_table(self) -> "pd.DataFrame":
+        """Boxes of each class (rows) in each split (columns)."""
+        import pandas as pd
+
+        counts, classes = class_counts(self.dataset), self.dataset.classes
+        columns = {split: [tally[label] for label in classes] for split, tally in counts.items()}
+        return pd.DataFrame(columns, pd.Index(classes, name="class"))
+
+    def summary(self) -> dict[str, Any]:
+        """What `audit --json` prints. `images` and `splits` count labelled images, as `convert` does."""
+        labelled = tuple(sample for sample in self.dataset.samples if sample.labelled)
+        counts = class_counts(self.dataset)
+        return replace(self.dataset, samples=labelled, findings=self.findings).summary() | {
+            "good": sum(not sample.boxes for sample in labelled),
+            "unlabelled": len(self.dataset.samples) - len(labelled),
+            "per_class": {label: {split: counts[split][label] for split in counts} for label in self.dataset.classes},
+            "errors": self.count("error"),
+            "warnings": self.count("warning"),
+        }
+
+
+def audit(
+    data: Data,
+    imgsz: int = 640,
+    group: str | None = None,
+    report: StrPath | None = None,
+    *,
+    options: ReadOptions | None = None,
+) -> Audit:
+    """Check images, labels and splits. Problems are returned as findings, not raised.
+
+    `imgsz` is the input size that training would use. Matches of the regex `group` must not span splits.
+    `report` names an HTML file to write.
+    """
+    if imgsz < 1:
+        raise NoduleError(f"--imgsz {imgsz}: not an input size. Give the long side in pixels, such as 640.")
+    dataset = _read_all(data, options or ReadOptions())
+    grouping = find_groups(dataset.samples, group or dataset.recipe.get("split", {}).get("group"), dataset.intensity)
+    by_file = {sample.name: sample for sample in dataset.samples}
+    for sample in dataset.samples if dataset.findings else ():  # the readers name annotation files
+        annotation = (sample.origin.annotation or "").removeprefix(sample.origin.root).replace("\\", "/")
+        if sample.origin.format != "coco":
+            by_file.setdefault(annotation.lstrip("/"), sample)
+    evidence = [
+        *(Evidence(f, (by_file[f.file],) if f.file in by_file else ()) for f in dataset.findings),
+        *map(Evidence, (*grouping.unreadable.values(), *grouping.findings)),
+        *_leaks(dataset, grouping),
+        *_duplicates(dataset, grouping),
+        *check_labels(dataset, imgsz),
+    ]
+    evidence.sort(key=lambda item: ("error", "warning", "info").index(item.finding.severity))
+    result = Audit(dataset, tuple(evidence))
+    if report:
+        from nodule_data.curation.audit_report import write_report
+
+        write_report(result, report)
+    return result
+
+
+def _read_all(data: Data, options: ReadOptions) -> Dataset:
+    """Read past bad files, whose findings stay errors unless `options.skip_bad` accepts losing them."""
+    options = replace(options, unlabelled="good" if options.unlabelled == "good" else "keep")
+    try:
+        return read_dataset(data, options)
+    except NoduleError as error:
+        if options.skip_bad or not error.findings:
+            raise
+        try:
+            dataset = read_dataset(data, replace(options, skip_bad=True))
+        except NoduleError:
+            raise error from None
+        seen = {(finding.code, finding.file) for finding in error.findings}
+        later = (finding for finding in dataset.findings if (finding.code, finding.file) not in seen)
+        return replace(dataset, findings=(*error.findings, *later))
+
+
+def _leaks(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:
+    """One finding for each image whose group has a member in a more held-out split."""
+    samples = dataset.samples
+    ranks = [SPLIT_ORDER.index(s.split) if s.labelled and s.split in SPLIT_ORDER else -1 for s in samples]
+    held_out: dict[int, int] = {}
+    for index, group in enumerate(grouping.groups):
+        if ranks[index] > ranks[held_out.setdefault(group, index)]:
+            held_out[group] = index
+    direct = {
+        low: (high, REASONS[reason])
+        for first, second, reason in grouping.links
+        for low, high in ((first, second), (second, first))
+        if ranks[low] < ranks[high]
+    }
+    for index, group in enumerate(grouping.groups):
+        if 0 <= ranks[index] < ranks[held_out[group]]:
+            other, relation = direct.get(index, (held_out[group], "belongs, through other copies, with"))
+            sample, twin = samples[index], samples[other]
+            message = (
+                f"is in {sample.split}, but {relation} {twin.name} in {twin.split}, which flatters the scores. "
+                "Run `nodule-data split`."
+            )
+            yield Evidence(Finding("leakage", "error", sample.name, message), (sample, twin))
+
+
+def _duplicates(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:
+    for first, second, reason in grouping.links:
+        if code := _DUPLICATE_CODES.get(reason):
+            original, copy = dataset.samples[first], dataset.samples[second]
+            message = f"{REASONS[reason]} {original.name}."
+            if reason == "exact" and {(b.label, b.xyxy) for b in original.boxes} != {
+                (b.label, b.xyxy) for b in copy.boxes
+            }:
+                message += " Their labels differ: keep the better one."
+            yield Evidence(Finding(code, "warning", copy.name, message), (copy, original))
