@@ -1,0 +1,1 @@
+"""Everything that imports FiftyOne. It runs only in the process that `app.App` starts."""

@@ -1,0 +1,11 @@
+name: "@nodule-data/verdicts"
+type: plugin
+description: Verdicts that `nodule-data apply` carries back into the annotation files.
+operators:
+  - accept
+  - reject
+  - delete
+  - rename
+  - hard
+  - clear
+  - labelme

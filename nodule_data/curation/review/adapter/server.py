@@ -1,0 +1,66 @@
+"""FiftyOne's web App on 127.0.0.1, closed to other sites and kept from calling any."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fiftyone.core.utils import to_slug
+from fiftyone.server.app import app as fiftyone_app
+from fiftyone.server.events import get_state, set_port
+from hypercorn.asyncio import serve as hypercorn
+from hypercorn.config import Config
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse, RedirectResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from nodule_data.curation.review.adapter.stages import drop_patches
+from nodule_data.curation.review.adapter.tagging import BoxTag
+from nodule_data.curation.review.app import listen
+from nodule_data.curation.review.keeper import HOST
+
+# The App's page asks Google for a font. With this, the browser sends nothing anywhere else.
+_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
+
+
+class Guard:
+    """The App serves any file and runs operators, so it answers only pages that it served itself."""
+
+    def __init__(self, opening: str) -> None:
+        self.opening = opening
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["content-security-policy"] = _POLICY
+            await send(message)
+
+        handler: Callable[[Scope, Receive, Send], Awaitable[None]] = fiftyone_app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            host = headers.get("host", "")
+            local = host.partition(":")[0] in (HOST, "localhost")
+            if not local or headers.get("origin", f"http://{host}") != f"http://{host}":
+                handler = PlainTextResponse(f"Open the App at {HOST}.", 403)
+            elif scope["path"] == "/":
+                handler = RedirectResponse(self.opening)
+            elif scope["path"] == "/tag":
+                handler = BoxTag
+            elif headers.get("sec-fetch-dest") == "document":
+                # The server remembers the image that an earlier tab had open, and a page on another view fails on it.
+                get_state().sample_id = None
+        await handler(scope, receive, send_with_policy)
+
+
+def serve(dataset: Any, port: int | None, view: str | None, ready: Callable[[str], None]) -> None:
+    listener = listen(port)
+    port = listener.getsockname()[1]
+    opening = f"/datasets/{dataset.name}"
+    drop_patches(dataset)
+    if view:
+        dataset.load_saved_view(view)  # cuts its patches once, not in each of the page's first requests
+        opening += f"?view={to_slug(view)}"
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    set_port(port)
+    ready(f"http://{HOST}:{port}{opening}")  # the socket listens already, so an early request just waits
+    asyncio.run(hypercorn(Guard(opening), config))  # type: ignore[arg-type]
