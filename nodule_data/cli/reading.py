@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from nodule_data.converters.options import ReadOptions
+    from nodule_data.dataset.options import ReadOptions
 
 FormatName = Literal["coco", "yolo", "voc", "labelme"]
 
@@ -30,8 +30,8 @@ def read_options(
     encoding: str | None = None,
     voc_devkit: bool = False,
 ) -> "ReadOptions":
-    from nodule_data.converters.options import ReadOptions
     from nodule_data.converters.text import read_names
+    from nodule_data.dataset.options import ReadOptions
 
     pairs = [pair.partition("=") for pair in rename or ()]
     if not all(old and new for old, _, new in pairs):

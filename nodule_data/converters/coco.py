@@ -13,12 +13,12 @@ import msgspec
 from msgspec import Struct
 
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import area, shape_bounds, union
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Point, Sample, Shape
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_utf8
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.dataset.findings import Finding, NoduleError, Severity
 from nodule_data.dataset.geometry import clip
 from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
+from nodule_data.dataset.options import ReadOptions
 
 _ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
 

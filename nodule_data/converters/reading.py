@@ -13,13 +13,14 @@ from nodule_data.converters.detecting import detect_format
 from nodule_data.converters.drafts import Draft, Reading
 from nodule_data.converters.labels import unify
 from nodule_data.converters.listed import settle
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.table import format_named
+from nodule_data.converters.text import read_lines
 from nodule_data.converters.tree import Tree
-from nodule_data.dataset import manifest, stored
+from nodule_data.dataset import manifest
 from nodule_data.dataset.findings import Finding, NoduleError
-from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
-from nodule_data.dataset.output import MANIFEST, StrPath
+from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.dataset.output import APPLYING, MANIFEST, StrPath
 from nodule_data.dataset.parallel import map_processes
 
 Data = StrPath | Sequence[StrPath] | Dataset
@@ -32,6 +33,25 @@ def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
     """
     if isinstance(data, Dataset):
         return data
+    dataset = read_with_errors(data, options)
+    where, findings = ", ".join(dataset.sources), dataset.findings
+    if errors := sum(finding.severity == "error" for finding in findings):
+        if not (options and options.skip_bad):
+            problems = "1 problem" if errors == 1 else f"{errors:,} problems"
+            raise NoduleError(f"{where}: {problems} to mend. Or pass --skip-bad to leave those images out.", findings)
+        findings = tuple(
+            replace(f, severity="warning", message=f"Left out: {f.message}") if f.severity == "error" else f
+            for f in findings
+        )
+    if not dataset.samples:
+        raise NoduleError(f"{where}: no image with a {dataset.format} annotation. Is this the right folder?", findings)
+    return replace(dataset, findings=findings)
+
+
+def read_with_errors(data: Data, options: ReadOptions | None = None) -> Dataset:
+    """The images that can be read, which may be none, with the errors of the others among the findings."""
+    if isinstance(data, Dataset):
+        return data
     options = options or ReadOptions()
     try:
         codecs.lookup(options.encoding or "utf-8")
@@ -42,18 +62,6 @@ def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
     paths = [data] if isinstance(data, str | PathLike) else list(data)
     parts = [_read_source(path, options) for path in paths]
     dataset = parts[0] if len(parts) == 1 else _merge(parts)
-    where = ", ".join(map(str, paths))
-    findings = list(dataset.findings)
-    if errors := sum(finding.severity == "error" for finding in findings):
-        if not options.skip_bad:
-            problems = "1 problem" if errors == 1 else f"{errors:,} problems"
-            raise NoduleError(f"{where}: {problems} to mend. Or pass --skip-bad to leave those images out.", findings)
-        findings = [
-            replace(f, severity="warning", message=f"Left out: {f.message}") if f.severity == "error" else f
-            for f in findings
-        ]
-    if not dataset.samples:
-        raise NoduleError(f"{where}: no image with a {dataset.format} annotation. Is this the right folder?", findings)
     # An output's classes were settled when it was written, so two spellings in its list are meant.
     settled = len(paths) == 1 and os.path.isfile(os.path.join(paths[0], MANIFEST)) and not options.rename
     fixed = options.classes or (dataset.classes if settled else ())
@@ -62,7 +70,7 @@ def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
         dataset,
         samples=tuple(samples),
         classes=classes,
-        findings=(*findings, *merged),
+        findings=(*dataset.findings, *merged),
         category_ids={key: mapping.get(name, name) for key, name in dataset.category_ids.items()},
     )
 
@@ -79,10 +87,9 @@ def open_tree(path: StrPath) -> Tree:
 
 def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     tree = open_tree(path)
-    if os.path.isfile(os.path.join(tree.root, "run.json")) and os.path.isfile(os.path.join(tree.root, MANIFEST)):
-        raise NoduleError(f"{path}: is a run, not a dataset. Give the folder that it was trained on.")
-    own = os.path.join(tree.root, MANIFEST)
-    record = stored.load(own, manifest.Manifest) if os.path.isfile(own) else None
+    if os.path.isfile(marker := os.path.join(tree.root, APPLYING)):
+        raise NoduleError(" ".join(read_lines(marker)))
+    record = manifest.load_manifest(tree.root)
     format = options.format or (record.format if record else detect_format(tree))
     readings, categories, findings = format_named(format).read(tree, options)
     if not tree.only:
@@ -90,15 +97,25 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     findings = [*tree.findings, *findings, *(finding for reading in readings for finding in reading.findings)]
     samples = _one_each([reading.sample for reading in readings if reading.sample], tree, findings)
     declared = tuple(categories[key] for key in sorted(categories))
-    dataset = Dataset((), declared, (), format, (tree.only or tree.root,), category_ids=categories)
+    source = Source(tree.only or tree.root, replace(options, format=format, need_images=True))
+    dataset = Dataset((), declared, (), format, (source.path,), category_ids=categories)
+    originals = {}
     if record:
         samples = [manifest.restore(s, record.images[s.name]) if s.name in record.images else s for s in samples]
         dataset = replace(dataset, classes=declared or record.classes, recipe=record.recipe, intensity=record.intensity)
+        originals = {root: _renamed(original, options.rename) for root, original in record.originals.items()}
+    if any(sample.origin.root == tree.root for sample in samples):
+        originals[tree.root] = source
     counts = Counter(sample.split for sample in samples if sample.labelled)
     if counts[UNSPLIT] and len(counts) > 1:
         message = f"{counts[UNSPLIT]:,} images are in no split, unlike the others: kept in the split '{UNSPLIT}'."
         findings.append(Finding("no-split", "warning", next(s.name for s in samples if s.split == UNSPLIT), message))
-    return replace(dataset, samples=tuple(samples), findings=tuple(findings))
+    return replace(dataset, samples=tuple(samples), findings=tuple(findings), originals=originals)
+
+
+def _renamed(source: Source, rename: dict[str, str]) -> Source:
+    earlier = {old: rename.get(new, new) for old, new in source.options.rename.items()}
+    return replace(source, options=replace(source.options, rename=rename | earlier))
 
 
 def _read_bare(tree: Tree, options: ReadOptions, format: str, image: str) -> Reading:
@@ -161,4 +178,5 @@ def _merge(parts: list[Dataset]) -> Dataset:
         tuple(replace(f, file=f"{prefix}/{f.file}") for prefix, part in prefixed for f in part.findings),
         parts[0].format,
         tuple(part.sources[0] for part in parts),
+        originals={root: source for part in parts for root, source in part.originals.items()},
     )

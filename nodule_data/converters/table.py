@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from nodule_data.converters import coco, labelme, voc, yolo
 from nodule_data.converters.drafts import Contents
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import Tree
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 
 
 class Format(NamedTuple):

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
 from nodule_data.converters.listed import settle
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.text import RESTORE, number, read_lines
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.findings import Finding
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_utf8
 
@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TRUE = ("1", "true", "True")
 # XML cannot hold control characters at all, and reads a bare carriage return as a line feed.
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}) | dict.fromkeys(
-    (*range(9), 11, 12, *range(14, 32), 65534, 65535), "�"
-)
+_CONTROL = dict.fromkeys((*range(9), 11, 12, *range(14, 32), 0xFFFE, 0xFFFF), "\ufffd")
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}) | _CONTROL
 
 
 @cache

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
@@ -24,11 +26,17 @@ _can_reflink = True
 
 
 def write_dataset(
-    dataset: Dataset, out: StrPath, to: str, images: ImageMode = "copy", overwrite: bool = False
+    dataset: Dataset,
+    out: StrPath,
+    to: str,
+    images: ImageMode = "copy",
+    overwrite: bool = False,
+    finish: Callable[[Path, Dataset], None] | None = None,
 ) -> Dataset:
     """Write `dataset` to the folder `out`, whole or not at all, and return it as it now stands there.
 
-    Unlabelled images are left out: in a written dataset they would pass for good ones.
+    Unlabelled images are left out: in a written dataset they would pass for good ones. `finish` may add files
+    to the folder before it is renamed into place.
     """
     format = format_named(to)
     if images not in ("copy", "link", "none"):
@@ -53,6 +61,8 @@ def write_dataset(
             run(job, range(len(samples)), "Writing")
         format.write_index(written, folder)
         stored.save(folder / MANIFEST, manifest.describe(written), indent=False)
+        if finish:
+            finish(folder, written)
     return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nodule_data.converters.drafts import Contents, Draft, Reading, finite
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.converters.yolo_config import Config, read_config
 from nodule_data.dataset.findings import Finding
 from nodule_data.dataset.geometry import bounds
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample, Shape
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_text
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodule_data.converters.listed import settle
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.text import read_lines
 from nodule_data.converters.tree import Tree, extension, split_named, stem
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import UNSPLIT, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.text import read_bytes, to_text
 
 _NAME_FILES = ("classes", "labels", "names", "predefined_classes")

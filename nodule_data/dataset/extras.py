@@ -10,6 +10,7 @@ EXTRAS = {
     "annotate": ("labelme",),
     "inspect": ("openvino", "onnxruntime"),
     "station": ("PySide6",),
+    "ray": ("ray",),
 }
 
 

@@ -1,12 +1,15 @@
 """`nodule-data.json`: where each image of an output came from."""
 
+from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from nodule_data.dataset.model import UNSPLIT, Dataset, Intensity, Origin, Sample
-from nodule_data.dataset.stored import Stored
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.model import UNSPLIT, Dataset, Intensity, Origin, Sample, Source
+from nodule_data.dataset.output import MANIFEST
+from nodule_data.dataset.stored import Stored, decode
 
 UNKNOWN_ID = -1
 
@@ -25,7 +28,27 @@ class Manifest(Stored):
     classes: tuple[str, ...]
     recipe: dict[str, Any]
     intensity: Intensity | None
+    originals: dict[str, Source]
     images: dict[str, Entry]  # by path below the folder
+
+
+class _Kind(Stored):
+    dataset: Raw = Raw()  # a run's
+    batch: Raw = Raw()  # a folder of fixes'
+
+
+def load_manifest(root: str) -> Manifest | None:
+    """None if this tool did not make the folder. Its other kinds of folder are not datasets."""
+    path = Path(root, MANIFEST)
+    if not path.is_file():
+        return None
+    data = path.read_bytes()
+    kind = decode(data, _Kind, path)
+    if kind.dataset:
+        raise NoduleError(f"{root}: is a run, not a dataset. Give the folder that it was trained on.")
+    if kind.batch:
+        raise NoduleError(f"{root}: holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.")
+    return decode(data, Manifest, path)
 
 
 def describe(dataset: Dataset) -> Manifest:
@@ -34,7 +57,7 @@ def describe(dataset: Dataset) -> Manifest:
         ids = tuple(box.id for box in sample.boxes)
         own = None if ids == tuple(range(len(ids))) else ids
         images[sample.name] = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold)
-    return Manifest(dataset.format, dataset.classes, dataset.recipe, dataset.intensity, images)
+    return Manifest(dataset.format, dataset.classes, dataset.recipe, dataset.intensity, dataset.originals, images)
 
 
 def restore(sample: Sample, entry: Entry) -> Sample:

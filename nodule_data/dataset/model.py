@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.options import ReadOptions
 
 Point = tuple[float, float]
 XYXY = tuple[float, float, float, float]
@@ -90,6 +91,13 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     extra: dict[str, Any] | None = None  # Labelme's flags and unknown keys
 
 
+class Source(Struct, frozen=True):
+    """How to read one of the user's own datasets again, so that it gives the same labels."""
+
+    path: str  # a folder, a COCO file or a data.yaml
+    options: ReadOptions
+
+
 class Dataset(Struct, frozen=True, omit_defaults=True):
     samples: tuple[Sample, ...]
     classes: tuple[str, ...]
@@ -99,6 +107,7 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
     recipe: dict[str, Any] = {}  # the steps that made it, kept in the manifest
     category_ids: dict[int, str] = {}  # the ids in the COCO or YOLO files that were read
     intensity: Intensity | None = None
+    originals: dict[str, Source] = {}  # by `Origin.root`
 
     def __repr__(self) -> str:
         return f"Dataset({len(self.samples)} images, {self.box_count} boxes, classes {self.classes}, {self.splits})"

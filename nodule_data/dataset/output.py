@@ -13,6 +13,8 @@ StrPath = str | PathLike[str]
 
 # Every folder that this tool makes holds this file: it is what `--overwrite` and the readers look for.
 MANIFEST = "nodule-data.json"
+# Stands in a source while `apply` changes it, and says how to finish or take back a change that was cut off.
+APPLYING = ".nodule-data-applying"
 
 
 def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = ()) -> None:

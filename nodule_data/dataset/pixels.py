@@ -11,51 +11,64 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.headers import image_bytes, read_header
 from nodule_data.dataset.model import Intensity, Sample
 
-_REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
+# OpenCV's flags by reduction, for colour and for grey. Each applies the EXIF orientation and drops alpha.
+_REDUCED = {
+    2: (cv2.IMREAD_REDUCED_COLOR_2, cv2.IMREAD_REDUCED_GRAYSCALE_2),
+    4: (cv2.IMREAD_REDUCED_COLOR_4, cv2.IMREAD_REDUCED_GRAYSCALE_4),
+    8: (cv2.IMREAD_REDUCED_COLOR_8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
+}
+_FULL = (cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR, cv2.IMREAD_ANYDEPTH)
 _INTENSITY_SAMPLE = 256
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are raised, with the file's name
 
 
-def _decode(data: bytes, name: str, reduce: int = 1) -> np.ndarray:
-    # Each of these flags applies the EXIF orientation and drops alpha.
-    flags = _REDUCED.get(reduce, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+def _decode(data: bytes, name: str, reduce: int = 1, grey: bool = False) -> np.ndarray:
+    flags = _REDUCED.get(reduce, _FULL)[grey]
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if pixels is None:
         raise NoduleError(f"{name}: the image is corrupt or cut off. Copy it again from where it was taken.")
     return pixels
 
 
-def raw_pixels(sample: Sample) -> np.ndarray:
+def raw_pixels(sample: Sample, grey: bool = False) -> np.ndarray:
     """The sample's pixels at their own depth, grey or in OpenCV's BGR order, with its crop and flips applied."""
-    pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image)
+    pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image, grey=grey)
     if (t := sample.transform) is None:
         return pixels
     window = pixels[t.y : t.y + t.height, t.x : t.x + t.width]
     return cv2.flip(window, -1 if t.flip_h and t.flip_v else int(t.flip_h)) if t.flip_h or t.flip_v else window
 
 
+def _to_bytes(pixels: np.ndarray, intensity: Intensity | None) -> np.ndarray:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = intensity or (float(pixels.min()), float(pixels.max()))
+    return ((pixels.astype(np.float32) - low) * (255 / (high - low or 1))).round().clip(0, 255).astype(np.uint8)
+
+
 def to_rgb(pixels: np.ndarray, intensity: Intensity | None = None) -> np.ndarray:
     """Grey or BGR pixels of any depth as 8-bit RGB. A deep image with no `intensity` spans its own range."""
-    if pixels.dtype != np.uint8:
-        low, high = intensity or (float(pixels.min()), float(pixels.max()))
-        pixels = ((pixels.astype(np.float32) - low) * (255 / (high - low or 1))).round().clip(0, 255).astype(np.uint8)
-    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(_to_bytes(pixels, intensity), cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
 def _reduction(width: int, height: int, long_side: int | None) -> int:
     return next((by for by in (8, 4, 2) if long_side and max(width, height) // by >= long_side), 1)
 
 
-def load_image(sample: Sample, intensity: Intensity | None = None, long_side: int | None = None) -> np.ndarray:
-    """A sample as height x width x 3 bytes.
+def load_image(
+    sample: Sample, intensity: Intensity | None = None, long_side: int | None = None, grey: bool = False
+) -> np.ndarray:
+    """A sample as height x width x 3 bytes, or height x width if `grey`.
 
     With `long_side`, a JPEG may come back at a half, quarter or eighth of its size, but no smaller than that.
     """
     if sample.codec == "JPEG" and sample.transform is None:
         reduce = _reduction(sample.width, sample.height, long_side)
-        return to_rgb(_decode(image_bytes(sample.image, sample.embedded), sample.image, reduce))
-    return to_rgb(raw_pixels(sample), intensity)
+        pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image, reduce, grey)
+    else:
+        pixels = raw_pixels(sample, grey)
+    return _to_bytes(pixels, intensity) if grey else to_rgb(pixels, intensity)
 
 
 def load_file(
