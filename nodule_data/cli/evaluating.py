@@ -51,12 +51,15 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run or any detector's predictions, and say why each error happened."""
+    from msgspec.structs import replace
+
     from nodule_data.evaluation import evaluating
     from nodule_data.evaluation.grading import parse_grades
     from nodule_data.evaluation.wording import describe
 
     _check_outputs(report, csv)
     options = reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
+    options = replace(options, need_images=bool(report))
     limits = parse_grades(grades) if grades else None
     evaluation = evaluating.evaluate(source, predictions, split, conf, iou, recall, options, limits)
     if not evaluation.run:
@@ -70,7 +73,8 @@ def evaluate(
 
         write_csv(evaluation.boxes.reset_index(names="row").drop(columns="sample"), csv)
     findings = {"findings": evaluation.dataset.findings} if evaluation.dataset.findings and not evaluation.run else {}
-    emit(as_json, evaluation.summary() | findings, describe(evaluation))
+    summary = evaluation.summary()
+    emit(as_json, summary | findings, describe(evaluation, summary))
 
 
 @app.command()
@@ -104,7 +108,8 @@ def compare(
 @app.command()
 def suspects(
     run: Annotated[Path, typer.Argument(help="A finished run. The ranking is stored in it.")],
-    minutes: Annotated[float, typer.Option(min=0, help="The time for training all folds.")] = 10,
+    minutes: Annotated[float | None, typer.Option(help="The time for all folds together. Default: 10.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Epochs for each fold, in place of a time.")] = None,
     folds: Annotated[int | None, typer.Option(min=2, help="Default: those of `split --folds`, else 3.")] = None,
     seed: Seed = 0,
     ray: Ray = None,
@@ -117,7 +122,7 @@ def suspects(
     from nodule_data.loop.crossval import find_suspects
 
     _check_outputs(None, csv)
-    ranking = find_suspects(run, minutes, folds, seed, ray)
+    ranking = find_suspects(run, minutes, folds, seed, ray, epochs=epochs)
     if csv:
         write_csv(ranking, csv)
     emit(as_json, summarise_suspects(ranking), describe_suspects(ranking))

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, write_file
 from nodule_data.evaluation.arrays import Boxes, join, truth_boxes
 from nodule_data.evaluation.grading import Grades

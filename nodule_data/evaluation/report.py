@@ -187,7 +187,7 @@ def _suspects(page: Page, run: Run) -> None:
 
 
 def _training(page: Page, run: Run) -> None:
-    path = run.folder / "curves.csv"
+    path = run.folder / "history.csv"
     if not path.is_file():
         return
     page.section("Training")

@@ -1,6 +1,5 @@
 """Reading any detector's output: COCO results, or a folder of scored YOLO text files."""
 
-import json
 import logging
 from collections.abc import Mapping
 from itertools import chain
@@ -13,12 +12,12 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.output import StrPath
 from nodule_data.dataset.progress import track
+from nodule_data.dataset.text import read_bytes, to_text
 from nodule_data.evaluation.arrays import Boxes, scored_boxes
 from nodule_data.evaluation.naming import ImageFinder, category_names, listed
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 2**31
 _MAX_COORDINATE = 1e9
 
 
@@ -61,13 +60,10 @@ def read_results(
 
 
 def _text(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise NoduleError(f"{path}: is past the limit of {MAX_BYTES // 2**30} GB. Predict with a higher score floor.")
-    data = path.read_bytes()
     try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError as error:
-        raise NoduleError(f"{path}: is not Unicode text ({error}). Save it as UTF-8.") from None
+        return to_text(read_bytes(path))
+    except ValueError as error:
+        raise NoduleError(f"{path}: {str(error).partition('. ')[0]}. Have the detector write it again.") from None
 
 
 def _read_coco(

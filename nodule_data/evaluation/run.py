@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import MANIFEST, StrPath
 from nodule_data.evaluation.grading import Grades
 

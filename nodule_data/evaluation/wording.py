@@ -48,8 +48,8 @@ def plate_sentence(plates: Mapping[str, Any]) -> str:
     )
 
 
-def describe(evaluation: Evaluation) -> str:
-    summary = evaluation.summary()
+def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -> str:
+    summary = summary or evaluation.summary()
     lines = [f"{evaluation.name} on {summary['split']}: {summary['images']:,} images", ""]
     for key, title in (("map50", "mAP@0.5"), ("map", "mAP@0.5:0.95"), ("precision", "precision"), ("recall", "recall")):
         interval = span(summary["intervals"][key])

@@ -27,7 +27,7 @@ def run(tmp_path_factory):
     predictions = detector(data, 0, found=0.97)
     run = save_run(folder / "run", data, predictions)
     (run.folder / "card.json").write_text('{"size": 100, "grades": {"good": 5, "neutral": 20}}')
-    (run.folder / "curves.csv").write_text("epoch,loss,map50\n1,2.0,\n2,1.0,0.5\n")
+    (run.folder / "history.csv").write_text("epoch,loss,map50\n1,2.0,\n2,1.0,0.5\n")
     save_suspects(run, rank_suspects(data, predictions))
     score_run(run)
     return run

@@ -1,0 +1,93 @@
+import pandas as pd
+import pytest
+from nodule_data.loop.synthetic import generate_plates
+
+from benchmarks.label_noise import corrupt, hits, recall_at
+from nodule_data.converters.reading import read_dataset
+from nodule_data.curation.flipping import expand
+from nodule_data.curation.splitting import split
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.evaluation.run import Run
+from nodule_data.evaluation.suspects import describe_suspects, load_suspects, rank_suspects, save_suspects
+from nodule_data.loop.crossval import find_suspects, plan_folds
+from nodule_data.train.training import train_model
+from tests.evaluation.scenes import dataset, detector, frame, grid, plates, sample
+
+CLEAN = plates(60)
+PREDICTIONS = detector(CLEAN, 0, found=0.99, jitter=0.02)
+
+
+@pytest.mark.parametrize("timidity", [1, 0.2])
+def test_planted_errors_come_first_whatever_the_scale_of_the_scores(timidity):
+    noisy, errors = corrupt(CLEAN, 0)
+    suspects = rank_suspects(noisy, PREDICTIONS.assign(score=PREDICTIONS.score * timidity))
+    assert suspects.suspicion.is_monotonic_decreasing
+    assert min(recall_at(suspects, noisy, errors, 0.05).values()) >= 0.85
+    likely = suspects[suspects.likely]
+    hit = hits(likely, errors)
+    assert (hit >= 0).mean() > 0.8
+    assert len(set(hit)) > 0.8 * len(errors)
+    assert (likely.kind[hit >= 0] == [errors[place].kind for place in hit[hit >= 0]]).mean() > 0.9
+
+
+def test_clean_labels_raise_few_suspects():
+    assert rank_suspects(CLEAN, PREDICTIONS).likely.sum() < 0.03 * CLEAN.box_count
+
+
+def test_a_model_that_finds_nothing_accuses_no_label():
+    assert describe_suspects(rank_suspects(CLEAN, frame())) == "No label is likely to be wrong."
+    assert rank_suspects(dataset(sample("a.jpg")), frame()).empty
+
+
+def test_a_suspect_carries_its_label_and_the_suggestion():
+    boxes = grid(80)
+    labels = [("dent", *boxes[0][1:]), ("pit", 35, 14, 51, 30), *boxes[3:], ("pit", 300, 300, 320, 320)]
+    suspects = rank_suspects(dataset(sample("a.jpg", labels)), frame(*[("a.jpg", *box, 0.9) for box in boxes]))
+    rows = suspects[suspects.likely].set_index("kind")[["box_id", "label", "x0", "suggested_label", "sx0"]]
+    assert {kind: row.tolist() for kind, row in rows.fillna(-1).iterrows()} == {
+        "wrong_class": [0, "dent", 10, "pit", 10],
+        "badly_placed": [1, "pit", 35, "pit", 30],
+        "missing": [-1, "pit", 50, "pit", 50],
+        "spurious": [79, "pit", 300, "", -1],
+    }
+
+
+@pytest.mark.parametrize("rows", [0, 1000])
+def test_suspects_are_stored_in_the_run(tmp_path, rows):
+    run, suspects = Run(tmp_path), rank_suspects(corrupt(CLEAN, 0)[0], PREDICTIONS)[:rows]
+    assert load_suspects(run) is None
+    save_suspects(run, suspects)
+    pd.testing.assert_frame_equal(load_suspects(run), suspects)
+    (tmp_path / "suspects.json").write_text('{"columns": {"image": []}}')
+    with pytest.raises(NoduleError, match="is damaged"):
+        load_suspects(run)
+
+
+@pytest.fixture(scope="module")
+def folded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("folds") / "plates"
+    generate_plates(folder, 16, size=(128, 128))
+    return split(read_dataset(folder), "60/20/20", folds=2)
+
+
+@pytest.mark.parametrize(("folds", "count"), [(None, 2), (3, 3)])
+def test_each_training_image_is_held_out_once_with_its_copies(folded, tmp_path, folds, count):
+    jobs = plan_folds(expand(folded, ("h",)), tmp_path, {}, folds, minutes=6)
+    assert len(jobs) == count
+    assert sum(job.settings["minutes"] for job in jobs) <= 6
+    held = [sample.name for job in jobs for sample in job.held.samples]
+    assert sorted(held) == sorted(sample.name for sample in folded.subset("train").samples)
+    for job in jobs:
+        assert not {s.origin.name for s in job.learned.samples} & {s.origin.name for s in job.held.samples}
+        assert set(job.learned.splits) == {"train", "val"}
+        assert folds or len({s.fold for s in folded.samples if s.name in {h.name for h in job.held.samples}}) == 1
+
+
+def test_find_suspects_trains_folds_and_updates_the_run(folded, tmp_path):
+    run = train_model(folded, tmp_path / "run", epochs=1, imgsz=64, settings={"pretrained": False})
+    suspects = find_suspects(run.folder, epochs=1)
+    pd.testing.assert_frame_equal(load_suspects(run), suspects)
+    assert "Suspect labels" in (run.folder / "report.html").read_text("utf-8")
+    assert not (run.folder / "folds").exists()
+    with pytest.raises(NoduleError, match="--minutes 0"):
+        find_suspects(run, minutes=0)
