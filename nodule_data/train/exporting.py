@@ -1,22 +1,21 @@
 """A run as one file for the line, scored and tuned as that file before it is written."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.output import StrPath, write_file
 from nodule_data.evaluation.grading import Grades
 from nodule_data.evaluation.run import Run
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
 from nodule_data.inspection.card import ModelCard
-from nodule_data.inspection.detector import SCORING_CONF, Detector
+from nodule_data.inspection.detector import Detector
 from nodule_data.inspection.inspecting import with_grades
 from nodule_data.inspection.runtime import start
 from nodule_data.train.predicting import predict_samples
@@ -32,18 +31,24 @@ class Exported:
 
     file: str
     format: str
-    precision: str
+    int8: bool
     bytes: int
     map50: float
     checkpoint_map50: float
+    precision: float
+    recall: float
+    count_error: float  # mean, in defects a plate
+    grade_accuracy: float
     card: ModelCard
 
     def text(self) -> str:
         thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
         return (
-            f"Wrote {self.file}: {self.format}, {self.precision}, {self.bytes / 1e6:.2f} MB.\n"
+            f"Wrote {self.file}: {self.format}, {'INT8' if self.int8 else 'float'}, {self.bytes / 1e6:.2f} MB.\n"
             f"mAP@0.5 on val: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
-            f"Thresholds: {thresholds}"
+            f"Thresholds: {thresholds}.\n"
+            f"At those, on val: precision {self.precision:.3f}, recall {self.recall:.3f}, counts off by "
+            f"{self.count_error:.1f} a plate, {self.grade_accuracy:.0%} of grades right."
         )
 
 
@@ -72,16 +77,22 @@ def export(
     from nodule_data.evaluation.evaluating import evaluate
     from nodule_data.evaluation.metrics import quick_ap
     from nodule_data.train.checkpoint import load_network
+    from nodule_data.train.counting import line_thresholds
     from nodule_data.train.forwarding import torch_forward
-    from nodule_data.train.graphs import trace
+    from nodule_data.train.graphs import convert, trace
+    from nodule_data.train.quantising import calibration_inputs
 
     network, card = load_network(run)
     checkpoint = with_grades(Detector(card, torch_forward(network)), grades)
     card, val = checkpoint.card, run.dataset.subset("val")
+    if not val.box_count:
+        raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
     log.info("Scoring the checkpoint on %d val images.", len(val.samples))
     before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
 
-    pack = _packer(trace(network, card), format, card, run.dataset.subset("train") if int8 else None)
+    inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
+    log.info(f"Converting, and calibrating INT8 on {len(inputs)} inputs from train." if inputs else "Converting.")
+    pack = convert(trace(network, card), format, inputs)
     log.info("Scoring the exported file.")
     predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
     after = quick_ap(val, predictions)[0]
@@ -91,33 +102,20 @@ def export(
             f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
         )
 
-    thresholds = evaluate(val, predictions, split="val", recall=recall).thresholds
-    precision = "int8" if int8 else "float"
+    thresholds = line_thresholds(val, predictions, recall)
+    at_thresholds = evaluate(val, predictions, split="val", conf=thresholds).summary()
     scores = {"val_map50": round(after, 4), "checkpoint_val_map50": round(before, 4)}
     card = replace(
         card,
-        class_conf={name: max(float(thresholds[name]), SCORING_CONF) for name in card.classes if name in thresholds},
-        about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "precision": precision, **scores},
+        conf=min(thresholds.values()),
+        class_conf=thresholds,
+        about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "int8": int8, **scores},
     )
     data = pack(card)
     write_file(out, data)
-    return Exported(str(out), format, precision, len(data), after, before, card)
-
-
-def _packer(graph: bytes, format: Format, card: ModelCard, calibration: Dataset | None) -> Callable[[ModelCard], bytes]:
-    """Converts once, and gives a function that makes the file's bytes with any card."""
-    import onnx
-    import openvino
-
-    from nodule_data.train.graphs import onnx_file, openvino_file
-    from nodule_data.train.quantising import calibration_inputs, quantise
-
-    model: Any = onnx.load_from_string(graph) if format == "onnx" else openvino.Core().read_model(graph)
-    if calibration:
-        inputs = calibration_inputs(card, calibration.samples)
-        log.info("Calibrating INT8 on %d inputs from train.", len(inputs))
-        model = quantise(model, inputs)
-    return lambda card: (onnx_file if format == "onnx" else openvino_file)(model, card)
+    figures = {name: at_thresholds[name] for name in ("precision", "recall")}
+    figures |= {name: at_thresholds["plates"][name] for name in ("count_error", "grade_accuracy")}
+    return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
 
 
 def _check_out(out: Path, overwrite: bool) -> None:

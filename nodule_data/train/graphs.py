@@ -4,6 +4,8 @@ import io
 import logging
 import tempfile
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.inspection.artefact import CARD_KEY, pack_openvino
 from nodule_data.inspection.card import ModelCard
 from nodule_data.train.forwarding import FromBytes, torch_forward
+from nodule_data.train.quantising import quantise
 
 log = logging.getLogger(__name__)
 
@@ -72,14 +75,25 @@ def _agrees(graph: bytes, network: nn.Module, shape: tuple[int, int]) -> bool:
     return output.shape == expected.shape and np.allclose(output, expected, _TOLERANCE, _TOLERANCE)
 
 
-def onnx_file(model: Any, card: ModelCard) -> bytes:
+def convert(graph: bytes, format: str, calibration: list[np.ndarray] | None = None) -> Callable[[ModelCard], bytes]:
+    """Convert once, to INT8 if given inputs to calibrate on. The result makes the file's bytes with any card."""
+    import onnx
+    import openvino
+
+    model = onnx.load_from_string(graph) if format == "onnx" else openvino.Core().read_model(graph)
+    return partial(
+        _onnx_file if format == "onnx" else _openvino_file, quantise(model, calibration) if calibration else model
+    )
+
+
+def _onnx_file(model: Any, card: ModelCard) -> bytes:
     import onnx
 
     onnx.helper.set_model_props(model, {CARD_KEY: msgspec.json.encode(card).decode()})
     return model.SerializeToString()
 
 
-def openvino_file(model: Any, card: ModelCard) -> bytes:
+def _openvino_file(model: Any, card: ModelCard) -> bytes:
     import openvino
 
     with tempfile.TemporaryDirectory() as folder:

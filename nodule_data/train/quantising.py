@@ -37,6 +37,7 @@ def calibration_inputs(card: ModelCard, samples: Sequence[Sample]) -> list[np.nd
 
 def quantise(model: Any, inputs: list[np.ndarray]) -> Any:
     """Box decoding stays in floats: pixels and scores in one 8-bit tensor would leave nothing of either."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it warn that there is no CUDA
     import nncf
 
     nncf.set_log_level(logging.ERROR)

@@ -4,7 +4,6 @@ import json
 
 import cv2
 import numpy as np
-import onnx
 import pytest
 import torch
 from pycocotools.coco import COCO
@@ -12,13 +11,16 @@ from pycocotools.coco import COCO
 from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.writing import write_dataset
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.model import Box, Dataset, Origin, Sample
 from nodule_data.evaluation.evaluating import evaluate
+from nodule_data.evaluation.predictions import predictions_frame
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
 from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.inspecting import inspect
 from nodule_data.train import quantising
+from nodule_data.train.counting import line_thresholds
 from nodule_data.train.exporting import export
-from nodule_data.train.graphs import onnx_file, trace
+from nodule_data.train.graphs import convert, trace
 from nodule_data.train.models.table import build_network, model_spec
 from nodule_data.train.predicting import predict
 from nodule_data.train.recipe import Recipe
@@ -53,8 +55,8 @@ def test_the_file_scores_as_its_checkpoint_and_counts_as_evaluation_does(run, ex
     card = read_artefact(exported.file).card
     assert (card.classes, card.size, card.grades.good) == (("瘤",), 64, 1)
     val = run.dataset.subset("val")
-    scored = evaluate(val, predict(exported.file, val), split="val")
-    assert card.class_conf == pytest.approx(scored.thresholds)
+    scored = evaluate(val, predict(exported.file, val), split="val", conf=card.class_conf)
+    assert scored.summary()["recall"] == exported.recall > 0.5
     plates = inspect(exported.file, [sample.image for sample in val.samples]).plates
     assert [plate.count for plate in plates] == scored.images["predicted"].tolist()
 
@@ -76,6 +78,18 @@ def test_a_file_that_lost_accuracy_is_refused(run, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_thresholds_balance_misses_against_false_alarms_where_f1_allows():
+    boxes = tuple(Box("a", (20.0 * n, 0, 20.0 * n + 10, 10), n) for n in range(200))
+    val = Dataset((Sample("a.png", "a.png", 4000, 100, Origin("", "a.png", "coco"), boxes, "val"),), ("a",))
+    for missed, expected in ((3, 200), (40, 163)):
+        # Every defect but those missed is found first; after them come only false alarms.
+        xyxy = np.array([box.xyxy for box in boxes[missed:]] + [np.add(box.xyxy, (0, 50, 0, 50)) for box in boxes[:60]])
+        scores = np.linspace(0.9, 0.1, len(xyxy))
+        frame = predictions_frame(["a.png"], ["a"], [(xyxy, scores, np.zeros(len(xyxy), int))])
+        assert abs((scores >= line_thresholds(val, frame)["a"]).sum() - expected) <= 1
+        assert (scores >= line_thresholds(val, frame, recall=0.5)["a"]).sum() == 100
+
+
 def test_export_replaces_only_its_own_files_and_only_when_asked(run, exported):
     with pytest.raises(NoduleError, match="--overwrite"):
         export(run, exported.file)
@@ -89,7 +103,7 @@ def test_attention_and_stock_models_export_for_any_size(model):
     torch.manual_seed(0)
     network = build_network(model_spec(Recipe(model=model)), 2).fuse()
     card = ModelCard(("a", "b"), 160, network.stride)
-    loaded = parse_artefact(onnx_file(onnx.load_from_string(trace(network, card)), card), model)
+    loaded = parse_artefact(convert(trace(network, card), "onnx")(card), model)
     assert loaded.graph.input().get_partial_shape().is_dynamic
 
 

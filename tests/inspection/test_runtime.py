@@ -12,7 +12,7 @@ from nodule_data.inspection import artefact, runtime
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
 from nodule_data.inspection.detector import Detector
 from nodule_data.inspection.runtime import OnnxForward, load_exported, start
-from nodule_data.train.graphs import onnx_file, trace
+from nodule_data.train.graphs import convert, trace
 from tests.inspection.spots import CARD, Spots, plate
 
 
@@ -39,7 +39,7 @@ def test_a_network_that_freezes_its_size_is_exported_square_and_still_right():
         def forward(self, images):
             return super().forward(images).reshape(1, int(images.shape[2] * images.shape[3]) // 64, 6)
 
-    loaded = parse_artefact(onnx_file(onnx.load_from_string(trace(Frozen().eval(), CARD)), CARD), "frozen")
+    loaded = parse_artefact(convert(trace(Frozen().eval(), CARD), "onnx")(CARD), "frozen")
     assert list(loaded.graph.input().shape) == [1, 384, 384, 3]
     assert len(start(loaded, "frozen").detect(plate(7)[..., ::-1]).scores) == 7
 
@@ -94,7 +94,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     [({"format_version": 99}, "newer nodule-data"), ({"size": 10**6}, "damaged"), ({"classes": ("a",)}, "classes")],
 )
 def test_a_card_that_does_not_fit_is_refused(spot_files, change, message):
-    data = onnx_file(onnx.load(spot_files["onnx"]), replace(CARD, **change))
+    data = convert(spot_files["onnx"].read_bytes(), "onnx")(replace(CARD, **change))
     with pytest.raises(NoduleError, match=message):
         start(parse_artefact(data, "model"), "model", "cpu").detect(np.zeros((64, 64, 3), np.uint8))
 
