@@ -8,6 +8,10 @@ _HEAD_WIDTH = 32
 _NEVER = -1e4  # a score that loses to any real one and still fits half precision
 
 
+def _full_on_cpu(x: Tensor) -> Tensor:
+    return x.float() if x.is_cpu and x.dtype == torch.bfloat16 else x
+
+
 class RoutingAttention(nn.Module):
     """Each of `regions` x `regions` parts of a map attends to the `routes` parts that are most like it.
 
@@ -33,10 +37,9 @@ class RoutingAttention(nn.Module):
 
         routes = self._route(query.detach(), key.detach(), real)
         key, value, real = (self._gather(tokens, routes) for tokens in (key, value, real))
-        attended = functional.scaled_dot_product_attention(
-            *(self._split_heads(tokens) for tokens in (query, key, value)),
-            attn_mask=((1 - real) * _NEVER).transpose(1, 2).unsqueeze(1),
-        )
+        inputs = [*map(self._split_heads, (query, key, value)), ((1 - real) * _NEVER).transpose(1, 2).unsqueeze(1)]
+        with torch.autocast("cpu", enabled=False):  # in bfloat16, a CPU's backward pass is many times slower
+            attended = functional.scaled_dot_product_attention(*map(_full_on_cpu, inputs))
         attended = attended.transpose(1, 2).reshape(batch, side, side, rows, columns, channels)
         attended = attended.permute(0, 5, 1, 3, 2, 4).reshape(batch, channels, side * rows, side * columns)
         attended = functional.pad(attended, (0, width - side * columns, 0, height - side * rows))  # crops
