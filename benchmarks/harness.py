@@ -14,6 +14,8 @@ import psutil
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SCRATCH = Path(tempfile.gettempdir()) / "nodule-data-benchmarks"
 NODULE_DATA = (sys.executable, "-m", "nodule_data")
+# An installed package has its bytecode cached, so a checkout may cache its own.
+_ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 Command = Sequence[str | os.PathLike[str]]
 
 
@@ -36,7 +38,7 @@ def run(command: Command, memory: bool = False, codes: Sequence[int] = (0,)) -> 
     """Run one whole process. Watching its memory takes CPU time, so time it in another run."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start, peak = time.perf_counter(), 0.0 if memory else float("nan")
-        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err)
+        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, env=_ENVIRONMENT)
         while memory and process.poll() is None:
             peak = max(peak, _memory_mb(process.pid))
             time.sleep(0.02)

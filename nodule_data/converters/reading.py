@@ -61,7 +61,7 @@ def read_with_errors(data: Data, options: ReadOptions | None = None) -> Dataset:
         ) from None
     paths = [data] if isinstance(data, str | PathLike) else list(data)
     parts = [_read_source(path, options) for path in paths]
-    dataset = parts[0] if len(parts) == 1 else _merge(parts)
+    dataset = parts[0] if len(parts) == 1 else merge_datasets(parts)
     # An output's classes were settled when it was written, so two spellings in its list are meant.
     settled = len(paths) == 1 and os.path.isfile(os.path.join(paths[0], MANIFEST)) and not options.rename
     fixed = options.classes or (dataset.classes if settled else ())
@@ -165,7 +165,7 @@ def _labels(sample: Sample) -> Counter[object]:
     return Counter((box.label, box.xyxy) for box in sample.boxes)
 
 
-def _merge(parts: list[Dataset]) -> Dataset:
+def merge_datasets(parts: list[Dataset]) -> Dataset:
     """Each source's images go under as many of its folder names as tell the sources apart."""
     paths = [part.sources[0].split(os.sep) for part in parts]
     if len(set(map(tuple, paths))) < len(paths):

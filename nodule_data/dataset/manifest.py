@@ -35,6 +35,7 @@ class Manifest(Stored):
 class _Kind(Stored):
     dataset: Raw = Raw()  # a run's
     batch: Raw = Raw()  # a folder of fixes'
+    demo: bool = False
 
 
 def load_manifest(root: str) -> Manifest | None:
@@ -48,6 +49,8 @@ def load_manifest(root: str) -> Manifest | None:
         raise NoduleError(f"{root}: is a run, not a dataset. Give the folder that it was trained on.")
     if kind.batch:
         raise NoduleError(f"{root}: holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.")
+    if kind.demo:
+        raise NoduleError(f"{root}: is the demo's folder. Give {Path(root, 'plates')} or {Path(root, 'run')}.")
     return decode(data, Manifest, path)
 
 

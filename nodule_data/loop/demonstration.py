@@ -1,0 +1,62 @@
+"""`demo`: the whole loop on synthetic plates."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from nodule_data.curation.converting import convert
+from nodule_data.curation.review.app import listen
+from nodule_data.curation.review.mongod import find_mongod
+from nodule_data.curation.review.reviewing import Review, review
+from nodule_data.dataset import extras, stored
+from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.output import MANIFEST, StrPath, staged_folder
+from nodule_data.evaluation.evaluating import evaluate
+from nodule_data.evaluation.scoring import Evaluation
+from nodule_data.loop.synthetic import generate_plates
+from nodule_data.train.training import train_model
+
+log = logging.getLogger(__name__)
+
+
+class _Marker(stored.Stored):
+    demo: bool = False
+
+
+def demo(
+    out: StrPath,
+    plates: int = 240,
+    minutes: float = 4.0,
+    seed: int = 0,
+    *,
+    port: int | None = None,
+    app: bool = True,
+    overwrite: bool = False,
+    ready: Callable[[Evaluation, Review], None] | None = None,
+) -> tuple[Evaluation, Review]:
+    """Generate plates in `out`, convert, split, flip, train, evaluate and review. A second call goes on from the first.
+
+    With `app`, it serves the App until Ctrl-C, and calls `ready` once that can be opened.
+    """
+    if plates < 20:
+        raise NoduleError(f"{plates} plates are too few to split three ways. Ask for at least 20.")
+    extras.require("train")
+    extras.require("review")
+    if app and port is not None:
+        listen(port).close()
+    find_mongod()  # what can fail, fails before the training
+    folder = Path(out)
+    source, dataset = folder / "plates", folder / "dataset"
+    if overwrite or not ((folder / MANIFEST).is_file() and stored.load(folder / MANIFEST, _Marker).demo):
+        log.info("1/4 Generating %d synthetic copper plates as Labelme files in %s", plates, source)
+        with staged_folder(out, overwrite) as staging:
+            generate_plates(staging / source.name, plates, seed)
+            stored.save(staging / MANIFEST, _Marker(demo=True))
+    if not dataset.exists():
+        log.info("2/4 nodule-data convert %s %s --to yolo --split 70/15/15 --flip h", source, dataset)
+        convert(source, dataset, "yolo", split="70/15/15", flip="h", seed=seed)
+    log.info("3/4 nodule-data train %s --out %s --minutes %g", dataset, folder / "run", minutes)
+    run = train_model(dataset, folder / "run", minutes=minutes, seed=seed, resume=True)
+    evaluation = evaluate(run)
+    log.info("4/4 nodule-data review %s", folder / "run")
+    return evaluation, review(run, port=port, app=app, ready=lambda shown: ready(evaluation, shown) if ready else None)

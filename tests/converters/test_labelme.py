@@ -1,0 +1,187 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+from nodule_data import load_image, write_dataset
+from nodule_data.dataset.masks import encode_mask
+from tests.converters.files import BOX, boxes, codes, encoded, image, labelme, put, read, shape, stops
+
+MASK = np.tri(4, 6, dtype=bool) | np.eye(4, 6, 2, dtype=bool)
+SHAPES = [
+    (shape(points=[[30, 20], [10, 40]]), BOX),
+    (shape(points=[[10, 20], [30, 20], [30, 40], [10, 40]]), BOX),
+    (shape(points=[["10", "20"], ["30.0", "40"]]), BOX),
+    (shape("polygon", [[10, 30], [20, 20], [30, 40]]), BOX),
+    (shape(None, [[10, 30], [20, 20], [30, 40]]), BOX),
+    (shape("oriented_rectangle", [[10, 30], [20, 20], [30, 30], [20, 40]]), BOX),
+    (shape("circle", [[20, 30], [26, 38]]), BOX),
+    (shape("line", [[10, 30], [30, 30]]), (10, 28, 30, 32)),
+    (shape("linestrip", [[10, 20], [30, 25], [20, 40]]), BOX),
+    (shape("point", [[20, 30]]), (18, 28, 22, 32)),
+    (shape("points", [[10, 20], [30, 40]]), BOX),
+    (shape("mask", [[10, 20], [15, 23]], mask=encode_mask(MASK)), (10, 20, 16, 24)),
+]
+
+
+@pytest.fixture
+def plate(tmp_path):
+    def write(*shapes, **keys):
+        image(tmp_path / "in/p.jpg")
+        put(tmp_path / "in/p.json", labelme(list(shapes) or None, **keys))
+        return tmp_path / "in"
+
+    return write
+
+
+@pytest.mark.parametrize(("drawn", "expected"), SHAPES)
+def test_each_shape_gives_its_box(plate, drawn, expected):
+    dataset = read(plate(drawn))
+    assert boxes(dataset) == [("a", expected)]
+    assert codes(dataset) == []
+
+
+def test_a_mask_becomes_rle_and_comes_back(plate, tmp_path):
+    write_dataset(read(plate(SHAPES[-1][0])), tmp_path / "out", "coco")
+    oracle = COCO(tmp_path / "out/annotations/instances_all.json")
+    mask = oracle.annToMask(oracle.anns[1])
+    assert (mask[20:24, 10:16] == MASK).all() and mask.sum() == MASK.sum() == oracle.anns[1]["area"]
+    assert read(tmp_path / "out").samples[0].boxes[0].shapes[0].mask == encode_mask(MASK)
+
+
+def test_one_label_and_group_id_is_one_instance(plate):
+    far = [[50, 50], [60, 70]]
+    folder = plate(shape(group_id=0), shape(label="b", group_id=0), shape(points=far, group_id=0), shape(), shape())
+    dataset = read(folder)
+    assert boxes(dataset) == [("a", (10, 20, 60, 70)), ("b", BOX), ("a", BOX), ("a", BOX)]
+    assert [box.id for box in dataset.samples[0].boxes] == [0, 1, 3, 4]
+
+
+def test_renaming_does_not_join_instances(plate, tmp_path):
+    dataset = read(plate(shape(group_id=1), shape(label="b", group_id=1)), rename={"b": "a"})
+    write_dataset(dataset, tmp_path / "out", "labelme")
+    assert read(tmp_path / "out").box_count == 2
+
+
+@pytest.mark.parametrize(
+    ("drawn", "code", "kept"),
+    [
+        (shape(points=[[5, 5], [5, 9]]), "degenerate", []),
+        (shape("polygon", [[5, 5]]), "degenerate", []),
+        (shape("polygon", [[10, 20], [30, 40]]), "two-point-polygon", [BOX]),
+        (shape("polygon", [[10, 20], [30, 20]]), "two-point-polygon", [(10, 18, 30, 22)]),
+        (shape(points=[[-5, 70], [20, 90]]), "clipped", [(0, 70, 20, 80)]),
+    ],
+)
+def test_repairs_are_stated(plate, drawn, code, kept):
+    dataset = read(plate(drawn))
+    assert codes(dataset) == [code]
+    assert [xyxy for _, xyxy in boxes(dataset)] == kept
+    assert dataset.findings[0].shapes == 1 - len(kept)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "cause"),
+    [
+        (shape(points=[[110, 5], [120, 9]]), "outside the 100x80 image"),
+        (shape(points=[[1, "x"], [5, 9]]), "'x' is not a finite number"),
+        (shape(points=[[1, "inf"], [5, 9]]), "not a finite number"),
+        (shape(points=[[1, float("nan")], [5, 9]]), "NaN"),
+        (shape(points=[[1, None], [5, 9]]), "missing"),
+        (shape("cuboid"), "cuboid"),
+        (shape("mask", mask="AAAA"), "mask"),
+        (shape(label=" "), "no label"),
+    ],
+)
+def test_a_bad_shape_stops(plate, drawn, cause):
+    told = stops(plate(shape(), drawn))
+    assert "p.json" in told and cause in told
+
+
+@pytest.mark.parametrize(
+    ("written", "actual"),
+    [
+        ("..\\pictures\\x.jpg", "pictures/x.jpg"),
+        ("D:\\line 2\\x.jpg", "pictures/x.jpg"),
+        ("\\\\server\\share\\x.jpg", "pictures/x.jpg"),
+        ("/home/plant/x.bmp", "json/x.jpg"),
+        ("X.JPG", "json/x.jpg"),
+        ("renamed since.jpg", "json/p.jpg"),
+    ],
+)
+def test_the_image_is_found(tmp_path, written, actual):
+    image(tmp_path / actual)
+    put(tmp_path / "json/p.json", labelme(imagePath=written))
+    assert [sample.name for sample in read(tmp_path).samples] == [actual]
+
+
+def test_the_image_may_lie_outside_the_folder(tmp_path):
+    image(tmp_path / "images/p.jpg")
+    put(tmp_path / "json/p.json", labelme(imagePath="..\\images\\p.jpg"))
+    assert read(tmp_path / "json").samples[0].image == str(tmp_path / "images/p.jpg")
+
+
+def test_a_file_outside_is_read_only_if_it_is_an_image(tmp_path):
+    put(tmp_path / "secret.jpg", "not a picture")
+    put(tmp_path / "in/p.json", labelme(imagePath="../secret.jpg"))
+    assert "[unreadable-image]" in stops(tmp_path / "in")
+
+
+def test_two_equally_good_images_stop(tmp_path):
+    image(tmp_path / "x/p.jpg")
+    image(tmp_path / "y/p.jpg")
+    put(tmp_path / "json/p.json", labelme())
+    assert "both x/p.jpg and y/p.jpg" in stops(tmp_path)
+
+
+def test_another_lots_image_is_not_borrowed(tmp_path):
+    image(tmp_path / "lotB/p.jpg")
+    put(tmp_path / "lotB/p.json", labelme())
+    put(tmp_path / "lotA/p.json", labelme(imageData=encoded(codec="PNG")))
+    dataset = read(tmp_path)
+    assert [(s.name, s.embedded) for s in dataset.samples] == [("lotA/p.png", True), ("lotB/p.jpg", False)]
+    assert load_image(dataset.samples[0]).shape == (80, 100, 3)
+
+
+def test_the_file_wins_over_the_embedded_copy(plate):
+    dataset = read(plate(imageData=encoded(size=(50, 40))))
+    assert not dataset.samples[0].embedded and boxes(dataset) == [("a", BOX)]
+
+
+def test_shapes_drawn_on_a_smaller_embedded_copy_follow_the_file(plate):
+    dataset = read(plate(imageData=encoded(size=(50, 40)), imageWidth=50, imageHeight=40))
+    assert boxes(dataset) == [("a", (20, 40, 60, 80))] and codes(dataset) == ["rescaled"]
+
+
+def test_keys_may_be_missing(plate):
+    folder = plate(version=..., imageWidth=..., imageHeight=..., imageData=..., imagePath=..., flags=None)
+    assert boxes(read(folder)) == [("a", BOX)]
+
+
+def test_unknown_keys_survive(plate, tmp_path):
+    folder = plate(shape(depth=3, description="deep", flags={"sure": True}, group_id=7), lot="A", flags={"wet": False})
+    write_dataset(read(folder), tmp_path / "out", "labelme")
+    document = json.loads((tmp_path / "out/all/p.json").read_bytes())
+    assert (document["lot"], document["flags"]) == ("A", {"wet": False})
+    assert document["shapes"][0].items() >= {"depth": 3, "description": "deep", "group_id": 7}.items()
+    assert document["shapes"][0]["flags"] == {"sure": True}
+
+
+def test_other_json_is_noted(plate):
+    folder = plate()
+    put(folder / "list.json", "[1, 2]")
+    put(folder / "config.json", '{"port": 1} // comment')
+    assert codes(read(folder)) == ["not-annotation"] * 2
+
+
+def test_labelme_opens_what_is_written(plate, tmp_path):
+    write_dataset(read(plate(*(drawn for drawn, _ in SHAPES), flags=None)), tmp_path / "out", "labelme")
+    script = "import sys, labelme; print(len(labelme.LabelFile(sys.argv[1]).shapes))"
+    result = subprocess.run([sys.executable, "-c", script, tmp_path / "out/all/p.json"], capture_output=True, text=True)
+    assert result.stdout.strip() == str(len(SHAPES)), result.stderr
+    document = json.loads((tmp_path / "out/all/p.json").read_text(encoding="utf-8"))
+    assert list(document) == ["version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"]
+    assert {len(s["points"]) for s in document["shapes"] if s["shape_type"] == "rectangle"} == {2}

@@ -1,0 +1,116 @@
+import pytest
+
+from nodule_data import write_dataset
+from tests.converters.files import BOX, boxes, codes, image, put, read, splits, stops, voc, voc_object
+
+
+@pytest.fixture
+def plate(tmp_path):
+    def write(text):
+        image(tmp_path / "in/p.jpg")
+        return put(tmp_path / "in/p.xml", text).parent
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("xml", "picture", "split"),
+    [
+        ("Annotations/p.xml", "JPEGImages/p.jpg", "all"),
+        ("p.XML", "p.JPG", "all"),
+        ("ANNOTATIONS/p.xml", "photos/p.jpg", "all"),
+        ("Train/annotations/p.xml", "Train/images/crazing/p.jpg", "train"),
+        ("xml/p.xml", "validation/p.jpg", "val"),
+    ],
+)
+def test_layouts(tmp_path, xml, picture, split):
+    put(tmp_path / xml, voc())
+    image(tmp_path / picture)
+    assert splits(read(tmp_path)) == {picture: split}
+
+
+def test_one_stem_in_two_splits(tmp_path):
+    for split in ("train", "test"):
+        put(tmp_path / f"Annotations/{split}/p.xml", voc(voc_object(split)))
+        image(tmp_path / f"JPEGImages/{split}/p.jpg")
+    assert all(sample.boxes[0].label == sample.split in sample.name for sample in read(tmp_path).samples)
+
+
+def test_split_lists(tmp_path):
+    for name in ("a", "b.1", "c d", "e", "f"):
+        put(tmp_path / f"Annotations/{name}.xml", voc())
+        image(tmp_path / f"JPEGImages/{name}.jpg")
+    lists = {"trainval": "a\r\nb.1\r\ne", "val": "\ufeffb.1\n\n", "test": "JPEGImages/c d.jpg\ne", "pit_test": "a -1"}
+    for name, text in lists.items():
+        put(tmp_path / f"ImageSets/Main/{name}.txt", text)
+    dataset = read(tmp_path)
+    assert list(splits(dataset).values()) == ["train", "val", "test", "test", "all"]
+    assert codes(dataset) == ["leakage", "no-split"]
+
+
+@pytest.mark.parametrize("filename", ["p", "other.jpg", "C:\\old\\p.bmp", ""])
+def test_the_own_stem_pairs_first(plate, filename):
+    folder = plate(voc(filename=filename))
+    image(folder / "other.jpg")
+    assert list(splits(read(folder))) == ["p.jpg"]
+
+
+def test_filename_pairs_second(tmp_path):
+    image(tmp_path / "p.jpg")
+    put(tmp_path / "label1.xml", voc())
+    assert list(splits(read(tmp_path))) == ["p.jpg"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        voc(voc_object(" a\n", (" 10.0 ", "\n20", "3e1", 40))),
+        voc(voc_object(box=(30, 40, 10, 20))),
+        voc(voc_object(more="<difficult/><!-- checked -->")),
+        voc(voc_object(more=voc_object("b", (1, 2, 3, 4)).replace("object", "part"))),
+        voc(size=("100.0", " 80 ")),
+        '\n  <?xml version="1.0"?>' + voc(),
+        "<!DOCTYPE annotation>" + voc(),
+    ],
+)
+def test_spellings_of_one_file(plate, text):
+    dataset = read(plate(text))
+    assert boxes(dataset) == [("a", BOX)] and codes(dataset) == []
+
+
+@pytest.mark.parametrize("size", [(0, 0), None])
+def test_no_size(plate, size):
+    dataset = read(plate(voc(size=size)))
+    assert codes(dataset) == ["no-size"] and dataset.samples[0].width == 100
+
+
+def test_another_size_stops(plate):
+    assert "p.xml: declares 200x160, but p.jpg is 100x80" in stops(plate(voc(size=(200, 160))))
+
+
+def test_a_declared_encoding(plate):
+    text = '<?xml version="1.0" encoding="GBK"?>' + voc(voc_object("结瘤"))
+    assert read(plate(text.encode("gbk"))).classes == ("结瘤",)
+
+
+@pytest.mark.parametrize("to", ["voc", "coco", "labelme"])
+def test_difficult_is_kept(plate, tmp_path, to):
+    write_dataset(read(plate(voc(voc_object(more="<difficult>1</difficult>") + voc_object()))), tmp_path / "out", to)
+    assert [box.difficult for box in read(tmp_path / "out").samples[0].boxes] == [True, False]
+
+
+def test_devkit_coordinates(plate):
+    assert boxes(read(plate(voc()), voc_devkit=True)) == [("a", (9, 19, 30, 40))]
+
+
+@pytest.mark.parametrize("value", ["nan", "inf", "12,5", ""])
+def test_a_bad_number_stops(plate, value):
+    assert "p.xml: shape 1" in stops(plate(voc(voc_object(box=(value, 2, 30, 40)))))
+
+
+def test_entities_are_not_expanded(plate, tmp_path):
+    secret = put(tmp_path / "secret.txt", "swordfish")
+    told = stops(plate(f'<!DOCTYPE annotation [<!ENTITY e SYSTEM "{secret.as_uri()}">]>' + voc(voc_object("&e;"))))
+    assert "p.xml" in told and "swordfish" not in told
+    levels = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(9))
+    assert "p.xml" in stops(plate(f'<!DOCTYPE annotation [<!ENTITY e0 "x">{levels}]>' + voc(voc_object("&e9;"))))
