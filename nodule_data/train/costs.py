@@ -21,9 +21,10 @@ def count_parameters(network: nn.Module) -> int:
 
 def static_costs(fused: Network, imgsz: int) -> dict[str, float]:
     """GFLOPs are two a multiply-add, for one square image. The size is that of the weights in half precision."""
-    shapes_only = deepcopy(fused).to("meta")
+    # Only shapes flow through meta tensors, so nothing is computed. The copy takes what a stock head caches.
+    shapes = {name: tensor.to("meta") for name, tensor in (*fused.named_parameters(), *fused.named_buffers())}
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        shapes_only(torch.empty(1, 3, *_square(fused, imgsz), device="meta"))
+        torch.func.functional_call(deepcopy(fused), shapes, torch.empty(1, 3, *_square(fused, imgsz), device="meta"))
     parameters = count_parameters(fused)
     return {"parameters_fused": parameters, "gflops": counter.get_total_flops() / 1e9, "size_mb": parameters / 2**19}
 

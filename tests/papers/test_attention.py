@@ -15,7 +15,7 @@ def attend(query, keys, values, heads):
 
 
 def by_the_equations(module, image):
-    channels, height, width = image.shape
+    height, width = image.shape[1:]
     query, key, value = module.qkv(image).chunk(3)
     rows, columns = math.ceil(height / module.regions), math.ceil(width / module.regions)
     regions = {}

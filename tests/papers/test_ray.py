@@ -53,7 +53,7 @@ def cluster(plates, tmp_path_factory):
         pytest.skip("the cluster is only started in a network namespace, and none can be made here")
     folder = tmp_path_factory.mktemp("cluster")
     with tempfile.TemporaryDirectory() as home:  # short, since Ray keeps sockets in it
-        # As in docs/many-machines.md: the head then neither asks for cloud metadata nor reports that statistics are off.
+        # As in docs/many-machines.md: the head then asks for no cloud metadata and sends no report.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         quiet = RAY_ENVIRONMENT | {"RAY_USAGE_STATS_REPORT_URL": "off", "HOME": home, "RAY_TMPDIR": home}
         environment = os.environ | quiet | {"OMP_NUM_THREADS": "1", "MPLCONFIGDIR": matplotlib.get_cachedir()}
@@ -76,20 +76,20 @@ def test_a_jobs_error_arrives_named(cluster):
 def test_predictions_are_those_of_one_machine(cluster):
     local, spread_out = cluster[1]["predictions"]
     assert local.image.nunique() == 20
-    pd.testing.assert_frame_equal(local, spread_out)
+    pd.testing.assert_frame_equal(local, spread_out, check_exact=True)
 
 
 def test_folds_predict_as_on_one_machine(cluster):
     local, spread_out = map(pd.concat, cluster[1]["folds"])
     assert len(local) > 0
-    pd.testing.assert_frame_equal(local, spread_out)
+    pd.testing.assert_frame_equal(local, spread_out, check_exact=True)
 
 
 def test_an_ablation_outlives_a_killed_node_with_the_same_results(cluster):
     folder, seen = cluster
     assert seen["alive"] == [False, True] and seen["unfinished_at_kill"] == 2
     local, spread_out = (table.drop(columns="latency_ms") for table in seen["tables"])
-    pd.testing.assert_frame_equal(local, spread_out)
+    pd.testing.assert_frame_equal(local, spread_out, check_exact=True)
     for run in local.run:
         here, there = ((folder / where / run / "weights.safetensors").read_bytes() for where in ("local", "ray"))
         assert here == there

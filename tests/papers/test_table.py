@@ -38,7 +38,8 @@ for run in sys.argv[2:]:
 def runs(plates, tmp_path_factory):
     """Each model after one step, and its predictions from a process that did not train it."""
     folder, dataset = tmp_path_factory.mktemp("table"), read_dataset(plates)
-    settings = {"pretrained": False, "tile": False, "amp": False}
+    # Plain SGD keeps no state, which halves the checkpoints of the large models.
+    settings = {"pretrained": False, "tile": False, "amp": False, "optimizer": "sgd", "momentum": 0}
     for model in LISTED:
         train_model(dataset, folder / model, model=model, epochs=1, imgsz=32, settings=settings, score=False)
     image = dataset.samples[0].image

@@ -12,11 +12,13 @@ import threading
 import time
 from pathlib import Path
 
+from PIL import Image
+
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.train.spread import spread
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-QUICK = {"epochs": 3, "imgsz": 64, "settings": {"pretrained": False, "amp": False}}
+QUICK = {"epochs": 2, "imgsz": 64, "settings": {"pretrained": False, "amp": False}}
 GRID = {"anchor-free": {"model": "nodule-n"}, "anchors": {"model": "yolov5-mv3"}}
 
 
@@ -39,6 +41,14 @@ def failure_of(error, address):
         list(spread(fail, [error], address))
     except NoduleError as raised:
         return raised
+
+
+def two_shapes(plates, folder):
+    """Neighbours differ in shape, so each is a batch of its own: a batch's size changes the last digit of a float."""
+    folder.mkdir()
+    for place, path in enumerate(sorted(plates.rglob("*.jpg"))):
+        Image.open(path).crop((0, 0, 64, 64 if place % 2 else 32)).save(folder / path.name)
+    return folder
 
 
 def kill_in_mid_training(cluster, worker, out, seen):
@@ -74,7 +84,8 @@ def main(plates, folder):
     seen["named"] = failure_of(NoduleError("a.jpg: is cut short.", [Finding("c", "error", "a.jpg", "m")]), address)
     seen["missing"] = failure_of(FileNotFoundError(2, "No such file", "/data/a.jpg"), address)
     local = ablate(plates, folder / "local", GRID, **QUICK)
-    seen["predictions"] = [predict(local.runs["anchors"], plates, conf=1e-4, ray=where) for where in (None, address)]
+    images = two_shapes(plates, folder / "images")
+    seen["predictions"] = [predict(local.runs["anchors"], images, conf=1e-4, ray=where) for where in (None, address)]
     run = local.runs["anchor-free"]
     folds = [plan_folds(run.dataset, folder / name, run.record.recipe, 2, None, 1) for name in ("here", "there")]
     seen["folds"] = [
@@ -85,6 +96,8 @@ def main(plates, folder):
     seen["tables"] = [local.table, ablate(plates, folder / "ray", GRID, ray=address, **QUICK).table]
     seen["alive"] = sorted(node["Alive"] for node in ray.nodes())
     (folder / "seen.pickle").write_bytes(pickle.dumps(seen))
+    ray.shutdown()
+    cluster.shutdown()
 
 
 if __name__ == "__main__":
