@@ -16,6 +16,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from msgspec.structs import replace
 
 from benchmarks.harness import DATA, SCRATCH, print_table
@@ -27,6 +28,7 @@ from nodule_data.train.ablation import measure
 from nodule_data.train.checkpoint import load_card
 from nodule_data.train.grids import build_grid
 from nodule_data.train.models import papers, table
+from nodule_data.train.monitoring import HISTORY
 from nodule_data.train.predicting import predict
 from nodule_data.train.recipe import Recipe
 from nodule_data.train.training import train_model, training_data
@@ -53,7 +55,8 @@ def fit(dataset: Dataset, out: Path, models: list[str], settings: dict[str, Any]
     for model in models:
         run = train_model(dataset, out / model, model=model, settings=PLAIN | settings, score=False, overwrite=True)
         scores = quick_ap(learned, predict(run, learned))
-        rows.append([model, *(f"{score:.3f}" for score in scores), load_card(run).about["trained_on"]])
+        steps = pd.read_csv(run.folder / HISTORY).step.max()
+        rows.append([model, str(steps), *(f"{score:.3f}" for score in scores), load_card(run).about["trained_on"]])
         print(*rows[-1], flush=True)
     return rows
 
@@ -64,16 +67,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--out", type=Path, default=SCRATCH / "papers")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--minutes", type=float, default=3, help="of a long run, and the most for a row of a table")
-    parser.add_argument("--rebar-epochs", type=int, default=10)
-    parser.add_argument("--neu-epochs", type=int, default=20)
+    parser.add_argument("--minutes", type=float, default=3, help="of a long run, and the most for any other")
+    parser.add_argument("--rebar-epochs", type=int, default=6)
+    parser.add_argument("--neu-epochs", type=int, default=10)
     parser.add_argument("--fit-steps", type=int, default=300)
     given, began = parser.parse_args(), time.monotonic()
     out = given.out.resolve()
 
     neu, rebar = (training_data(read_dataset(given.data / name), Recipe()) for name in ("neu-det", "rebar"))
     tables = {
-        "long": (neu, {model: {"model": model} for model in LONG}, None),
+        "long": (neu, {model: {"model": model, "batch": 64} for model in LONG}, None),
         "aluminium": (neu, build_grid("aluminium", also=["nodule-n"]), given.neu_epochs),
         "copper": (rebar, build_grid("copper", also=["nodule-n"]), given.rebar_epochs),
     }
@@ -88,15 +91,20 @@ def main() -> None:
                 }
         fits: dict[str, list[Future[list[list[str]]]]] = {}
         if "fit" in given.parts:
-            steps = {"epochs": given.fit_steps}
+            steps = {"epochs": given.fit_steps, "minutes": given.minutes}
             fits["fit"] = [pool.submit(fit, sixteen(neu), out / "fit", [model], steps) for model in papers.MODELS]
         if "listed" in given.parts:
-            models, once = [*table.MODELS, *table.STOCK_MODELS], {"epochs": 2, "pretrained": False}
+            models, once = (
+                [*table.MODELS, *table.STOCK_MODELS],
+                {"epochs": 2, "minutes": given.minutes, "pretrained": False},
+            )
             fits["listed"] = [pool.submit(fit, sixteen(neu), out / "listed", models, once)]
 
         for part, futures in fits.items():
             print(f"\n{part}")
-            print_table(["Model", "mAP@0.5", "mAP@0.5:0.95", "Trained on"], [r for f in futures for r in f.result()])
+            print_table(
+                ["Model", "Steps", "mAP@0.5", "mAP@0.5:0.95", "Trained on"], [r for f in futures for r in f.result()]
+            )
         for part, rows in reversed(runs.items()):
             ablation = measure({name: future.result() for name, future in rows.items()}, out / part, "as given")
             ablation.save()
