@@ -1,0 +1,70 @@
+"""What a model proposes for an image, and which images are most worth a reviewer's time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from nodule_data.dataset.model import XYXY, Box
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MARK = "? "  # starts the label of every suggestion in Labelme
+
+
+class Suggestion(Struct, frozen=True, omit_defaults=True):
+    """`kind` is that of the suspects table. `doubted` is the label that it would replace or delete."""
+
+    kind: str
+    label: str
+    xyxy: XYXY
+    weight: float  # how likely it is to be right
+    doubted: Box | None = None
+
+    @property
+    def shown_as(self) -> str:
+        verb = {"missing": "", "badly_placed": "move ", "wrong_class": "rename to ", "spurious": "delete "}[self.kind]
+        return f"{MARK}{verb}{self.label}"
+
+
+class Proposals(NamedTuple):
+    suggestions: dict[str, list[Suggestion]]  # by image
+    urgency: dict[str, float]  # the highest is looked at first
+
+
+def _edges(values: Iterable[float]) -> XYXY:
+    x0, y0, x1, y1 = (round(float(value), 2) for value in values)
+    return x0, y0, x1, y1
+
+
+def from_suspects(suspects: "pd.DataFrame") -> Proposals:
+    suggestions: dict[str, list[Suggestion]] = defaultdict(list)
+    for row in suspects.to_dict("records"):
+        kind, own = row["kind"], (row["x0"], row["y0"], row["x1"], row["y1"])
+        xyxy = own if kind in ("spurious", "wrong_class") else (row["sx0"], row["sy0"], row["sx1"], row["sy1"])
+        label = row["label"] if kind in ("spurious", "badly_placed") else row["suggested_label"]
+        doubted = None if kind == "missing" else Box(row["label"], own, row["box_id"])
+        suggestions[row["image"]].append(Suggestion(kind, label, _edges(xyxy), round(row["suspicion"], 3), doubted))
+    return Proposals(dict(suggestions), {name: sum(s.weight for s in found) for name, found in suggestions.items()})
+
+
+def from_predictions(predictions: "pd.DataFrame", thresholds: Mapping[str, float]) -> Proposals:
+    """Pre-labels. An image is as informative as the model is unsure: the entropy of its boxes, added up."""
+    import numpy as np
+
+    score, threshold = predictions.score.to_numpy(), predictions.label.astype(str).map(thresholds).to_numpy(float)
+    # Scores are not probabilities, so the odds are taken against those of the class's own threshold.
+    odds = (score / (1 - score + 1e-9)) / (threshold / (1 - threshold + 1e-9))
+    chance = (odds / (1 + odds)).clip(1e-9, 1 - 1e-9)
+    entropy = -chance * np.log2(chance) - (1 - chance) * np.log2(1 - chance)
+    urgency: Counter[str] = Counter()
+    suggestions: dict[str, list[Suggestion]] = defaultdict(list)
+    near = score >= threshold / 2  # every image has a haze of fainter boxes
+    for name, bits in zip(predictions.image[near], entropy[near], strict=True):
+        urgency[name] += bits
+    for row in predictions[score >= threshold].to_dict("records"):
+        xyxy = _edges(row[corner] for corner in ("x0", "y0", "x1", "y1"))
+        suggestions[row["image"]].append(Suggestion("missing", row["label"], xyxy, round(row["score"], 3)))
+    return Proposals(dict(suggestions), dict(urgency))
