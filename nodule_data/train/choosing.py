@@ -1,6 +1,7 @@
 """The settings that a recipe leaves open, chosen from the training boxes and the machine."""
 
 import logging
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,72 +13,99 @@ from nodule_data.train.recipe import Recipe, round_up
 
 log = logging.getLogger(__name__)
 
-# Sizes are in input pixels. A small box is the 10th percentile of sqrt(area); a long one the 95th of the longer side.
+# Sizes are in input pixels.
 _SMALL_WANTED = 16
-_SMALL_NEEDS_STRIDE_4 = 8
+_SMALL_NEEDS_STRIDE_4 = 10
 _LONG_NEEDS_STRIDE_32 = 64
 _LEAST_SIZE = 224  # smaller images are enlarged: the backbone learned at this size
 _DETAIL_SIZE = 416  # larger ones are not shrunk past this, however large their boxes
 _LARGEST_WHOLE, _TILE = 1280, 640
 _LEAST_CROP = 160
-_STEPS = 8000  # with no budget, about ten minutes of nodule-n on two cores
+_TELLING = 10  # boxes: a class with fewer says nothing about its sizes
+_OBLONG = 1.5
+_MUON_LIMIT = 10_000_000  # parameters: past this, orthogonalising takes a CPU longer than the rest of a step
+_STEPS = 6000  # with no budget, about ten minutes of nodule-n on two cores
 _EPOCHS = (30, 300)
 
 
-def _boxes(train: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's width and height, and the long side of its image."""
-    rows = np.array([(*b.xyxy, max(s.width, s.height)) for s in train.samples for b in s.boxes if not b.crowd])
-    return np.maximum(rows[:, 2:4] - rows[:, :2], 1), rows[:, 4]
+class _Boxes(NamedTuple):
+    sizes: np.ndarray  # width and height
+    sides: np.ndarray  # the long side of each one's image
+    labels: np.ndarray
 
+    @classmethod
+    def of(cls, train: Dataset) -> "_Boxes":
+        ids = {name: index for index, name in enumerate(train.classes)}
+        rows = np.array(
+            [(*b.xyxy, max(s.width, s.height), ids[b.label]) for s in train.samples for b in s.boxes if not b.crowd]
+        )
+        return cls(np.maximum(rows[:, 2:4] - rows[:, :2], 1), rows[:, 4], rows[:, 5])
 
-def _small(sizes: np.ndarray) -> float:
-    return float(np.percentile(np.sqrt(sizes.prod(1)), 10))
+    def at(self, imgsz: float | None, scale: float | None = None) -> "_Boxes":
+        return self._replace(sizes=self.sizes * (scale or (imgsz / self.sides)[:, None]))
 
+    def by_class(self) -> list[np.ndarray]:
+        groups = (self.sizes[self.labels == label] for label in np.unique(self.labels))
+        return [sizes for sizes in groups if len(sizes) >= _TELLING]
 
-def _long(sizes: np.ndarray) -> float:
-    return float(np.percentile(sizes.max(1), 95))
+    @property
+    def small(self) -> float:
+        """The 10th percentile of the root of the area, or the median of the smallest class: a rare one counts too."""
+        medians = [np.median(sizes.prod(1)) for sizes in self.by_class()]
+        return float(min([np.percentile(self.sizes.prod(1), 10), *medians])) ** 0.5
 
+    @property
+    def long(self) -> float:
+        return float(np.percentile(self.sizes.max(1), 95))
 
-def _input_sizes(recipe: Recipe, train: Dataset) -> np.ndarray:
-    sizes, sides = _boxes(train)
-    return sizes * (recipe.scale if recipe.tile else (recipe.imgsz / sides)[:, None])
+    @property
+    def directed(self) -> bool:
+        """Whether some class mostly lies one way, as marks from rolling do. A quarter turn would then be untrue."""
+        for widths, heights in (sizes.T for sizes in self.by_class()):
+            wide, tall = (widths > _OBLONG * heights).mean(), (heights > _OBLONG * widths).mean()
+            if abs(wide - tall) > 0.5:
+                return True
+        return False
 
 
 def choose_input(recipe: Recipe, train: Dataset) -> Recipe:
     """Fill in `imgsz`, `tile` and `scale`: the fewest pixels that leave the small boxes large enough to find."""
-    sizes, sides = _boxes(train)
-    native = float(np.percentile(sides, 90))
-    wanted = min(_SMALL_WANTED / _small(sizes / sides[:, None]), native)
-    scale = recipe.scale or round(min(_SMALL_WANTED / _small(sizes), 1), 3)
+    boxes = _Boxes.of(train)
+    native = float(np.percentile(boxes.sides, 90))
+    wanted = min(_SMALL_WANTED / boxes.at(1).small, native)
+    scale = recipe.scale or round(min(_SMALL_WANTED / boxes.small, 1), 3)
     tile = recipe.tile
     if tile is None:  # an input size that was asked for is the whole image's
-        fits = _long(sizes) * scale <= _TILE
+        fits = boxes.long * scale <= _TILE
         tile = recipe.scale is not None or (recipe.imgsz is None and wanted > _LARGEST_WHOLE and fits)
     if tile:
         return replace(recipe, tile=True, scale=scale, imgsz=round_up(recipe.imgsz or _TILE))
     size = recipe.imgsz or min(max(wanted, min(native, _DETAIL_SIZE), _LEAST_SIZE), _LARGEST_WHOLE)
     recipe = replace(recipe, tile=False, scale=None, imgsz=round_up(size))
-    if (small := _small(_input_sizes(recipe, train))) < _SMALL_NEEDS_STRIDE_4 and size < native:
-        log.warning("A tenth of the boxes shrink to %.0f px or less at this input size. --tile would keep them.", small)
+    if (small := boxes.at(recipe.imgsz).small) < _SMALL_NEEDS_STRIDE_4 and size < native:
+        log.warning("Small boxes shrink to %.0f px at this input size. --tile would keep them larger.", small)
     return recipe
 
 
 def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> Recipe:
-    """Fill in `strides`, `crop`, `batch` and `settle`, once the input is chosen."""
+    """Fill in `strides`, `crop`, `batch`, `settle` and `turns`, once the input is chosen."""
     assert recipe.imgsz
-    sizes = _input_sizes(recipe, train)
+    boxes = _Boxes.of(train).at(recipe.imgsz, recipe.scale)
     if recipe.strides is None and spec.free_strides:
-        fine: tuple[Stride, ...] = (4,) if _small(sizes) < _SMALL_NEEDS_STRIDE_4 else ()
-        coarse: tuple[Stride, ...] = (32,) if _long(sizes) > _LONG_NEEDS_STRIDE_32 else ()
+        fine: tuple[Stride, ...] = (4,) if boxes.small < _SMALL_NEEDS_STRIDE_4 else ()
+        coarse: tuple[Stride, ...] = (32,) if boxes.long > _LONG_NEEDS_STRIDE_32 else ()
         recipe = replace(recipe, strides=(*fine, 8, 16, *coarse))
     # Small boxes are learned faster from many small windows than from a few whole images.
-    crop = recipe.crop or min(round_up(max(_long(sizes), _LEAST_CROP)), recipe.imgsz)
+    crop = recipe.crop or min(round_up(max(boxes.long, _LEAST_CROP)), recipe.imgsz)
     batch = recipe.batch or ((16 if crop <= 256 else 8) if device == "cpu" else (32 if crop <= 320 else 16))
     settle = recipe.settle if recipe.settle is not None else 4 if device == "cpu" and spec.head == "slim" else 0
-    return replace(recipe, crop=crop, batch=batch, settle=settle)  # type: ignore[arg-type]
+    turns = not boxes.directed if recipe.turns is None else recipe.turns
+    return replace(recipe, crop=crop, batch=batch, settle=settle, turns=turns)  # type: ignore[arg-type]
 
 
-def choose_epochs(recipe: Recipe, epoch_size: int) -> Recipe:
+def choose_schedule(recipe: Recipe, epoch_size: int, parameters: int) -> Recipe:
+    """Fill in `optimizer`, and `epochs` if there is no budget."""
+    recipe = replace(recipe, optimizer=recipe.optimizer or ("muon" if parameters <= _MUON_LIMIT else "adamw"))
     if recipe.epochs or recipe.minutes:
         return recipe
     return replace(recipe, epochs=int(np.clip(_STEPS * (recipe.batch or 1) / epoch_size, *_EPOCHS)))
@@ -85,7 +113,7 @@ def choose_epochs(recipe: Recipe, epoch_size: int) -> Recipe:
 
 def make_card(recipe: Recipe, train: Dataset, stride: int) -> ModelCard:
     assert recipe.imgsz
-    overlap = min(round(1.5 * _long(_input_sizes(recipe, train))), recipe.imgsz // 2) if recipe.tile else 0
+    overlap = min(round(1.5 * _Boxes.of(train).at(None, recipe.scale).long), recipe.imgsz // 2) if recipe.tile else 0
     return ModelCard(
         classes=train.classes,
         size=recipe.imgsz,

@@ -22,7 +22,7 @@ class Machine:
         return self.devices[0].type
 
     def __str__(self) -> str:
-        name = {"cpu": f"{torch.get_num_threads()} CPU cores", "mps": "the Apple GPU"}.get(self.kind)
+        name = {"cpu": f"{torch.get_num_threads()} x CPU core", "mps": "the Apple GPU"}.get(self.kind)
         name = name or f"{len(self.devices)} x {torch.cuda.get_device_name(self.devices[0])}"
         return f"{name}, {str(self.half or torch.float32).removeprefix('torch.')}"
 
@@ -65,3 +65,17 @@ def memory_format(device: torch.device) -> torch.memory_format:
     """Ultralytics found channels-last wrong on Apple GPUs, and slow on CUDA under Windows."""
     plain = device.type == "mps" or (device.type == "cuda" and platform.system() == "Windows")
     return torch.contiguous_format if plain else torch.channels_last
+
+
+def kept_per_pixel(network: torch.nn.Module, device: torch.device, side: int) -> float:
+    """The bytes that a float32 training step keeps for its backward pass, for each input pixel."""
+    blocks = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        if not isinstance(tensor, torch.nn.Parameter):
+            blocks[tensor.data_ptr()] = tensor.nbytes
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        network.eval()(torch.zeros(1, 3, side, side, device=device))
+    return sum(blocks.values()) / side**2

@@ -104,9 +104,12 @@ class Monitor:
             raise self._diverged()
         scores = self._validator.score(network)
         self._pixel_s = (time.monotonic() - began) / self._validator.pixels
-        if better := fitness(*scores) >= state.best:
+        merit = fitness(*scores)
+        better = merit > max(state.best, 0)
+        if merit >= state.best:  # of equals, the later
             save_tensors(self._run.folder / WEIGHTS, weights, WeightsHeader(state.spec))
-        state.best, state.stale = max(state.best, fitness(*scores)), 0 if better else state.stale + 1
+        state.best = max(state.best, merit)
+        state.stale = state.stale + 1 if state.best > 0 and not better else 0
         state.validated = state.seen, state.progress
         display.validated(state.progress, *scores, better)
         if not state.done and 0 < self._recipe.patience <= state.stale:

@@ -47,21 +47,21 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     minutes: Positive | None = None
     patience: Annotated[int, Meta(ge=0)] = 12  # validations without a gain before an early stop; 0 never stops
     batch: Count | None = None
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: Positive = 0.002
-    backbone_lr: Positive = 1.0  # times `lr`
+    optimizer: Literal["muon", "adamw", "sgd"] | None = None
+    lr: Positive = 0.003
+    backbone_lr: Positive = 0.33  # times `lr`, for a pretrained backbone
     final_lr: Share = 0.01  # times `lr`
     warmup: Share = 0.03  # of the run
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
-    weight_decay: Share = 0.05
+    weight_decay: Share = 0.15
     freeze: Share = 0.0  # the backbone is frozen for this share of the run
     frozen_batch: Count | None = None
     settle: Literal[0, 4, 8] | None = None  # the backbone down to this stride stops training after the warm-up
 
     flips: bool = True
-    turns: bool = True
-    mosaic: Share = 0.0  # the share of windows that are made of four images
-    zoom: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
+    turns: bool | None = None
+    mosaic: Share = 0.5  # the share of windows that are made of four images
+    zoom: Annotated[float, Meta(ge=0, le=0.9)] = 0.4
     light: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
 
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
@@ -114,6 +114,8 @@ def _checked(values: Any, source: StrPath) -> Recipe:
         if name not in known:
             choices = ", ".join(get_close_matches(str(name), known) or known)
             raise NoduleError(f"{source}: no setting is named {name!r}. Use one of: {choices}.")
+    if isinstance(values, dict) and isinstance(values.get("device"), int):
+        values = values | {"device": str(values["device"])}
     try:
         return msgspec.convert(values, Recipe, strict=False)  # YAML reads 1e-3 as text
     except msgspec.ValidationError as error:

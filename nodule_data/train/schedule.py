@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from msgspec import field
+
 from nodule_data.dataset import stored
 from nodule_data.train.models.spec import Spec
 from nodule_data.train.recipe import Recipe
@@ -12,7 +14,7 @@ class State(stored.Stored):
     """The header of a checkpoint."""
 
     spec: Spec
-    sampling: dict[str, float] = {}
+    sampling: dict[str, float] = field(default_factory=dict)
     pretrained: bool = False
     step: int = 0
     seen: int = 0  # windows
@@ -22,7 +24,7 @@ class State(stored.Stored):
     best: float = -1.0
     stale: int = 0  # validations since the best
     done: bool = False
-    history: list[dict[str, Any]] = []
+    history: list[dict[str, Any]] = field(default_factory=list)
 
 
 def advance(state: State, recipe: Recipe, epoch_size: int, seconds: float, reserve: float) -> None:

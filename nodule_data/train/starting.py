@@ -3,18 +3,19 @@
 import logging
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import metadata
 
 import torch
 from msgspec.structs import asdict, replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.dataset import stored
 from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, staged_folder
 from nodule_data.evaluation.run import Run, RunRecord, fingerprint
 from nodule_data.train.checkpoint import CARD, CHECKPOINT, save_tensors
-from nodule_data.train.choosing import choose_epochs, choose_input, choose_training, make_card
+from nodule_data.train.choosing import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.feeding import Feed
 from nodule_data.train.machine import find_machine
 from nodule_data.train.models.table import build_network, model_spec
@@ -41,12 +42,12 @@ def start_run(
     network = build_network(spec, len(dataset.classes))
     card = make_card(recipe, train, network.stride)
     feed = Feed(train.samples, card, recipe)
-    recipe = choose_epochs(recipe, feed.epoch_size)
+    size = sum(parameter.numel() for parameter in network.parameters())
+    recipe = choose_schedule(recipe, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
     source = load_start(network, spec, recipe, dataset.classes, parent)
     card = replace(card, about={"model": spec.stock or recipe.model, "trained_on": str(machine)})
 
-    size = sum(parameter.numel() for parameter in network.parameters())
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"
     budget = [f"{value:g} {unit}" for unit in ("epochs", "minutes") if (value := getattr(recipe, unit))]
@@ -73,5 +74,6 @@ def start_run(
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("nodule-data", "torch", "timm", "ultralytics", "ultralytics-opencv-headless"):
-        versions |= {name: found.version for found in metadata.distributions(name=name)}
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
     return versions

@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_dataset
 from nodule_data.curation.flipping import expand
 from nodule_data.curation.splitting import split, training_splits
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination, exclusive
 from nodule_data.dataset.pixels import fit_intensity
 from nodule_data.evaluation.run import Run, fingerprint, is_run
@@ -61,7 +61,7 @@ def train_model(
         raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to go on, or --overwrite to start again.")
     else:
         check_destination(out, overwrite)
-    dataset = _training_data(read_dataset(data, options), asked)
+    dataset = training_data(read_dataset(data, options), asked)
     if earlier is not None and fingerprint(dataset) != earlier.record.fingerprint:
         raise NoduleError(f"{out}: was started on other images or labels. Pass --overwrite alone to start again.")
     if earlier is not None and earlier.record.finished:
@@ -91,7 +91,7 @@ def train_model(
     return run
 
 
-def _training_data(dataset: Dataset, recipe: Recipe) -> Dataset:
+def training_data(dataset: Dataset, recipe: Recipe) -> Dataset:
     dataset = replace(dataset, samples=tuple(sample for sample in dataset.samples if sample.labelled))
     source = ", ".join(dataset.sources) or "The data"
     if not dataset.box_count:

@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 import torch
+from msgspec.structs import replace
 from torch import Tensor, distributed, nn
 from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.utils import RANK
@@ -27,7 +28,7 @@ from nodule_data.evaluation.run import Run
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, load_tensors, save_tensors
 from nodule_data.train.display import Display
 from nodule_data.train.feeding import Batch, Feed, batches
-from nodule_data.train.machine import find_machine, is_out_of_memory, keep_freed_memory, memory_format
+from nodule_data.train.machine import find_machine, is_out_of_memory, keep_freed_memory, kept_per_pixel, memory_format
 from nodule_data.train.models.table import build_network
 from nodule_data.train.monitoring import Monitor
 from nodule_data.train.optimizing import build_optimizer
@@ -37,7 +38,7 @@ from nodule_data.train.schedule import State, advance, rate
 _CACHE_SHARE = 0.4  # of the free memory, for images
 _SAVE_EVERY_S = 20
 _SAVE_SHARE = 0.02  # of the time: a large model is saved less often
-_AVERAGED = 0.05  # the averaged weights span about this share of the steps so far
+_AVERAGED = 0.15  # the averaged weights span about this share of the steps so far
 _FAILURE = "failure.txt"
 
 
@@ -110,7 +111,8 @@ class Trainer(BaseTrainer):
         self.network.to(self.device, memory_format=memory_format(self.device))
         self._trainable = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self.ema = _Average(self.network, self.state.step)
-        self.optimizer = build_optimizer(self.network, recipe, self.device)
+        rates = recipe if self.state.pretrained else replace(recipe, backbone_lr=1.0)
+        self.optimizer = build_optimizer(self.network, rates, self.device, self.machine.half)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.machine.half == torch.float16)
         if self.state.step:
             self.ema.ema.load_state_dict(_part(tensors, "average"))
@@ -119,10 +121,16 @@ class Trainer(BaseTrainer):
                 index, _, key = name.partition(".")
                 kept["state"].setdefault(int(index), {})[key] = tensor
             self.optimizer.load_state_dict(kept)
+            for parameter, values in self.optimizer.state.items():  # fused kernels assume the parameter's layout
+                values |= {key: torch.empty_like(parameter).copy_(v) for key, v in values.items() if v.ndim == 4}
         memory = int(psutil.virtual_memory().available * _CACHE_SHARE / self.world_size)
         self.feed = Feed(dataset.subset("train").samples, card, recipe, self.state.sampling, memory)
         self.monitor = Monitor(self.run, card, recipe, self.state, self.feed, memory // 4)
         self._next_save = time.monotonic() + _SAVE_EVERY_S
+        if self.device.type == "cpu":  # the system would swap or kill, and not fail an allocation
+            per_pixel = kept_per_pixel(self.network, self.device, 2 * card.stride) / (2 if self.machine.half else 1)
+            if per_pixel * int(self.feed.window.prod()) * (recipe.batch or 1) > psutil.virtual_memory().available:
+                raise MemoryError
 
     def _phase(self) -> tuple[bool, bool]:
         """Whether the whole backbone is frozen, and whether its first layers are. Random weights never are."""
@@ -179,7 +187,7 @@ class Trainer(BaseTrainer):
     def _watch(self, display: Display) -> None:
         advance(self.state, self.recipe, self.feed.epoch_size, time.time() - self._origin, self.monitor.reserve())
         self.monitor.after_step(self.ema.ema, display)
-        if self.state.done or time.monotonic() > self._next_save:
+        if self.state.validated[0] == self.state.seen or time.monotonic() > self._next_save:
             self.save_model()
 
     def _agree(self) -> None:

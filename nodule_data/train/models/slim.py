@@ -11,7 +11,7 @@ from nodule_data.train.models.network import Head, Neck
 from nodule_data.train.models.slim_loss import Cells, aligned_loss, to_boxes
 from nodule_data.train.models.spec import Spec
 
-_PRIOR = 0.01  # every score starts here
+_PRIOR = 0.001  # every score starts here
 
 
 def _pointwise(inputs: int, outputs: int) -> list[nn.Module]:

@@ -14,7 +14,7 @@ from nodule_data.train.models.spec import BoxLoss
 
 _REACH = 2  # cells on each side of a box's centre that may answer for it
 _CHOSEN = 10  # of those, over all levels
-_SCORE_POWER, _IOU_POWER = 0.5, 6.0
+_SCORE_POWER, _IOU_POWER = 0.2, 2.0  # gentler than the usual 0.5 and 6, since a defect's outline is a matter of opinion
 _BOX_GAIN = 5.0
 _BASE_SIZE = 3.0  # in cells: the box that an output of zero stands for
 _MAX_LOG_SIZE = 6.0

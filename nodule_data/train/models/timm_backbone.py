@@ -83,6 +83,9 @@ class TimmBackbone(Backbone):
         folded = deepcopy(settled).eval()
         fold_norms(folded)
         self._settled = list(folded.requires_grad_(False))
+        for module in self.modules():  # a CPU spends a sixth of a step on the gradients of these few weights
+            if isinstance(module, _WideDepthwise) and module.kernel_size[0] > 3:
+                module.weight.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         x, maps = images * self.gain + self.shift, []

@@ -11,6 +11,7 @@ frozen_batch: 8
 batch: 4
 optimizer: adamw  # the paper gives no optimiser, and no usable rate
 lr: 0.001
+backbone_lr: 1.0
 weight_decay: 0.0005
 mosaic: 1.0
 flips: false

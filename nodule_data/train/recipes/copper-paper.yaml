@@ -9,6 +9,7 @@ batch: 16
 optimizer: sgd
 lr: 0.01
 momentum: 0.937
+backbone_lr: 1.0
 weight_decay: 0.0005
 mosaic: 1.0
 turns: false

@@ -1,0 +1,69 @@
+import pytest
+import timm
+import torch
+
+from nodule_data.train.models.slim_loss import Cells, aligned_loss, assign, to_boxes
+from nodule_data.train.models.table import MODELS, build_network
+
+
+def blank(batch=1, classes=2):
+    return Cells(torch.zeros(batch, 80, 4), torch.zeros(batch, 80, classes), [(8, 8), (4, 4)], (8, 16))
+
+
+@pytest.mark.parametrize(("name", "limit"), [("nodule-n", 1_300_000), ("nodule-s", 4_000_000)])
+def test_size(name, limit):
+    assert sum(parameter.numel() for parameter in build_network(MODELS[name], 20).parameters()) <= limit
+
+
+def test_the_backbone_computes_what_timm_does():
+    backbone = build_network(MODELS["nodule-n"], 1).backbone.eval()
+    whole, images = timm.create_model(backbone.pretrained).eval(), torch.rand(1, 3, 64, 96)
+    backbone.load_classifier(whole.state_dict())
+    mean, std = (torch.tensor(whole.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    expected = whole.blocks[:3](whole.bn1(whole.conv_stem((images - mean) / std)))
+    torch.testing.assert_close(backbone(images)[1], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_fusing_and_settling_change_no_output():
+    network, images = build_network(MODELS["nodule-n"], 3), torch.rand(2, 3, 64, 96)
+    network(images)  # moves the norms' statistics
+    expected = network.eval()(images)
+    network.backbone.settle(8)
+    network.backbone.training = True
+    torch.testing.assert_close(network(images), expected, rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(network.fuse()(images), expected, rtol=1e-3, atol=1e-3)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in network.modules())
+
+
+@pytest.mark.parametrize("box", [(16, 16, 17, 17), (0, 31.5, 64, 32), (63, 63, 64, 64), (0, 0, 64, 64)])
+def test_every_box_gets_a_cell_in_its_own_image(box):
+    cells = blank(batch=2)
+    chosen, quality = assign(cells, to_boxes(cells.boxes, cells.grid()).flatten(0, 1), torch.tensor([[1.0, 0, *box]]))
+    assert quality.max() > 0 and (chosen >= 80).all()
+
+
+def test_a_cell_answers_for_one_box_only():
+    cells, targets = blank(), torch.tensor([[0.0, 0, 8, 8, 32, 32], [0, 0, 13, 9, 38, 33]])
+    chosen, quality = assign(cells, to_boxes(cells.boxes, cells.grid())[0], targets)
+    first, second = (set(chosen[row][quality[row] > 0].tolist()) for row in (0, 1))
+    assert first and second and not first & second
+
+
+def test_the_loss_leads_to_the_boxes_and_their_classes():
+    cells, targets = blank(), torch.tensor([[0.0, 1, 4, 6, 20, 30], [0, 0, 40, 44, 62, 47]])
+    optimizer = torch.optim.Adam([cells.boxes.requires_grad_(), cells.logits.requires_grad_()], 0.1)
+    for step in range(200):
+        optimizer.param_groups[0]["lr"] = 0.2 * (1 - step / 200)
+        optimizer.zero_grad()
+        sum(aligned_loss(cells, targets, "ciou").values()).backward()
+        optimizer.step()
+    found = to_boxes(cells.boxes, cells.grid())[0, cells.logits[0].argmax(0)]
+    torch.testing.assert_close(found, targets[[1, 0], 2:], atol=0.5, rtol=0)
+
+
+def test_a_batch_of_good_images_only_lowers_the_scores():
+    cells = blank()
+    cells.logits.requires_grad_()
+    terms = aligned_loss(cells, torch.zeros(0, 6), "ciou")
+    terms["cls"].backward()
+    assert terms["box"] == 0 and (cells.logits.grad > 0).all()
