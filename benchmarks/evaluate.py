@@ -1,9 +1,12 @@
 """`evaluate` beside pycocotools, as whole processes, on 2,117 images and on ten times as many."""
 
 import argparse
+import compileall
 import json
 import sys
+from pathlib import Path
 
+import nodule_data
 from benchmarks.harness import NODULE_DATA, SCRATCH, best_of, print_table, run
 from benchmarks.scored_plates import BOXES, IMAGES, PREDICTIONS, generate
 
@@ -27,6 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="not used: the set is generated")
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
+    compileall.compile_dir(Path(nodule_data.__file__).parent, quiet=1)  # as an install does
     rows = []
     for scale in parser.parse_args().scales:
         annotations, results = generate(SCRATCH / f"scored-plates-{scale}", scale)

@@ -24,6 +24,7 @@ from nodule_data.loop.crossval import Fold, plan_folds, predict_fold
 from nodule_data.train.predicting import predict
 
 RATE = 0.05
+FLOOR = 0.005  # of the scores kept
 PEERS = {"cleanlab": cleanlab_flags, "FiftyOne": fiftyone_flags}
 
 
@@ -33,9 +34,9 @@ def _results(fold: Fold, part: str) -> Path:
 
 def _train(fold: Fold) -> None:
     """The predictions on val are for working on the ranking without looking at the images reported."""
-    write_predictions(predict_fold(fold), fold.held, _results(fold, "held"))
-    val = fold.learned.subset("val")
-    write_predictions(predict(fold.out, val), val, _results(fold, "val"))
+    held, val = predict_fold(fold), fold.learned.subset("val")
+    write_predictions(held[held.score >= FLOOR], fold.held, _results(fold, "held"))
+    write_predictions(predict(fold.out, val, conf=FLOOR), val, _results(fold, "val"))
 
 
 def main() -> None:

@@ -1,5 +1,8 @@
 """evaluate, compare and suspects."""
 
+import atexit
+import gc
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +54,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run or any detector's predictions, and say why each error happened."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on cores that hotcoco needs
+    atexit.register(gc.freeze)  # spares the interpreter a last search for cycles
     from msgspec.structs import replace
 
     from nodule_data.evaluation import evaluating

@@ -8,12 +8,16 @@ import numpy as np
 from nodule_data.evaluation.slices import CONTRAST_EDGES, SIZE_EDGES, Slicing
 
 # A slice is named only if it holds enough misses, and its recall is lower than the rest's by more than chance.
-_MIN_ERRORS, _MIN_GAP, _MIN_Z = 5, 0.05, 2.5
+_MIN_ERRORS, _MIN_SHARE, _MIN_Z = 5, 0.15, 2.5
+_MIN_GAP, _MIN_RATIO = 0.1, 2  # of the miss rates: either will do
 _MAX_SLICES = 3
 
 _CAUSE_STEPS = {
     ("fn", "never_seen"): "misses got no fitting box at any score: label more defects like them, or train for longer",
-    ("fn", "below_threshold"): "misses were seen below the threshold: --recall trades false alarms for them",
+    (
+        "fn",
+        "below_threshold",
+    ): "misses were seen below the threshold: --recall finds more of them, with more false alarms",
     ("fn", "badly_placed"): "misses have a badly placed box: check that labels are drawn alike, or raise --imgsz",
     ("fn", "wrong_class"): "misses were found under another class: look at the confusion matrix, and run `suspects`",
     ("fn", "merged"): "misses share one box with a neighbour: raise --imgsz, or try --tile",
@@ -60,11 +64,11 @@ def slice_advice(slicings: Mapping[str, Slicing], found: np.ndarray, missed: np.
         for part, description, step in _candidates(by, slicing, at_input):
             fn, size = misses[part].sum(), truths[part].sum()
             rest = truths.sum() - size
-            if fn < _MIN_ERRORS or rest < _MIN_ERRORS:
+            if fn < max(_MIN_ERRORS, _MIN_SHARE * misses.sum()) or rest < _MIN_ERRORS:
                 continue
             inside, outside, overall = fn / size, (misses.sum() - fn) / rest, misses.sum() / truths.sum()
             noise = (overall * (1 - overall) * (1 / size + 1 / rest)) ** 0.5
-            if inside - outside > max(_MIN_GAP, _MIN_Z * noise):
+            if inside - outside > _MIN_Z * noise and inside > min(outside + _MIN_GAP, outside * _MIN_RATIO):
                 recalls = f"recall {1 - inside:.0%} there, {1 - outside:.0%} elsewhere"
                 text = f"{fn / misses.sum():.0%} of misses {description} ({recalls}): {step}."
                 sentences.append(((inside - outside) / noise, text))

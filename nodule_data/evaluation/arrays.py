@@ -39,11 +39,16 @@ class Boxes:
 
     def on_images(self, chosen: np.ndarray) -> "Boxes":
         """The boxes on the images that the mask `chosen` marks, with those images numbered from 0."""
+        if chosen.all():
+            return self
         kept = self[chosen[self.image]]
         return Boxes((np.cumsum(chosen) - 1)[kept.image], kept.label, kept.xyxy, kept.score, kept.crowd)
 
     def ranked(self) -> "Boxes":
         """By image, then by falling score. Ties keep their order, as in pycocotools."""
+        step = np.diff(self.image)
+        if ((step > 0) | ((step == 0) & (np.diff(self.score) <= 0))).all():  # as most detectors write them
+            return self
         return self[np.lexsort((-self.score, self.image))]
 
 

@@ -31,10 +31,11 @@ class Resamples:
         self.unit = (rng.permutation(len(originals)) % self.units)[original]
         draws = rng.integers(self.units, size=(RESAMPLES, self.units)) + np.arange(RESAMPLES)[:, None] * self.units
         counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-        self._weights = np.vstack([np.ones(self.units), counts]).astype(np.float32)
+        self._exact_weights = np.vstack([np.ones(self.units), counts])
+        self._weights = self._exact_weights.astype(np.float32)
 
     def total(self, per_image: np.ndarray) -> np.ndarray:
-        return self._weights.astype(float) @ np.bincount(self.unit, per_image, self.units)
+        return self._exact_weights @ np.bincount(self.unit, per_image, self.units)
 
     def ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -17,6 +17,7 @@ from nodule_data.dataset.output import StrPath, write_file
 from nodule_data.evaluation.arrays import Boxes, join, truth_boxes
 from nodule_data.evaluation.grading import Grades
 from nodule_data.evaluation.matching import Matching
+from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.evaluation.predictions import from_frame
 from nodule_data.evaluation.results import read_results
 from nodule_data.evaluation.run import Run, is_run
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@collection_paused()
 def evaluate(
     source: StrPath | Run | Dataset,
     predictions: "StrPath | pd.DataFrame | None" = None,
@@ -58,7 +60,7 @@ def evaluate(
     labelled = np.array([sample.labelled for sample in dataset.samples], bool)
     if run and predictions is None:
         covered = run.scored_splits
-        labelled &= np.isin(splits, covered)
+        labelled &= np.array([sample.split in covered for sample in dataset.samples], bool)
         if split not in (None, UNSPLIT, *covered):
             raise NoduleError(f"{run.folder}: holds no predictions for {split}. Choose from: {', '.join(covered)}.")
     else:

@@ -1,7 +1,8 @@
 """COCO's matching and figures, by hotcoco, with no cap on detections."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ IOUS = np.linspace(0.5, 0.95, 10)
 SIZES = ("small", "medium", "large")  # box area: up to 32x32, up to 96x96, above
 
 _NO_CAP = 2**31 - 1
-_BATCH = 50_000  # predictions whose matches are held as Python lists at one time
+_BATCH = 100_000  # predictions whose matches are held as Python lists at one time
 
 
 def measured_mean(values: np.ndarray) -> float | None:
@@ -52,7 +53,7 @@ def _evaluator(
     truth: Boxes, predicted: Boxes, image_ids: np.ndarray, classes: int, by_size: bool, ious: Sequence[float] = ()
 ) -> hotcoco.COCOeval:
     """Annotation ids are row numbers from 1, in both sets."""
-    images = [{"id": number} for number in np.unique(image_ids[np.append(truth.image, predicted.image)]).tolist()]
+    images = [{"id": number} for number in sorted(image_ids.tolist())]
     categories = [{"id": number, "name": str(number)} for number in range(classes)]
     labels = hotcoco.COCO.from_arrays(
         images, categories, image_ids[truth.image], truth.label, truth.xywh, iscrowd=truth.crowd
@@ -90,7 +91,7 @@ def match(truth: Boxes, predicted: Boxes, classes: int, ious: Sequence[float]) -
     if not len(predicted):
         return taken
     image_ids = np.arange(max(truth.image[-1], predicted.image[-1]) + 1)
-    cuts = np.append(np.unique(predicted.image[::_BATCH]), len(image_ids))
+    cuts = [*sorted(set(predicted.image[::_BATCH].tolist())), len(image_ids)]
     t_cuts, p_cuts = np.searchsorted(truth.image, cuts), np.searchsorted(predicted.image, cuts)
     for t0, t1, p0, p1 in zip(t_cuts, t_cuts[1:], p_cuts, p_cuts[1:], strict=False):
         rows, matches = _read_matches(_evaluator(truth[t0:t1], predicted[p0:p1], image_ids, classes, False, ious))
@@ -98,17 +99,24 @@ def match(truth: Boxes, predicted: Boxes, classes: int, ious: Sequence[float]) -
     return taken
 
 
-def _read_matches(evaluator: hotcoco.COCOeval) -> tuple[np.ndarray, np.ndarray]:
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Searching many short-lived lists for cycles takes longer than making them."""
     collecting = gc.isenabled()
-    gc.disable()  # searching these short-lived lists for cycles takes three times as long as making them
+    gc.disable()
     try:
-        cells = [(cell["dtIds"], cell["dtMatches"]) for cell in evaluator.eval_imgs if cell and cell["dtIds"]]
-        levels = range(len(evaluator.params.iou_thrs))
-        rows = np.array([row for ids, _ in cells for row in ids])
-        return rows, np.array([[row for _, matches in cells for row in matches[level]] for level in levels], np.int32)
+        yield
     finally:
         if collecting:
             gc.enable()
+
+
+@collection_paused()
+def _read_matches(evaluator: hotcoco.COCOeval) -> tuple[np.ndarray, np.ndarray]:
+    cells = [(cell["dtIds"], cell["dtMatches"]) for cell in evaluator.eval_imgs if cell and cell["dtIds"]]
+    levels = range(len(evaluator.params.iou_thrs))
+    rows = np.array([row for ids, _ in cells for row in ids])
+    return rows, np.array([[row for _, matches in cells for row in matches[level]] for level in levels], np.int32)
 
 
 def quick_ap(dataset: Dataset, predictions: "pd.DataFrame") -> tuple[float, float]:

@@ -68,7 +68,10 @@ def _gallery(page: Page, dataset: Dataset, crops: Sequence[_Crop], title: str) -
     except NoduleError as error:
         page.notes([f"No pictures. {error}"])
         return
-    captions = (f"{caption}\n{dataset.samples[image].name}" for image, _, caption in crops)
+    names = [dataset.samples[image].name for image, _, _ in crops]
+    if len({sample.name.rpartition("/")[0] for sample in dataset.samples}) == 1:
+        names = [name.rpartition("/")[2] for name in names]
+    captions = (f"{caption}\n{name}" for (_, _, caption), name in zip(crops, names, strict=True))
     page.gallery(map(Picture, jpegs, captions), title)
 
 
@@ -77,8 +80,9 @@ def _corners(row: Any) -> tuple[float, float, float, float]:
 
 
 def _varied(rows: pd.DataFrame, by: str) -> pd.DataFrame:
-    """The first rows, taking turns among the values of `by`."""
-    return rows.iloc[np.argsort(rows.groupby(by).cumcount().to_numpy(), kind="stable")[:_CROPS]]
+    """The first few rows for each value of `by`."""
+    turns = np.argsort(rows.groupby(by).cumcount().to_numpy(), kind="stable")
+    return rows.iloc[turns[:_CROPS]].sort_values(by, kind="stable")
 
 
 def _causes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> None:

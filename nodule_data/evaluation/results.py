@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -12,10 +13,11 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.output import StrPath
 from nodule_data.dataset.progress import track
-from nodule_data.dataset.text import read_bytes, to_text
+from nodule_data.dataset.text import read_bytes, to_utf8
 from nodule_data.evaluation.arrays import Boxes, scored_boxes
 from nodule_data.evaluation.naming import ImageFinder, category_names, listed
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _MAX_COORDINATE = 1e9
@@ -59,34 +61,41 @@ def read_results(
     return boxes, classes
 
 
-def _text(path: Path) -> str:
+def _utf8(path: Path) -> bytes:
     try:
-        return to_text(read_bytes(path))
+        return to_utf8(read_bytes(path))
     except ValueError as error:
         raise NoduleError(f"{path}: {str(error).partition('. ')[0]}. Have the detector write it again.") from None
+
+
+def _distinct(values: list[T]) -> tuple[list[T], np.ndarray]:
+    """The distinct values, and each value's position among them."""
+    positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
+    return list(positions), np.fromiter(map(positions.__getitem__, values), int, len(values))
 
 
 def _read_coco(
     path: Path, dataset: Dataset, finder: ImageFinder, rename: Mapping[str, str]
 ) -> tuple[Boxes, tuple[str, ...]]:
     try:
-        rows = msgspec.json.decode(_text(path), type=list[Result], strict=False)
+        rows = msgspec.json.decode(_utf8(path), type=list[Result], strict=False)
     except (ValueError, RecursionError) as error:
         raise NoduleError(
             f"{path}: is not COCO results ({error}). "
             "Give a JSON list of objects with image_id or file_name, category_id, bbox and score."
         ) from None
-    images: dict[tuple, int] = {}
-    categories: dict[str | int | None, int] = {}
-    image = [images.setdefault((r.file_name, None) if r.file_name else (None, r.image_id), len(images)) for r in rows]
-    category = [categories.setdefault(r.category_name or r.category_id, len(categories)) for r in rows]
-    labels = _category_labels(list(categories), dataset, rename, path)
+    # A name is wrapped in a tuple, since an id may be text too.
+    images, image = _distinct([(row.file_name,) if row.file_name else row.image_id for row in rows])
+    categories, category = _distinct([row.category_name or row.category_id for row in rows])
+    labels = _category_labels(categories, dataset, rename, path)
     classes = tuple(dict.fromkeys((*dataset.classes, *sorted(labels))))
     values = np.empty((len(rows), 5))
-    values[:, :4] = np.fromiter(chain.from_iterable([row.bbox for row in rows]), float).reshape(-1, 4)
+    values[:, :4] = np.fromiter(chain.from_iterable([row.bbox for row in rows]), float, 4 * len(rows)).reshape(-1, 4)
     values[:, 2:4] += values[:, :2]
     values[:, 4] = [row.score for row in rows]
-    positions = np.array(finder.positions(images), int)
+    positions = np.array(
+        finder.positions((key[0], None) if isinstance(key, tuple) else (None, key) for key in images), int
+    )
     return scored_boxes(positions[image], np.array(list(map(classes.index, labels)), int)[category], values), classes
 
 
@@ -145,7 +154,7 @@ def _read_yolo(path: Path, dataset: Dataset, finder: ImageFinder) -> Boxes:
     image, parts = [], [np.empty((0, 6))]
     for file, position in track(zip(files, positions, strict=True), "Reading predictions", len(files)):
         rows = []
-        for number, line in enumerate(_text(file).splitlines(), 1):
+        for number, line in enumerate(_utf8(file).decode().splitlines(), 1):
             try:
                 if line.strip():
                     rows.append(_yolo_row(line, labels))

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodule_data.converters.reading import read_dataset
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.evaluation import metrics
 from nodule_data.evaluation.evaluating import evaluate
@@ -106,3 +107,17 @@ def test_the_interval_agrees_with_scoring_each_resample_afresh(images):
     low, high = evaluation.summary()["intervals"]["map50"]
     assert low < evaluation.coco.ap50() < high
     assert high - low == pytest.approx(np.ptp(np.quantile(exact, [0.025, 0.975])), rel=0.2)
+
+
+def test_a_large_set_s_fewer_ious_give_the_same_interval(monkeypatch):
+    data = plates(200, splits=["test"])
+    predictions = detector(data, 1)
+    full = evaluate(data, predictions).summary()["intervals"]["map"]
+    monkeypatch.setattr("nodule_data.evaluation.matching._LARGE", 0)
+    assert np.ptp(evaluate(data, predictions).summary()["intervals"]["map"]) == pytest.approx(np.ptp(full), rel=0.15)
+
+
+def test_real_labels_score_as_in_pycocotools(real_data):
+    data = read_dataset(real_data / "neu-det").subset("val")
+    predictions = detector(data, 0, jitter=0.02)
+    assert_same_figures(evaluate(data, predictions).summary(), pycocotools_eval(data, predictions))
