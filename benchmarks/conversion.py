@@ -84,9 +84,9 @@ def main() -> None:
     rows = []
     for name, source, flags, peer in jobs:
         command = [*NODULE_DATA, "convert", source, OUT, *flags]
-        ours, theirs = (best_of(each, args.repeats, clear).seconds for each in (command, peer))
         clear()
-        memory = run(command, memory=True).peak_mb
+        memory = run(command, memory=True).peak_mb  # which also brings the input into the cache, for both
+        ours, theirs = (best_of(each, args.repeats, clear).seconds for each in (command, peer))
         rows.append((name, ours, f"{memory:.0f}", peer[0].name, theirs, f"{theirs / ours:.1f}x"))
     print_table(("Job", "Ours, s", "Peak MB", "Peer", "Peer, s", "Ratio"), rows)
     print(f"\n--help: {best_of([*NODULE_DATA, '--help'], 10).seconds:.2f} s")

@@ -1,5 +1,6 @@
 """The `nodule-data` command, and the one place where failures become messages."""
 
+import gc
 import io
 import logging
 import signal
@@ -45,6 +46,7 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    gc.freeze()  # what is loaded so far stays for good, so collections need not visit it
     try:
         app(prog_name="nodule-data")
         return

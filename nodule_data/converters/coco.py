@@ -16,7 +16,7 @@ from nodule_data.converters.drafts import Contents, Draft, Reading, declared_siz
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.findings import Finding, NoduleError
-from nodule_data.dataset.geometry import area, shape_bounds, union
+from nodule_data.dataset.geometry import shape_bounds, union
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Point, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
@@ -206,8 +206,8 @@ def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_
         "id": id,
         "image_id": image_id,
         "category_id": category_id,
-        "bbox": (x0, y0, round(x1 - x0, 9), round(y1 - y0, 9)),
-        "area": round(covered or area(box.xyxy), 6),
+        "bbox": (x0, y0, x1 - x0, y1 - y0),
+        "area": covered or (x1 - x0) * (y1 - y0),
         "iscrowd": int(box.crowd),
         "segmentation": segmentation,
     }

@@ -42,7 +42,7 @@ class Draft:
         self.place = ""  # which image, in a file that holds many
         self.image: str | None = None
         self.written = ""  # the image's path as the annotation has it
-        self.embedded: bytes | None = None
+        self.embedded: Header | None = None
         self.declared: tuple[int, int] | None = None
         self.coco_id: int | str | None = None
         self.split = UNSPLIT
@@ -72,10 +72,12 @@ class Draft:
     @property
     def header(self) -> Header:
         if self._header is None:
-            if self.declared and not self.options.need_images:
+            if self.embedded:
+                self._header = self.embedded
+            elif self.declared and not self.options.need_images:
                 self._header = Header(*self.declared, "", 1, False)
-            elif self.image or self.embedded:
-                self._header = read_header(self.image or self.annotation or "", self.embedded)
+            elif self.image:
+                self._header = read_header(self.image)
             else:
                 raise FileNotFoundError
         return self._header
@@ -178,7 +180,7 @@ def finite(values: Iterable[Any]) -> list[float]:
 
 
 def label_of(value: Any) -> str:
-    if not isinstance(value, str | int | float) or not str(value).strip():
+    if not isinstance(value, (str, int, float)) or not str(value).strip():
         raise ValueError("it has no label")
     return str(value)
 

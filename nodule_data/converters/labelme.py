@@ -11,16 +11,17 @@ import msgspec
 import pybase64
 from msgspec.structs import replace
 
+from nodule_data.converters.abridged import read_abridged
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.geometry import bounds, clip, corners, shape_bounds, union
-from nodule_data.dataset.headers import read_header
-from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Point, Sample, Shape
+from nodule_data.dataset.headers import Header, image_bytes, read_header
+from nodule_data.dataset.model import Box, Dataset, Point, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
-from nodule_data.dataset.text import read_bytes, to_utf8
+from nodule_data.dataset.text import to_utf8
 
 VERSION = "5.5.0"
 # The fewest and the most points of each shape type.
@@ -49,11 +50,7 @@ def decode_shape(record: Any, index: int) -> Box:
     kind = "oriented_rectangle" if kind == "rotation" else kind  # X-AnyLabeling's name
     if not isinstance(kind, str) or kind not in _POINTS:
         raise ValueError(f"shape_type {kind!r:.40} is not one of {', '.join(_POINTS)}")
-    try:
-        points = msgspec.convert(record.get("points"), tuple[Point, ...])
-    except msgspec.ValidationError:
-        pairs = msgspec.convert(record.get("points"), list[tuple[Any, Any]])
-        points = tuple((x, y) for x, y in map(finite, pairs))
+    points = _decode_points(record.get("points"))
     fewest, most = _POINTS[kind]
     if not fewest <= len(points) <= (most or len(points)):
         raise ValueError(f"a {kind} cannot have {len(points)} points")
@@ -65,21 +62,23 @@ def decode_shape(record: Any, index: int) -> Box:
         kind, points = "rectangle", corners(bounds(points))
     elif kind == "circle" and len(points) == 1:
         points *= 2
-    extra = {
-        key: value
-        for key, value in record.items()
-        if key not in _SHAPE_KEYS and not (key in _SHAPE_DEFAULTS and value in (None, "", {}))
-    }
+    label, extra = label_of(record.get("label")), {}
+    for key, value in record.items():
+        if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
+            extra[key] = value
+    if kind == "rectangle" and not extra:
+        return Box(label, points[0] + points[1], index)
     flags = _flags(extra.get("flags"))
     shape = Shape(kind, points, mask or None, extra or None)
-    return Box(
-        label_of(record.get("label")),
-        shape_bounds(shape),
-        index,
-        (shape,) if extra or kind != "rectangle" else (),
-        difficult=flags.get("difficult", False) or extra.get("difficult") is True,
-        crowd=flags.get("crowd", False),
-    )
+    difficult = flags.get("difficult", False) or extra.get("difficult") is True
+    return Box(label, shape_bounds(shape), index, (shape,), difficult, flags.get("crowd", False))
+
+
+def _decode_points(points: Any) -> tuple[Point, ...]:
+    try:
+        return tuple([(x + 0.0, y + 0.0) for x, y in points])  # JSON's own numbers are all finite
+    except (TypeError, ValueError, OverflowError):
+        return tuple((x, y) for x, y in map(finite, msgspec.convert(points, list[tuple[Any, Any]])))
 
 
 def _check_mask(mask: Any) -> None:
@@ -115,21 +114,17 @@ def join_groups(boxes: list[Box]) -> list[Box]:
 
 def _fill(draft: Draft) -> None:
     path, tree = draft.annotation or "", draft.tree
-    data = read_bytes(path)
+    data = read_abridged(path)
     try:
-        raw: dict[str, msgspec.Raw] = decode_json(to_utf8(data, draft.options.encoding), dict[str, msgspec.Raw])
-    except msgspec.ValidationError:
-        raw = {}
+        document: dict[str, Any] = decode_json(to_utf8(data, draft.options.encoding), dict)
     except ValueError:
         if not data.strip(b" \r\n\t\0") or b'"version"' in data or b'"shapes"' in data or tree.with_stem(stem(path)):
             raise
-        raw = {}
-    if "shapes" not in raw:
-        if "imagePath" in raw:
+        document = {}
+    if "shapes" not in document:
+        if "imagePath" in document:
             raise ValueError("it has no list of shapes. Save it again in Labelme")
         return draft.pass_over("Labelme")
-    embedded = raw.pop("imageData", b"null")
-    document = {key: msgspec.json.decode(value) for key, value in raw.items()}
     if not isinstance(document["shapes"], list):
         raise ValueError("its shapes are not a list. Save it again in Labelme")
     draft.written = str(document.get("imagePath") or "")
@@ -138,20 +133,25 @@ def _fill(draft: Draft) -> None:
     for index, record in enumerate(document["shapes"]):
         draft.add_shape(index, decode_shape, record, index)
     draft.image = _find_image(tree, path, draft.written)
-    draft.split = tree.split_of(path)
-    if draft.split == UNSPLIT and draft.image:
-        draft.split = tree.split_of(draft.image)
-    if len(embedded) > len(b"null"):
+    draft.split = tree.split_of(path, draft.image)
+    if (embedded := document.get("imageData")) and isinstance(embedded, str):
         if draft.image:
             _scale_to_file(draft)
         else:
-            draft.embedded = pybase64.b64decode(msgspec.json.decode(embedded, type=str))
+            draft.embedded = _embedded_header(path, embedded)
     if any(box.shapes for box in draft.boxes):
         for box in draft.boxes:
             if box.shapes and box.shapes[0].kind == "polygon" and len(set(box.shapes[0].points)) == 2:
                 draft.note("two-point-polygon", "warning", f"shape {box.id + 1} ({box.label}) has two points: kept.")
         draft.boxes = join_groups(draft.boxes)
     return None
+
+
+def _embedded_header(path: str, abridged: str) -> Header:
+    try:
+        return read_header(path, pybase64.b64decode(abridged))
+    except NoduleError:  # its start and end did not tell
+        return read_header(path, image_bytes(path, embedded=True))
 
 
 def _find_image(tree: Tree, path: str, written: str) -> str | None:

@@ -8,12 +8,15 @@ from nodule_data.converters.tree import extension
 from nodule_data.dataset.headers import CODECS
 from nodule_data.dataset.model import Sample
 
+_PLAIN = re.compile(r"[\w-]{5,200}", re.ASCII)
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f-\x9f\u2028\u2029]|^[. ]| $')
 _DEVICE = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?=$|\.)", re.IGNORECASE)
 _MAX_STEM_BYTES = 200
 
 
 def safe_stem(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
     text = _DEVICE.sub(r"\1_", _FORBIDDEN.sub("_", text)) or "_"
     return text.encode()[-_MAX_STEM_BYTES:].decode(errors="ignore")
 

@@ -15,7 +15,7 @@ from nodule_data.converters.labels import unify
 from nodule_data.converters.listed import settle
 from nodule_data.converters.table import format_named
 from nodule_data.converters.text import read_lines
-from nodule_data.converters.tree import Tree
+from nodule_data.converters.tree import Tree, split_named
 from nodule_data.dataset import manifest
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
@@ -82,7 +82,8 @@ def open_tree(path: StrPath) -> Tree:
     if os.path.isdir(full):
         return Tree(full)
     folder = os.path.dirname(full)
-    return Tree(os.path.dirname(folder) if os.path.basename(folder).lower() == "annotations" else folder, only=full)
+    name = os.path.basename(folder)
+    return Tree(os.path.dirname(folder) if name.lower() == "annotations" or split_named(name) else folder, only=full)
 
 
 def _read_source(path: StrPath, options: ReadOptions) -> Dataset:

@@ -25,7 +25,7 @@ def split_named(word: str) -> str | None:
 @lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> str:
     """The split that a relative folder's innermost telling name gives."""
-    return next(filter(None, map(split_named, reversed(folder.split("/")))), UNSPLIT)
+    return next(filter(None, map(split_named, reversed(folder.split(os.sep)))), UNSPLIT)
 
 
 @lru_cache(maxsize=4096)
@@ -117,8 +117,14 @@ class Tree:
     def holds(self, path: str) -> bool:
         return path.startswith(self._prefix)
 
-    def split_of(self, path: str) -> str:
-        return split_of_folder(self.name(path).rpartition("/")[0]) if self.holds(path) else UNSPLIT
+    def split_of(self, *paths: str | None) -> str:
+        """The split that the folders of the first telling path name."""
+        for path in paths:
+            if path and self.holds(path):
+                split = split_of_folder(path[len(self._prefix) : path.rfind(os.sep)])
+                if split != UNSPLIT:
+                    return split
+        return UNSPLIT
 
     @cached_property
     def image_set(self) -> frozenset[str]:

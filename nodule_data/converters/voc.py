@@ -13,7 +13,8 @@ from nodule_data.converters.listed import settle
 from nodule_data.converters.text import RESTORE, number, read_lines
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.findings import Finding
-from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample
+from nodule_data.dataset.geometry import bounds
+from nodule_data.dataset.model import Box, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_utf8
@@ -54,30 +55,30 @@ def parse(data: bytes, encoding: str | None = None) -> "Element":
         raise ValueError(f"the XML is cut off or broken ({cause}). {RESTORE}") from None
 
 
-def _text(element: "Element | None") -> str:
-    if element is None:
-        return ""
+def _text(element: "Element") -> str:
     if len(element):
         raise ValueError(f"<{element.tag}> holds an entity or another tag")
-    return element.text or ""
+    return (element.text or "").strip()
 
 
 def decode_object(element: "Element", index: int, devkit: bool = False) -> Box:
     """One `<object>`, unclipped. The boxes of its `<part>` children do not count."""
-    children = {child.tag: child for child in element}
-    if "bndbox" not in children:
+    label, values, difficult, crowd = None, None, False, False
+    for child in element:
+        tag = child.tag
+        if tag == "name":
+            label = _text(child)
+        elif tag == "bndbox":
+            values = {corner.tag: corner.text for corner in child}
+        elif tag == "difficult":
+            difficult = _text(child) in _TRUE
+        elif tag == "iscrowd":
+            crowd = _text(child) in _TRUE
+    if values is None:
         raise ValueError("it has no <bndbox>")
-    values = {child.tag: child.text for child in children["bndbox"]}
     x0, y0, x1, y1 = finite(map(values.get, CORNERS))
-    if x1 < x0 or y1 < y0:
-        x0, y0, x1, y1 = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
-    return Box(
-        label_of(_text(children.get("name")).strip()),
-        (x0 - devkit, y0 - devkit, x1, y1),
-        index,
-        difficult=_text(children.get("difficult")).strip() in _TRUE,
-        crowd="iscrowd" in children and _text(children["iscrowd"]).strip() in _TRUE,
-    )
+    x0, y0, x1, y1 = bounds(((x0, y0), (x1, y1)))
+    return Box(label_of(label), (x0 - devkit, y0 - devkit, x1, y1), index, (), difficult, crowd)
 
 
 def _fill(draft: Draft) -> None:
@@ -102,9 +103,7 @@ def _fill(draft: Draft) -> None:
     draft.image = tree.find_image(path, [stem(path)], draft.written) or tree.find_image(
         path, [image_stem(draft.written)], draft.written
     )
-    draft.split = tree.split_of(path)
-    if draft.split == UNSPLIT and draft.image:
-        draft.split = tree.split_of(draft.image)
+    draft.split = tree.split_of(path, draft.image)
     return None
 
 

@@ -45,7 +45,9 @@ def write_dataset(
     names = output_names(sources, format.image_folder)
     root = os.path.join(os.path.realpath(out), "")
     samples = tuple(
-        replace(sample, name=name, image=os.path.normpath(root + name), transform=None, embedded=False, orientation=1)
+        replace(
+            sample, name=name, image=root + name.replace("/", os.sep), transform=None, embedded=False, orientation=1
+        )
         for sample, name in zip(sources, names, strict=True)
     )
     written = replace(dataset, samples=samples, format=to, sources=(os.path.dirname(root),), category_ids={})

@@ -13,6 +13,10 @@ THIN_KINDS = frozenset({"line", "linestrip", "point", "points"})
 
 
 def bounds(points: Sequence[Point]) -> XYXY:
+    if len(points) == 2:  # most shapes, and a third of the time
+        (x0, y0), (x1, y1) = points
+        if x0 <= x1 and y0 <= y1:
+            return x0, y0, x1, y1
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 

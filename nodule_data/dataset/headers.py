@@ -2,14 +2,17 @@
 
 import io
 import os
-from typing import IO, NamedTuple
+import struct
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import msgspec
 import pybase64
-from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin  # noqa: F401  (registers the common codecs)
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.text import read_bytes, to_utf8
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 # Pillow's codec names, each with its extensions, the usual one first.
 CODECS = {
@@ -24,11 +27,10 @@ MAX_PIXELS = 2**30  # OpenCV's own limit
 
 _FORMATS = tuple(CODECS)
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_JPEG_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
+_JPEG_TABLES = (0xFFE0, 0xFFDB, 0xFFC4, 0xFFDD, 0xFFFE)  # JFIF, quantisation, Huffman, restarts, comment
 _EXIF_ORIENTATION = 0x0112
 _TIFF_BITS, _TIFF_OFFSETS, _TIFF_COUNTS = 258, (273, 324), (279, 325)  # strips, else tiles
-
-# Pillow's default refuses a line-scan image of 180 megapixels. It warns above this number and stops at twice it.
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or MAX_PIXELS, MAX_PIXELS)
 
 
 class Header(NamedTuple):
@@ -58,17 +60,38 @@ def image_bytes(path: str, embedded: bool = False) -> bytes:
 def read_header(path: str, data: bytes | None = None) -> Header:
     """The header of the image at `path`, or in `data`. A file that is cut off is an error."""
     try:
-        with open(path, "rb") if data is None else io.BytesIO(data) as file:
-            return _parse(file)
-    except Image.UnidentifiedImageError:
-        cause = "the image is empty, corrupt, or not a JPEG, PNG, BMP, TIFF or WebP"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        with io.FileIO(path) if data is None else io.BytesIO(data) as file:
+            return _plain_jpeg(file) or _parse(io.BufferedReader(file))
+    except (OSError, ValueError, SyntaxError) as error:
         cause = f"the image cannot be read ({getattr(error, 'strerror', None) or error})"
     raise NoduleError(f"{path}: {cause}. Replace it or remove it.")
 
 
+def _plain_jpeg(file: IO[bytes]) -> Header | None:
+    """The usual case, a whole JPEG with no EXIF, in a fifth of Pillow's time. Anything else is left to Pillow."""
+    head, at = file.read(1024), 2
+    while head[:2] == b"\xff\xd8" and at + 10 <= len(head):
+        marker, length, bits, height, width = struct.unpack_from(">HHBHH", head, at)
+        if marker in _JPEG_FRAMES and bits == 8 and 0 < width * height <= MAX_PIXELS:
+            file.seek(-2, os.SEEK_END)
+            return Header(width, height, "JPEG", 1, False) if file.read() == _ENDINGS["JPEG"] else None
+        if marker not in _JPEG_TABLES:
+            break
+        at += 2 + length
+    return None
+
+
 def _parse(file: IO[bytes]) -> Header:
-    image = Image.open(file, formats=_FORMATS)
+    from PIL import Image
+
+    # Pillow's default refuses a line-scan image of 180 megapixels. The limit here is checked below.
+    Image.MAX_IMAGE_PIXELS = None
+    Image.preinit()
+    try:
+        file.seek(0)
+        image = Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        raise ValueError("it is empty, corrupt, or not a JPEG, PNG, BMP, TIFF or WebP") from None
     codec = "JPEG" if image.format == "MPO" else str(image.format)
     width, height = image.size
     if width * height > MAX_PIXELS:
@@ -87,7 +110,7 @@ def _parse(file: IO[bytes]) -> Header:
     return Header(width, height, codec, orientation, deep)
 
 
-def _ends_whole(image: Image.Image, codec: str, file: IO[bytes]) -> bool:
+def _ends_whole(image: "Image.Image", codec: str, file: IO[bytes]) -> bool:
     if ending := _ENDINGS.get(codec):
         file.seek(-len(ending), os.SEEK_END)
         return file.read() == ending

@@ -57,7 +57,7 @@ def load_manifest(root: str) -> Manifest | None:
 def describe(dataset: Dataset) -> Manifest:
     images = {}
     for sample in dataset.samples:
-        ids = tuple(box.id for box in sample.boxes)
+        ids = tuple([box.id for box in sample.boxes])
         own = None if ids == tuple(range(len(ids))) else ids
         images[sample.name] = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold)
     return Manifest(dataset.format, dataset.classes, dataset.recipe, dataset.intensity, dataset.originals, images)

@@ -1,5 +1,6 @@
 """Per-file work on every core, in order."""
 
+import gc
 import os
 import signal
 import sys
@@ -50,6 +51,7 @@ def _start_worker(function: Callable[[Any], Any]) -> None:
     """Hand the function over once: it may hold an index of every file."""
     global _worker_function
     _worker_function = function
+    gc.freeze()  # a collection would touch, and so copy, every page shared with the parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

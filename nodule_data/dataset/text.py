@@ -9,7 +9,8 @@ MAX_FILE_BYTES = 2**31
 
 def read_bytes(path: str | PathLike[str]) -> bytes:
     with open(path, "rb", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_FILE_BYTES:
             raise ValueError(f"the file is past the limit of {MAX_FILE_BYTES >> 30} GiB. Split it")
         return file.readall()
 

@@ -1,3 +1,4 @@
+import base64
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from nodule_data import load_image, write_dataset
+from nodule_data.converters.abridged import read_abridged
 from nodule_data.dataset.masks import encode_mask
 from tests.converters.files import BOX, boxes, codes, encoded, image, labelme, put, read, shape, stops
 
@@ -144,6 +146,17 @@ def test_another_lots_image_is_not_borrowed(tmp_path):
     dataset = read(tmp_path)
     assert [(s.name, s.embedded) for s in dataset.samples] == [("lotA/p.png", True), ("lotB/p.jpg", False)]
     assert load_image(dataset.samples[0]).shape == (80, 100, 3)
+
+
+@pytest.mark.parametrize("codec", ["JPEG", "PNG", "BMP", "TIFF"])
+def test_a_large_embedded_image_is_checked_and_written_whole(tmp_path, codec):
+    data = encoded(size=(300, 200), codec=codec)
+    put(tmp_path / "in/p.json", labelme(imageData=data, imageWidth=300, imageHeight=200))
+    assert len(read_abridged(str(tmp_path / "in/p.json"))) < len(data) / 5
+    with open(write_dataset(read(tmp_path / "in"), tmp_path / "out", "yolo").samples[0].image, "rb") as file:
+        assert file.read() == base64.b64decode(data)
+    put(tmp_path / "in/p.json", labelme(imageData=data[:-4000], imageWidth=300, imageHeight=200))
+    assert "[unreadable-image] p.json" in stops(tmp_path / "in")
 
 
 def test_the_file_wins_over_the_embedded_copy(plate):

@@ -32,5 +32,6 @@ def test_steel_bars_agrees_with_its_authors_export(real_data):
         assert len(ours) == len(export["images"])
         for image in export["images"]:
             theirs = [a["bbox"] for a in export["annotations"] if a["image_id"] == image["id"]]
-            corners = [pytest.approx((x, y, x + w, y + h), abs=1) for x, y, w, h in theirs]
+            # The author's boxes are those of the polygons drawn as masks, which widens some by a second pixel.
+            corners = [pytest.approx((x, y, x + w, y + h), abs=2) for x, y, w, h in theirs]
             assert [box.xyxy for box in ours[image["file_name"]].boxes] == corners
