@@ -49,7 +49,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write a model's detections as COCO results."""
-    from nodule_data.converters.options import ReadOptions
+    from nodule_data.dataset.options import ReadOptions
     from nodule_data.train import predicting
 
     frame = predicting.predict(

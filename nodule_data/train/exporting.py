@@ -24,6 +24,8 @@ Format = Literal["onnx", "openvino"]
 
 log = logging.getLogger(__name__)
 
+MAX_DROP = 1.0  # points of mAP@0.5
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -58,7 +60,7 @@ def export(
     format: Format | None = None,
     *,
     int8: bool = False,
-    max_drop: float = 1.0,
+    max_drop: float = MAX_DROP,
     recall: float | None = None,
     grades: Grades | Iterable[str] | None = None,
     overwrite: bool = False,
@@ -91,12 +93,18 @@ def export(
     before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
 
     inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
-    log.info(f"Converting, and calibrating INT8 on {len(inputs)} inputs from train." if inputs else "Converting.")
-    pack = convert(trace(network, card), format, inputs)
-    log.info("Scoring the exported file.")
-    predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
-    after = quick_ap(val, predictions)[0]
-    if (drop := 100 * (before - after)) > max_drop:
+    graph = trace(network, card)
+    for float_ends in (False, True) if int8 else (False,):
+        if inputs:
+            ends = ", with the first and last layers in float" if float_ends else ""
+            log.info("Calibrating INT8 on %d inputs from train%s.", len(inputs), ends)
+        pack = convert(graph, format, inputs, float_ends)
+        predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
+        after = quick_ap(val, predictions)[0]
+        log.info("The exported file scores %.3f mAP@0.5, the checkpoint %.3f.", after, before)
+        if (drop := 100 * (before - after)) <= min(max_drop, MAX_DROP):
+            break
+    if drop > max_drop:
         raise NoduleError(
             f"{out}: not written. It scores {after:.3f} mAP@0.5 on val, {drop:.1f} points below the checkpoint's "
             f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."

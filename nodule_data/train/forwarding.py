@@ -22,7 +22,7 @@ class FromBytes(nn.Module):
         self.network = network
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.network(images.float().permute(0, 3, 1, 2) * (1 / 255))  # channels-last, with no copy
+        return self.network(images.permute(0, 3, 1, 2).float() * (1 / 255))  # in this order no runtime transposes
 
 
 def torch_forward(network: nn.Module) -> Forward:

@@ -75,15 +75,17 @@ def _agrees(graph: bytes, network: nn.Module, shape: tuple[int, int]) -> bool:
     return output.shape == expected.shape and np.allclose(output, expected, _TOLERANCE, _TOLERANCE)
 
 
-def convert(graph: bytes, format: str, calibration: list[np.ndarray] | None = None) -> Callable[[ModelCard], bytes]:
+def convert(
+    graph: bytes, format: str, calibration: list[np.ndarray] | None = None, float_ends: bool = False
+) -> Callable[[ModelCard], bytes]:
     """Convert once, to INT8 if given inputs to calibrate on. The result makes the file's bytes with any card."""
     import onnx
     import openvino
 
-    model = onnx.load_from_string(graph) if format == "onnx" else openvino.Core().read_model(graph)
-    return partial(
-        _onnx_file if format == "onnx" else _openvino_file, quantise(model, calibration) if calibration else model
-    )
+    model = onnx.load_from_string(graph) if format == "onnx" else openvino.convert_model(io.BytesIO(graph))
+    if calibration:
+        model = quantise(model, calibration, float_ends)
+    return partial(_onnx_file if format == "onnx" else _openvino_file, model)
 
 
 def _onnx_file(model: Any, card: ModelCard) -> bytes:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import Tree
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
 from nodule_data.dataset.model import Dataset, Origin, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import MANIFEST, StrPath
 from nodule_data.dataset.parallel import map_threads
 from nodule_data.dataset.pixels import load_image

@@ -35,30 +35,35 @@ def calibration_inputs(card: ModelCard, samples: Sequence[Sample]) -> list[np.nd
     ]
 
 
-def quantise(model: Any, inputs: list[np.ndarray]) -> Any:
-    """Box decoding stays in floats: pixels and scores in one 8-bit tensor would leave nothing of either."""
+def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> Any:
+    """With `float_ends`, the first and last convolutions are left alone: a little slower, and truer to faint detail."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it warn that there is no CUDA
     import nncf
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
-    is_onnx = hasattr(model, "graph")
-    nodes = _onnx_nodes(model) if is_onnx else _openvino_nodes(model)
+    nodes = _onnx_nodes(model) if hasattr(model, "graph") else _openvino_nodes(model)
+    # NNCF's default averages each image's range, which clips the rare strong responses: the defects.
+    ranges = nncf.AdvancedQuantizationParameters(activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX)
     with redirect_stdout(sys.stderr):  # NNCF's progress bars
         return nncf.quantize(
             model,
             nncf.Dataset(inputs, lambda images: {"images": images}),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
-            ignored_scope=nncf.IgnoredScope(names=_after_last_convolutions(nodes), validate=False),
+            ignored_scope=nncf.IgnoredScope(names=_kept_in_float(nodes, float_ends), validate=False),
+            advanced_parameters=ranges,
         )
 
 
-def _after_last_convolutions(nodes: list[_Node]) -> list[str]:
-    feeding: set[str] = set()
+def _kept_in_float(nodes: list[_Node], ends: bool) -> list[str]:
+    """Box decoding always is: pixels and scores in one 8-bit tensor would leave nothing of either."""
+    feeding: set[str] = set()  # the nodes that a convolution comes after
     for node in reversed(nodes):
         if node.convolution or node.name in feeding:
-            feeding.update((node.name, *node.sources))
-    return [node.name for node in nodes if node.name not in feeding]
+            feeding.update(node.sources)
+    last = [node.name for node in nodes if node.name not in feeding and (ends or not node.convolution)]
+    return [*last, next(node.name for node in nodes if node.convolution)] if ends else last
 
 
 def _onnx_nodes(model: Any) -> list[_Node]:

@@ -8,10 +8,10 @@ import pytest
 import torch
 from pycocotools.coco import COCO
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.writing import write_dataset
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.evaluating import evaluate
 from nodule_data.evaluation.predictions import predictions_frame
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
