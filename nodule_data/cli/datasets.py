@@ -22,7 +22,7 @@ from nodule_data.cli.reading import (
 app = typer.Typer()
 
 Sources = Annotated[
-    list[Path], typer.Argument(metavar="DATA...", help="A Labelme, VOC, COCO or YOLO folder. Several are merged.")
+    list[Path], typer.Argument(metavar="DATA", help="A Labelme, VOC, COCO or YOLO folder. Several are merged.")
 ]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")]
 To = Annotated[FormatName | None, typer.Option(help="The format to write. Default: the source's.")]

@@ -75,8 +75,12 @@ def audit(
         annotation = (sample.origin.annotation or "").removeprefix(sample.origin.root).replace("\\", "/")
         if sample.origin.format != "coco":
             by_file.setdefault(annotation.lstrip("/"), sample)
+    # Our readers mend an image that is listed in two splits, but other tools will not.
+    read = (
+        replace(f, severity="error") if f.code == "leakage" and data is not dataset else f for f in dataset.findings
+    )
     evidence = [
-        *(Evidence(f, (by_file[f.file],) if f.file in by_file else ()) for f in dataset.findings),
+        *(Evidence(f, (by_file[f.file],) if f.file in by_file else ()) for f in read),
         *map(Evidence, (*grouping.unreadable.values(), *grouping.findings)),
         *_leaks(dataset, grouping),
         *_duplicates(dataset, grouping),

@@ -1,5 +1,6 @@
 """Read, split, tile, flip and write, in the order that cannot leak: copies are made only after the split."""
 
+import logging
 import os
 from collections.abc import Sequence
 from os import PathLike
@@ -10,8 +11,11 @@ from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.converters.table import format_named
 from nodule_data.converters.writing import ImageMode, write_dataset
 from nodule_data.curation import flipping, tiling
+from nodule_data.curation.fold_lists import write_fold_lists
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.output import StrPath, check_destination
+
+log = logging.getLogger(__name__)
 
 
 def convert(
@@ -61,4 +65,7 @@ def convert(
         dataset = tiling.tile(dataset, tile, overlap, empty, seed)
     if flip:
         dataset = flipping.expand(dataset, flip, flip_splits)
-    return write_dataset(dataset, out, to or dataset.format, images, overwrite)
+    to = to or dataset.format
+    if to == "yolo" and "val" not in dataset.splits and not folds:
+        log.info("Ultralytics trains only with a val split, and this dataset has none. For one, add --split 80/10/10.")
+    return write_dataset(dataset, out, to, images, overwrite, finish=write_fold_lists)

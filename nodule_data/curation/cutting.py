@@ -41,7 +41,7 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
     elif shape.kind in ("point", "points"):
         if points := tuple((x, y) for x, y in shape.points if 0 <= x <= width and 0 <= y <= height):
             yield replace(shape, points=points)
-    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and len(shape.points) == 2):
+    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and _is_line(shape)):
         runs = [list(shape.points)]
         for edge in _edges(width, height):
             runs = [piece for run in runs for piece in _cut_path(run, *edge)]
@@ -54,6 +54,10 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
             outline = [point for point, after in pairwise(outline + outline[:1]) if point != after]
         if len(outline) > 2 and area(bounds(outline)):
             yield replace(shape, kind="polygon", points=tuple(outline))
+
+
+def _is_line(polygon: Shape) -> bool:
+    return len(polygon.points) == 2 or not area(bounds(polygon.points))
 
 
 def _edges(width: int, height: int) -> tuple[tuple[int, float, int], ...]:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_dataset
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
@@ -14,7 +15,7 @@ from nodule_data.evaluation.run import Run, is_run
 def read_earlier(keep: Dataset | StrPath | None) -> Dataset | None:
     if keep is None or isinstance(keep, Dataset):
         return keep
-    earlier = Run.open(keep).dataset if is_run(keep) else read_dataset(keep)
+    earlier = Run.open(keep).dataset if is_run(keep) else read_dataset(keep, ReadOptions(need_images=False))
     if set(earlier.splits) == {UNSPLIT}:
         raise NoduleError(f"{keep}: has no splits to keep. Give --keep the output of an earlier split, or a run.")
     return earlier

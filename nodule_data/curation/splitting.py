@@ -72,14 +72,15 @@ def split(
 
 def _without(dataset: Dataset, errors: Sequence[Finding]) -> Dataset:
     bad = {finding.file for finding in errors}
-    warnings = (replace(finding, severity="warning", message=f"Left out: {finding.message}") for finding in errors)
+    shapes = {s.name: sum(len(box.shapes) or 1 for box in s.boxes) for s in dataset.samples if s.name in bad}
+    warnings = (Finding(f.code, "warning", f.file, f"Left out: {f.message}", shapes[f.file]) for f in errors)
     samples = tuple(sample for sample in dataset.samples if sample.name not in bad)
     return replace(dataset, samples=samples, findings=(*dataset.findings, *warnings))
 
 
 def close_leaks(dataset: Dataset) -> Dataset:
-    """The dataset's own splits, with each image that has a copy in a more held-out split moved to EXCLUDED."""
-    return _Plan(dataset, None, None, 0, own_splits=True).result(dataset.recipe.get("split", {}))
+    """The dataset with its groups noted and its own splits, less the train images that have a held-out copy."""
+    return _Plan(dataset, None, None, 0, own_splits=True).result()
 
 
 def training_splits(dataset: Dataset, seed: int = 0, keep: Dataset | StrPath | None = None) -> Dataset:
@@ -141,10 +142,13 @@ class _Plan:
             old.split if old and old.split != UNSPLIT else sample.split if own_splits else UNSPLIT
             for sample, old in zip(self._samples, self._earlier, strict=True)
         ]
-        self._close_leaks()
+        self._close_leaks(spare_val=own_splits)
 
-    def _close_leaks(self) -> None:
-        """In each group the most held-out split wins. New members join it; those placed elsewhere are excluded."""
+    def _close_leaks(self, spare_val: bool) -> None:
+        """In each group the most held-out split wins. New members join it; those placed elsewhere are excluded.
+
+        A source's own val is spared: nothing learns from it, and scores on it must match other people's.
+        """
         rank = {name: position for position, name in enumerate(SPLIT_ORDER, 1)} | {EXCLUDED: -1, UNSPLIT: -2}
         winners: dict[int, int] = {}
         for index, (group, name) in enumerate(zip(self._groups, self.splits, strict=True)):
@@ -155,9 +159,12 @@ class _Plan:
             if name == UNSPLIT:
                 self.splits[index] = winner
             elif name not in (winner, EXCLUDED) and index < len(self._dataset.samples):
-                self.splits[index] = EXCLUDED
-                twin = self._samples[winners[group]].name
-                message = f"belongs with {twin} in {winner}, so it was moved out of {name} into '{EXCLUDED}'."
+                message = f"belongs with {self._samples[winners[group]].name} in {winner}"
+                if spare_val and name == "val":
+                    message += ", but the source has it in val. Run `nodule-data split` to part them."
+                else:
+                    message += f", so it was moved out of {name} into '{EXCLUDED}'."
+                    self.splits[index] = EXCLUDED
                 self._findings.append(Finding("leakage", "warning", self._samples[index].name, message))
 
     def place(self, shares: Mapping[str, float]) -> None:
@@ -189,7 +196,7 @@ class _Plan:
         for index, fold in zip(indices, _deal_folds(samples, groups, folds, self._seed, held), strict=True):
             self._folds[index] = fold
 
-    def result(self, step: Mapping[str, object]) -> Dataset:
+    def result(self, step: Mapping[str, object] | None = None) -> Dataset:
         dataset = self._dataset
         sizes = Counter(self._groups[: len(dataset.samples)])
         samples = tuple(
@@ -199,7 +206,8 @@ class _Plan:
         if together := [size for size in sizes.values() if size > 1]:
             log.info(f"Keeping {sum(together):,} related images together, in groups of up to {max(together):,}.")
         findings = (*dataset.findings, *self._findings)
-        return replace(dataset, samples=samples, findings=findings, recipe={**dataset.recipe, "split": dict(step)})
+        recipe = {**dataset.recipe, "split": dict(step)} if step else dataset.recipe
+        return replace(dataset, samples=samples, findings=findings, recipe=recipe)
 
 
 def _counts(dataset: Dataset) -> str:

@@ -12,7 +12,7 @@ from nodule_data.curation.cutting import cut_box
 from nodule_data.curation.names import distinct_names
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import area, derive
-from nodule_data.dataset.model import Box, Dataset, Sample, Transform
+from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample, Transform
 from nodule_data.dataset.progress import track
 from nodule_data.dataset.windows import tile_windows
 
@@ -45,6 +45,11 @@ def tile(
     """
     check_tiling(size, overlap, empty)
     dataset = read_dataset(data, options)
+    if UNSPLIT in dataset.splits:
+        # A later split could not tell from their tiles that two images are copies, so their groups are noted now.
+        from nodule_data.curation.splitting import close_leaks
+
+        dataset = close_leaks(dataset)
     samples: list[Sample] = []
     for sample in track(dataset.samples, "Tiling", len(dataset.samples)):
         windows = tile_windows(sample.width, sample.height, size, int(size * overlap))

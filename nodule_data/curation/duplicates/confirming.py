@@ -4,7 +4,8 @@ Plates under a fixed camera share their outline, lighting and background, so ove
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -14,10 +15,17 @@ _FINE, _COARSE = 1.0, 3.0  # the blurs whose difference is "detail"
 _MARGIN = 3  # pixels beside an edge or padding, which resampling and compression smear
 _MIN_AREA = 64
 _FAINT_AGREEMENT, _MIN_AGREEMENT, _CLEAR_AGREEMENT = 0.4, 0.8, 0.87
-_MIN_ALIGNMENT = 0.85
+_FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
+_LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
 _TURNED_SPOT = 2.5  # a free turn resamples more roughly, and a fixed camera does not turn
+_MAGNIFIED_SPOT, _STRAIGHT = 1.3, 0.02
 _MAX_DRIFT = 0.06  # of the side: how far aligning may move a corner
 _QUARTER, _SNAP = math.pi / 2, math.radians(3)
+
+
+def square_on(turn: Any) -> Any:
+    """Whether a turn, or each of an array of them, is close to a whole number of quarters."""
+    return (turn + _SNAP) % _QUARTER < 2 * _SNAP
 
 
 class Pose(NamedTuple):
@@ -30,40 +38,69 @@ class Pose(NamedTuple):
 
     @property
     def quarters(self) -> int | None:
-        """The turn in quarters, if it is close to a whole number of them."""
-        quarters = round(self.turn / _QUARTER)
-        return quarters if abs(self.turn - quarters * _QUARTER) < _SNAP else None
+        """The turn in whole quarters, or None for a free angle."""
+        return round(self.turn / _QUARTER) if square_on(self.turn) else None
 
 
-def same_picture(first: np.ndarray, second: np.ndarray, pose: Pose) -> bool:
-    """Whether two grey images are one photograph, in or near the given pose."""
-    discs, quarters = np.array(pose[:2]), pose.quarters
-    diameters = _diameters(first, second, discs, quarters)
-    a, b = (_resize(image, size) for image, size in zip((first, second), diameters / discs, strict=True))
+class _Pair:
+    """Two grey images, resized to one scale. Warps lead from the first to the second, in shares of their sides."""
 
-    def warp(turn: float) -> np.ndarray:  # from pixels of `a` to pixels of `b`
-        size_a, size_b = np.array(a.shape[::-1]), np.array(b.shape[::-1])
-        rotation = np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
-        linear = (size_b * discs[1])[:, None] * rotation * (1, -1 if pose.mirrored else 1) / (size_a * discs[0])
-        return np.column_stack([linear, (size_b - 1) / 2 - linear @ (size_a - 1) / 2])
+    def __init__(self, first: np.ndarray, second: np.ndarray, pose: Pose, side: int) -> None:
+        discs = np.array(pose[:2])
+        sizes = _diameters(first, second, discs, pose.quarters, side) / discs
+        self.a, self.b = _resize(first, sizes[0]), _resize(second, sizes[1])
 
-    if quarters is not None and _matches(
-        *_overlay(a, b, warp(quarters * _QUARTER), (np.ones_like(a), np.ones_like(b)))
-    ):
-        return True
-    areas = _unpadded(a), _unpadded(b)
-    refined = _refine(a, b, warp(pose.turn), areas)
-    return refined is not None and _matches(*_overlay(a, b, refined, areas), turned=quarters is None)
+    def in_pixels(self, warp: np.ndarray) -> np.ndarray:
+        return (_frame(self.b) @ warp @ np.linalg.inv(_frame(self.a)))[:2]
+
+    def in_shares(self, warp: np.ndarray) -> np.ndarray:
+        return np.linalg.inv(_frame(self.b)) @ np.vstack([warp, (0, 0, 1)]) @ _frame(self.a)
+
+    def overlay(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _overlay(self.a, self.b, self.in_pixels(warp), (np.ones_like(self.a), np.ones_like(self.b)))
 
 
-def _matches(a: np.ndarray, b: np.ndarray, area: np.ndarray, turned: bool = False) -> bool:
+def _frame(image: np.ndarray) -> np.ndarray:
+    """From shares of the sides, counted from the centre, to pixels."""
+    height, width = image.shape
+    return np.array([[width, 0, (width - 1) / 2], [0, height, (height - 1) / 2], [0, 0, 1]])
+
+
+def _warp(pose: Pose, turn: float) -> np.ndarray:
+    cos, sin, mirror = math.cos(turn), math.sin(turn), -1 if pose.mirrored else 1
+    rotation = np.array([[cos, -sin * mirror, 0], [sin, cos * mirror, 0], [0, 0, 1]])
+    return np.array([*pose.second_disc, 1])[:, None] * rotation / (*pose.first_disc, 1)
+
+
+def misfit_of(first: np.ndarray, second: np.ndarray, pose: Pose, side: int = WORK_SIDE) -> float:
+    """How much two grey images differ, in or near the given pose; infinity unless they are one photograph.
+
+    A larger `side` adds a look at that size, for defects too small to show otherwise.
+    """
+    pair, turned = _Pair(first, second, pose, WORK_SIDE), pose.quarters is None
+    warp = _warp(pose, (pose.quarters or 0) * _QUARTER)
+    if turned or (misfit := _misfit(*pair.overlay(warp))) == math.inf:
+        areas = _unpadded(pair.a), _unpadded(pair.b)
+        misfit = math.inf
+        for refined in _refine(pair.a, pair.b, pair.in_pixels(_warp(pose, pose.turn)), areas):
+            misfit, warp = _misfit(*_overlay(pair.a, pair.b, refined, areas), turned), pair.in_shares(refined)
+            if misfit < math.inf:
+                break
+    straight = abs(math.sin(2 * math.atan2(warp[1, 0], warp[0, 0]))) < _STRAIGHT
+    if misfit < math.inf and side > WORK_SIDE and straight:
+        _, spot = _compare(*_Pair(first, second, pose, side).overlay(warp), 1)
+        return misfit if spot <= _MAGNIFIED_SPOT else math.inf
+    return misfit
+
+
+def _misfit(a: np.ndarray, b: np.ndarray, area: np.ndarray, turned: bool = False) -> float:
     agreement, spot = _compare(a, b, area, 1)
-    if turned and agreement >= _CLEAR_AGREEMENT:
-        return spot <= _TURNED_SPOT
-    if spot > 1 or agreement < _FAINT_AGREEMENT:
-        return False
-    # Hard compression erases the grain of a smooth surface, but leaves its mottling.
-    return agreement >= _MIN_AGREEMENT or _compare(*_shrink(a, b, area, 2), 2)[0] >= _CLEAR_AGREEMENT
+    if agreement >= _MIN_AGREEMENT:
+        same = spot <= (_TURNED_SPOT if turned and agreement >= _CLEAR_AGREEMENT else 1)
+    else:  # hard compression erases the grain of a smooth surface, but leaves its mottling
+        same = agreement >= _FAINT_AGREEMENT and spot <= _FAINT_SPOT
+        same = same and _compare(*_shrink(a, b, area, 2), 2)[0] >= _MOTTLE_AGREEMENT
+    return spot + 1 - agreement if same else math.inf
 
 
 def _shrink(a: np.ndarray, b: np.ndarray, area: np.ndarray, by: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,12 +108,12 @@ def _shrink(a: np.ndarray, b: np.ndarray, area: np.ndarray, by: int) -> tuple[np
     return a, b, area // 255
 
 
-def _diameters(first: np.ndarray, second: np.ndarray, discs: np.ndarray, quarters: int | None) -> np.ndarray:
+def _diameters(first: np.ndarray, second: np.ndarray, discs: np.ndarray, quarters: int | None, side: int) -> np.ndarray:
     """Each disc's width and height in working pixels: no finer than the coarser image, along each axis."""
     a, b = np.array([first.shape[::-1], second.shape[::-1]]) * discs
     order = -1 if quarters and quarters % 2 else 1
     shared = np.full(2, math.sqrt(min(a.prod(), b.prod()))) if quarters is None else np.minimum(a, b[::order])
-    shared *= min(1, WORK_SIDE * math.sqrt(discs.prod(1).min() / shared.prod()))
+    shared *= min(1, side * math.sqrt(discs.prod(1).min() / shared.prod()))
     return np.array([shared, shared[::order]])
 
 
@@ -97,7 +134,8 @@ def _unpadded(image: np.ndarray) -> np.ndarray:
                 reach = min(dark / 2, 16)
                 flags = 4 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
                 cv2.floodFill(image, padding, (x, y), 0, reach, reach, flags)
-    return 1 - padding[1:-1, 1:-1].astype(np.float32)
+    ringing = np.ones((7, 7), np.uint8)  # JPEG smears a black edge over its block
+    return 1 - cv2.dilate(padding[1:-1, 1:-1], ringing).astype(np.float32)
 
 
 def _overlay(
@@ -122,26 +160,30 @@ def _details(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> list[np.ndarray]
     return [blur(image, _FINE) * fine - blur(image, _COARSE) * coarse for image in (a * weights, b * weights)]
 
 
-def _refine(a: np.ndarray, b: np.ndarray, start: np.ndarray, areas: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
-    """Mend the last pixels of misalignment, coarse to fine. None if the images will not align."""
+def _refine(
+    a: np.ndarray, b: np.ndarray, start: np.ndarray, areas: tuple[np.ndarray, np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Ever better warps, coarse to fine, for as long as the images keep aligning."""
+    corners = np.array([(x, y, 1) for x in (0, a.shape[1]) for y in (0, a.shape[0])]).T
     warp = start
     criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
-    for shrink in (4, 2):
+    for shrink, least in _LEVELS:
         if min(a.shape) < 12 * shrink:
             continue
-        small_a, small_b, small_area = _shrink(*_overlay(a, b, warp, areas), shrink)
+        _, pulled, area = _overlay(a, b, warp, areas)
+        small_a, small_b, small_area = _shrink(*_equal_tone(a, pulled, area), area, shrink)
         details, identity = _details(small_a, small_b, small_area), np.eye(2, 3, dtype=np.float32)
         try:
             score, step = cv2.findTransformECC(*details, identity, cv2.MOTION_AFFINE, criteria, small_area, 1)
         except cv2.error:  # its way to say that the images are unrelated
-            return None
-        if not score >= _MIN_ALIGNMENT:
-            return None
+            return
+        if not score >= least:
+            return
         offset = np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
         warp = warp @ np.vstack([step, (0, 0, 1)])
-    corners = np.array([(x, y, 1) for x in (0, a.shape[1]) for y in (0, a.shape[0])]).T
-    return warp if np.abs((warp - start) @ corners).max() <= _MAX_DRIFT * max(a.shape) else None
+        if shrink < 4 and np.abs((warp - start) @ corners).max() <= _MAX_DRIFT * max(a.shape):
+            yield warp
 
 
 def _compare(a: np.ndarray, b: np.ndarray, area: np.ndarray, shrunk: int) -> tuple[float, float]:

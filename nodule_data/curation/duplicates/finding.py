@@ -1,19 +1,20 @@
 """Find the images that are the same photograph."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from nodule_data.curation.duplicates import signatures
-from nodule_data.curation.duplicates.confirming import WORK_SIDE, Pose, same_picture
+from nodule_data.curation.duplicates.confirming import WORK_SIDE, Pose, misfit_of, square_on
 from nodule_data.curation.duplicates.neighbours import Forest
 from nodule_data.curation.duplicates.unions import Unions
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.geometry import area
 from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.model import Intensity, Sample
 from nodule_data.dataset.parallel import map_threads
@@ -22,9 +23,11 @@ from nodule_data.dataset.pixels import load_image
 Pair = tuple[int, int]
 
 _NEIGHBOURS, _CLOSE_LOOKS = 12, 2  # for each image: candidates to align, and the most to confirm
-# A candidate aligns almost perfectly, or fairly well and with at most this share of its neighbours' usual misfit.
-_SURE, _FAIR, _STANDS_OUT = 0.97, 0.6, 0.45
-_BATCH = 1024
+# A candidate aligns almost perfectly, or fairly well and either best or with this share of the usual misfit.
+_SURE, _SURE_TURNED, _FAIR, _STANDS_OUT = 0.95, 0.85, 0.6, 0.55
+_MIN_TEXTURE, _MIN_TURNED_TEXTURE = 0.5, 0.42  # padding a turned image leaves less of it in its thumbnail
+_DEFECT_PIXELS, _MAX_SIDE = 6, 1600
+_BATCH = 512
 
 
 class Duplicates(NamedTuple):
@@ -37,7 +40,7 @@ class Duplicates(NamedTuple):
 
 def _grey(sample: Sample, intensity: Intensity | None, short_side: int) -> np.ndarray:
     long_side = short_side * max(sample.width, sample.height) // min(sample.width, sample.height)
-    return cv2.cvtColor(load_image(sample, intensity, long_side), cv2.COLOR_RGB2GRAY)
+    return load_image(sample, intensity, long_side, grey=True)
 
 
 def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = None) -> Duplicates:
@@ -95,9 +98,10 @@ def _exact_pairs(samples: Sequence[Sample], thumbnails: np.ndarray, indices: lis
 class _NearSearch:
     def __init__(self, samples: list[Sample], intensity: Intensity | None) -> None:
         self._samples = samples
+        self._angles: dict[int, list[float]] = defaultdict(list)  # at which each image has met others, blurred
         self._unions = Unions(len(samples))
         self._pairs: list[Pair] = []
-        self._pixels = lru_cache(8)(lambda index: _grey(samples[index], intensity, WORK_SIDE))
+        self._pixels = lru_cache(8)(lambda index, side: _grey(samples[index], intensity, side))
 
     def run(self, thumbnails: np.ndarray, padded: np.ndarray) -> list[Pair]:
         sizes = np.array([(sample.width, sample.height) for sample in self._samples], float)
@@ -107,7 +111,15 @@ class _NearSearch:
             if (sizes[:, 0] != sizes[:, 1]).any():
                 self._search(thumbnails, signatures.inscribed_discs(sizes), padded)
             self._search(thumbnails, signatures.content_discs(thumbnails, sizes), padded)
+        burnt, bright = signatures.exposure(thumbnails)
+        if burnt.any():
+            indices = np.flatnonzero(bright).tolist()
+            thumbnails[indices] = map_threads(self._shadows, indices, "Reading bright images")
+            self._search(thumbnails, np.ones_like(sizes), burnt)
         return self._pairs
+
+    def _shadows(self, index: int) -> np.ndarray:
+        return signatures.shadows(self._pixels(index, 4 * signatures.SIDE))
 
     def _search(self, thumbnails: np.ndarray, discs: np.ndarray, asking: np.ndarray) -> None:
         """Link each asking image to a copy. Those that found one ask again, since a family may have more."""
@@ -118,40 +130,80 @@ class _NearSearch:
             roots = self._unions.roots()
             neighbours = forest.nearest(asking, np.array(roots), _NEIGHBOURS)
             proposals = []
-            for first, second, turn, mirrored in _likely(coefficients, np.flatnonzero(asking), neighbours):
-                pose = Pose(tuple(discs[first]), tuple(discs[second]), turn, mirrored)
+            for first, second, pose in _likely(thumbnails, discs, coefficients, np.flatnonzero(asking), neighbours):
                 pair = frozenset((roots[first], roots[second]))
                 if pair not in tried and not self._seen_whole(first, second, pose):
                     tried.add(pair)
                     proposals.append((first, second, pose))
             asking = np.zeros_like(asking)
-            verdicts = map_threads(self._confirm, proposals, "Comparing likely duplicates")
-            for (first, second, _), same in zip(proposals, verdicts, strict=True):
-                if same and self._unions.join(first, second):
-                    self._pairs.append((min(first, second), max(first, second)))
+            misfits = map_threads(self._confirm, proposals, "Comparing likely duplicates")
+            for misfit, (first, second, pose) in sorted(zip(misfits, proposals, strict=True)):
+                if misfit < math.inf and self._join(first, second, pose):
                     asking[[first, second]] = True
+
+    def _join(self, first: int, second: int, pose: Pose) -> bool:
+        """A turned or shrunken copy is blurred enough to fit two look-alike plates. It joins the closer only.
+
+        Two images that it meets at one angle lie square to each other, so they match directly if they are the same.
+        """
+        angles = {first: pose.turn if pose.mirrored else -pose.turn, second: pose.turn}
+        if pose.quarters is not None:
+            small, large = sorted(angles, key=lambda index: _side(self._samples[index]))
+            needed = min(_telling_side(self._samples[large]), _side(self._samples[large]))
+            angles = {small: 0} if needed > WORK_SIDE and _side(self._samples[small]) < 0.9 * needed else {}
+        if any(square_on(angle - met) for index, angle in angles.items() for met in self._angles[index]):
+            return False
+        if not self._unions.join(first, second):
+            return False
+        for index, angle in angles.items():
+            self._angles[index].append(angle)
+        self._pairs.append((min(first, second), max(first, second)))
+        return True
 
     def _seen_whole(self, first: int, second: int, pose: Pose) -> bool:
         """Whether the search on whole images has covered this pose already."""
         a, b = (sorted((self._samples[index].width, self._samples[index].height)) for index in (first, second))
         return pose.first_disc != (1, 1) and a == b and pose.quarters in (0, 2, 4)
 
-    def _confirm(self, proposal: tuple[int, int, Pose]) -> bool:
+    def _confirm(self, proposal: tuple[int, int, Pose]) -> float:
         first, second, pose = proposal
-        return same_picture(self._pixels(first), self._pixels(second), pose)
+        side = max(_telling_side(self._samples[first]), _telling_side(self._samples[second]))
+        return misfit_of(self._pixels(first, side), self._pixels(second, side), pose, side)
+
+
+def _side(sample: Sample) -> float:
+    return math.sqrt(sample.width * sample.height)
+
+
+def _telling_side(sample: Sample) -> int:
+    """The size at which the image's largest defect shows. On a plain plate, nothing else tells it from the next."""
+    largest = max((area(box.xyxy) for box in sample.boxes), default=0)
+    needed = _DEFECT_PIXELS * _side(sample) / math.sqrt(largest) if largest else 0
+    return int(min(max(needed, WORK_SIDE), _MAX_SIDE))
 
 
 def _likely(
-    coefficients: np.ndarray, askers: np.ndarray, neighbours: np.ndarray
-) -> Iterator[tuple[int, int, float, bool]]:
-    """The few neighbours of each image that align well with it, with the turn and mirroring that do it."""
+    thumbnails: np.ndarray, discs: np.ndarray, coefficients: np.ndarray, askers: np.ndarray, neighbours: np.ndarray
+) -> Iterator[tuple[int, int, Pose]]:
+    """The few neighbours of each image whose rings align with its own, and whose texture then agrees."""
     for start in range(0, len(askers), _BATCH):
         own, others = askers[start : start + _BATCH], neighbours[start : start + _BATCH]
-        aligned = signatures.align(coefficients[np.repeat(own, others.shape[1])], coefficients[others.ravel()])
+        aligned = signatures.align(coefficients[own], coefficients[others])
         scores, turns, mirrored = (values.reshape(others.shape) for values in aligned)
         scores[others < 0] = -1
         usual = np.median(scores, 1, keepdims=True)
-        good = (scores >= _SURE) | ((scores >= _FAIR) & (1 - scores <= _STANDS_OUT * (1 - usual)))
-        good &= scores >= np.sort(scores, 1)[:, -min(_CLOSE_LOOKS, others.shape[1]), None]
-        for row, column in np.argwhere(good).tolist():
-            yield int(own[row]), int(others[row, column]), float(turns[row, column]), bool(mirrored[row, column])
+        stands_out = (1 - scores <= _STANDS_OUT * (1 - usual)) | (scores == scores.max(1, keepdims=True))
+        good = (scores >= np.where(square_on(turns), _SURE, _SURE_TURNED)) | ((scores >= _FAIR) & stands_out)
+        if not good.any():
+            continue
+        first, second = own[good.nonzero()[0]], others[good]
+        agreement = np.zeros(others.shape)
+        agreement[good] = signatures.texture_agreement(
+            (thumbnails[first], thumbnails[second]), (discs[first], discs[second]), turns[good], mirrored[good]
+        )
+        best = (-agreement).argsort(1)[:, :_CLOSE_LOOKS]
+        for row, rank in np.argwhere(np.take_along_axis(agreement, best, 1) >= _MIN_TURNED_TEXTURE).tolist():
+            at = row, best[row, rank]
+            pose = Pose(tuple(discs[own[row]]), tuple(discs[others[at]]), float(turns[at]), bool(mirrored[at]))
+            if pose.quarters is None or agreement[at] >= _MIN_TEXTURE:
+                yield int(own[row]), int(others[at]), pose

@@ -11,12 +11,25 @@ import numpy as np
 
 SIDE = 40  # of a thumbnail, which is squeezed to a square
 _RINGS, _HARMONICS, _ANGLES = 8, 14, 180
-_BATCH = 2048
+_BATCH = 1024
+_BURNT, _BRIGHT = 230, 170  # mean grey levels
 _BLACK, _BLACK_SPREAD = 48, 20  # padding may have been brightened and compressed since
 
 
 def thumbnail(grey: np.ndarray) -> np.ndarray:
     return cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+
+def shadows(grey: np.ndarray) -> np.ndarray:
+    """A thumbnail of the darkest tenth alone, which brightening leaves when it burns out the rest."""
+    ceiling = np.quantile(grey, 0.1)
+    return thumbnail((255 - 4 * np.maximum(ceiling - grey, 0)).clip(0).astype(np.uint8))
+
+
+def exposure(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which images are partly burnt out, and which are bright enough to be their originals."""
+    means = thumbnails.reshape(len(thumbnails), -1).mean(1)
+    return means > _BURNT, means > _BRIGHT
 
 
 def has_black_corners(grey: np.ndarray) -> bool:
@@ -95,11 +108,37 @@ def invariants(coefficients: np.ndarray) -> np.ndarray:
 
 
 def align(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For pairs of coefficients: the best correlation, and the turn (radians) and mirroring that give it."""
+    """For each image and each of its row of others: the best correlation, and the turn and mirroring that give it."""
     turns = np.arange(_ANGLES) * (2 * np.pi / _ANGLES)
     waves = np.exp(1j * np.outer(np.arange(_HARMONICS), turns)).astype(np.complex64)
     waves = np.stack([waves.real, -waves.imag], 1).reshape(-1, _ANGLES)
-    products = (np.einsum("phr,phr->ph", side, second) for side in (first.conj(), first))
+    products = (np.einsum("phr,pkhr->pkh", side, second).reshape(-1, _HARMONICS) for side in (first.conj(), first))
     scores = np.hstack([np.ascontiguousarray(product).view(np.float32) @ waves for product in products])
     best = scores.argmax(1)
     return scores[np.arange(len(best)), best], turns[best % _ANGLES], best >= _ANGLES
+
+
+def texture_agreement(
+    pairs: tuple[np.ndarray, np.ndarray], discs: tuple[np.ndarray, np.ndarray], turns: np.ndarray, mirrored: np.ndarray
+) -> np.ndarray:
+    """For pairs of thumbnails: how well their finest texture correlates, from -1 to 1, once they are aligned.
+
+    Faint texture counts as much as a strong edge, which the rings cannot offer and different plates often share.
+    """
+    cos, sin, mirror = np.cos(turns), np.sin(turns), np.where(mirrored, -1, 1)
+    rotations = np.stack([cos, -sin * mirror, sin, cos * mirror], 1).reshape(-1, 2, 2)
+    middle, pixels = (SIDE - 1) / 2, np.arange(SIDE, dtype=np.float32)
+    inside = (np.hypot(pixels[:, None] - middle, pixels - middle) < middle - 3).astype(np.float32)
+    narrow, wide = (np.exp(-((pixels[:, None] - pixels) ** 2) / (2 * sigma**2)) for sigma in (1, 2))
+    narrow, wide = narrow / narrow.sum(1, keepdims=True), wide / wide.sum(1, keepdims=True)
+    textures = []
+    for thumbnails, disc, rotation in zip(pairs, discs, (np.eye(2), rotations), strict=True):
+        linear = disc[:, :, None] * rotation
+        warps = np.dstack([linear, middle - linear.sum(2) * middle])
+        views, flags = thumbnails.astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        for view, warp in zip(views, warps, strict=True):
+            view[:] = cv2.warpAffine(view, warp, (SIDE, SIDE), flags=flags)
+        detail = views - narrow @ views @ narrow.T
+        texture = (detail * inside / np.sqrt(wide @ detail**2 @ wide.T + 0.5)).reshape(len(views), -1)
+        textures.append(texture / (np.linalg.norm(texture, axis=1, keepdims=True) + 1e-6))
+    return np.einsum("ij,ij->i", *textures)
