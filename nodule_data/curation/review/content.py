@@ -11,10 +11,10 @@ import msgspec
 import pandas as pd
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_dataset
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 from nodule_data.evaluation.evaluating import evaluate
 from nodule_data.evaluation.run import Run, is_run

@@ -1,21 +1,23 @@
 """Samples, outcomes, suggestions and findings as the documents that FiftyOne stores.
 
-They are built as plain dictionaries: FiftyOne's own classes take a hundred times as long.
+They are built as plain dictionaries: FiftyOne's own classes check every field of every box, which takes minutes.
 """
 
 import mimetypes
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from bson import ObjectId
 
 from nodule_data.curation.review import schema
-from nodule_data.curation.review.content import Content
 from nodule_data.curation.review.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Document, Model
 from nodule_data.dataset.model import Sample
-from nodule_data.evaluation.scoring import Evaluation
+
+if TYPE_CHECKING:
+    from nodule_data.curation.review.content import Content
+    from nodule_data.evaluation.scoring import Evaluation
 
 _CORNERS = ["x0", "y0", "x1", "y1"]
 _COUNTS = ("tp", "fp", "fn")
@@ -50,7 +52,7 @@ def bare_document(sample: Sample, file: str) -> Document:
     }
 
 
-def documents(content: Content, files: Sequence[str]) -> Iterator[tuple[Sample, Document]]:
+def documents(content: "Content", files: Sequence[str]) -> Iterator[tuple[Sample, Document]]:
     outcomes = [_Outcomes(*pair) for pair in zip(MODELS, content.evaluations, strict=False)]
     suspects = defaultdict(list)
     for row in () if content.suspects is None else content.suspects.itertuples():
@@ -97,7 +99,7 @@ def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list
 class _Outcomes:
     """One evaluation, image by image."""
 
-    def __init__(self, model: Model, evaluation: Evaluation) -> None:
+    def __init__(self, model: Model, evaluation: "Evaluation") -> None:
         boxes = evaluation.boxes
         self.model = model
         self.rows = boxes.groupby("image", observed=True).indices  # an image's truths come first, in their order

@@ -17,6 +17,8 @@ from nodule_data.curation.review.previews import shown_files
 from nodule_data.curation.review.store import Record, Store
 from nodule_data.evaluation.scoring import Evaluation
 
+_CROWDED = 25  # labels on an image
+
 
 def load(content: Content, views: list[View], name: str, connection: Connection, app: App, reset: bool) -> bool:
     """Returns whether what was loaded before could be used as it stood."""
@@ -37,7 +39,8 @@ def load(content: Content, views: list[View], name: str, connection: Connection,
         store.replace(documents(content, files))
         classes = dict.fromkeys(content.dataset.classes)
         classes.update((label, None) for evaluation in content.evaluations for label in evaluation.dataset.classes)
-        app.furnish(Plan(list(classes), views, [_scores(evaluation) for evaluation in content.evaluations]))
+        crowded = np.percentile([len(sample.boxes) for sample in content.dataset.samples] or [0], 75) > _CROWDED
+        app.furnish(Plan(list(classes), views, list(map(_scores, content.evaluations)), bool(crowded)))
         store.save_record(replace(record, signature=signature))
     return False
 

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from nodule_data.curation.review.schema import MODELS
+
 RED, ORANGE, YELLOW, GREEN, BLUE = "#ff4d4d", "#ff9f1c", "#ffe14d", "#3ddc84", "#4da6ff"
 
 
@@ -17,7 +19,7 @@ class View(Struct, frozen=True):
     sort: str | None = None  # falling
     beside: tuple[str, ...] = ()  # the fields of the box that explains each patch, drawn with it
     having: str | None = None
-    caption: str | None = None  # the attribute shown on each patch
+    caption: str = MODELS[0].cause  # the attribute shown on each patch
 
 
 class Scores(Struct, frozen=True):
@@ -34,3 +36,4 @@ class Plan(Struct, frozen=True):
     classes: list[str]
     views: list[View]
     scores: list[Scores]
+    crowded: bool  # so many boxes that their captions would hide the image

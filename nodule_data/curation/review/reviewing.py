@@ -1,7 +1,6 @@
 """`review`: a run, or a dataset with or without predictions, in the FiftyOne App."""
 
 import os
-import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Mapping
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.dataset import extras
 from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 from nodule_data.evaluation.run import Run, is_run
 
@@ -82,6 +81,7 @@ def review(
         # Imported here, while the other process imports FiftyOne.
         from nodule_data.curation.review.content import gather
         from nodule_data.curation.review.database import connect
+        from nodule_data.curation.review.launching import has_screen
         from nodule_data.curation.review.loading import load
         from nodule_data.curation.review.store import review_name, source_paths
         from nodule_data.curation.review.views import saved_views
@@ -101,15 +101,10 @@ def review(
             with suppress(KeyboardInterrupt):
                 if ready:
                     ready(result)
-                if browser and _has_screen():
+                if browser and has_screen():  # without one, a text browser would take over the terminal
                     threading.Thread(target=webbrowser.open, args=[result.url], daemon=True).start()
                 fiftyone.wait()
     return result
-
-
-def _has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in this terminal."""
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def _summary(content: "Content", name: str, views: dict[str, int], reused: bool) -> Review:

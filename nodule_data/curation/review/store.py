@@ -21,6 +21,7 @@ from pymongo.errors import DocumentTooLarge
 
 from nodule_data.curation.review import marks, schema
 from nodule_data.curation.review.database import Connection
+from nodule_data.curation.review.documents import bare_document
 from nodule_data.curation.review.schema import Document
 from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
@@ -91,13 +92,15 @@ class Store:
             for document in batch:
                 sent = loaded.get(document.get("revision"))
                 # An image cloned in the App has another id, and no place in the sources.
-                if sent and document["_id"] == schema.sample_id(sent.name) and marks.is_marked(document, sent):
+                if not sent or document["_id"] != schema.sample_id(sent.name):
+                    continue
+                if document.get(schema.TRUTH) is None:  # a field that was cleared or renamed deletes no label
+                    document[schema.TRUTH] = bare_document(sent, sent.image)[schema.TRUTH]
+                if marks.is_marked(document, sent):
                     yield sent, document
 
     def replace(self, rows: Iterable[tuple[Sample, Document]]) -> None:
         """Make `rows` the dataset's content, keeping the reviewer's marks."""
-        from nodule_data.curation.review.documents import bare_document
-
         marked = {sent.name: (sent, document) for sent, document in self.marked()}
         stale = {document["_id"] for document in self.samples.find({}, {"_id": 1})}
         stale_revisions = {row["_id"] for row in self._loaded.find({}, {"_id": 1})}

@@ -31,7 +31,7 @@ def _error_views(content: Content) -> list[View]:
         ("fp", alarms, "False alarm", FP_CAUSES),
     ):
         counts = evaluation.boxes["cause"][evaluation.boxes["outcome"] == outcome].value_counts()
-        views.append(replace(whole, count=int(counts.sum()), where={model.key: outcome}, caption=model.cause))
+        views.append(replace(whole, count=int(counts.sum()), where={model.key: outcome}))
         for cause, title in causes.items():
             name, where = f"{prefix}: {cause.replace('_', ' ')}", {model.key: outcome, model.cause: cause}
             views.append(replace(whole, name=name, description=title, count=int(counts.get(cause, 0)), where=where))
@@ -53,6 +53,7 @@ def _comparison_views(content: Content) -> list[View]:
             GREEN,
             TRUTH,
             {MODELS[0].key: a, MODELS[1].key: b},
+            caption=MODELS[a == "tp"].cause,  # of the run that missed it
         )
         for ordinal, name, a, b in (("first", names[0], "tp", "fn"), ("second", names[1], "fn", "tp"))
     ]

@@ -20,7 +20,8 @@ import json, sys, msgspec, nodule_data
 job = json.load(sys.stdin)
 options = msgspec.convert(job["options"], nodule_data.ReadOptions | None)
 try:
-    nodule_data.annotate(job["source"], job["out"], images=job["images"], options=options)
+    sent = nodule_data.annotate(job["source"], job["out"], images=job["images"], options=options)
+    sys.exit(next((f"{f.file}: {f.message}" for f in sent.findings if f.code == "no-screen"), 0))
 except (nodule_data.NoduleError, OSError) as error:
     sys.exit(str(error))
 """

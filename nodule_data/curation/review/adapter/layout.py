@@ -4,10 +4,13 @@ from typing import Any
 
 import fiftyone as fo
 
+from nodule_data.curation.review.adapter.stages import drop_patches
 from nodule_data.curation.review.plan import BLUE, GREEN, ORANGE, RED, YELLOW, Plan
 from nodule_data.curation.review.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Model
 
 _GREY, _PURPLE, _PINK = "#9aa0a6", "#c58af9", "#ff7eb6"
+_LONGEST_MENU = 1000  # FiftyOne's limit
+_CROWDED = "nodule_data_crowded"  # in `dataset.info`
 _FAINT = (NEAR_MISSES, *(model.below for model in MODELS))
 _IMAGE_FIELDS = {
     "name": fo.StringField,
@@ -26,8 +29,10 @@ _ERROR_FIELDS = {
 
 
 def open_dataset(name: str, reset: bool) -> Any:
-    if fo.dataset_exists(name) and not reset:
-        return fo.load_dataset(name)
+    if fo.dataset_exists(name):
+        if not reset:
+            return fo.load_dataset(name)
+        drop_patches(fo.load_dataset(name))
     dataset = fo.Dataset(name, persistent=True, overwrite=reset)
     dataset.media_type = "image"
     return dataset
@@ -80,16 +85,25 @@ def arrange(dataset: Any, plan: Plan) -> None:
     ]
     config = dataset.app_config
     config.sidebar_groups = [group for group in groups if group.paths]
-    shown = [path for path in (*boxes, NEAR_MISSES, WHY, "findings", "tags") if path in fields]
-    config.active_fields = fo.ActiveFields(paths=[*shown, "_label_tags"], exclude=False)
+    shown = [path for path in (*boxes, NEAR_MISSES, WHY, "findings") if path in fields]
+    config.active_fields = fo.ActiveFields(paths=shown, exclude=False)
     config.color_scheme = _colours(plan, fields)
+    dataset.info[_CROWDED] = plan.crowded
     dataset.default_classes = plan.classes
     editor = {"type": "detections", "component": "dropdown", "classes": plan.classes, "attributes": []}
-    if not plan.classes:
+    if not 0 < len(plan.classes) <= _LONGEST_MENU:
         editor = {"type": "detections", "component": "text", "attributes": []}
     dataset.set_label_schemas(dataset.label_schemas | {TRUTH: editor})
     dataset.activate_label_schemas([TRUTH] if TRUTH not in dataset.active_label_schemas else [])
     dataset.save()
+
+
+def captions(dataset: Any) -> dict[str, list[str]]:
+    """The attributes written on each field's boxes."""
+    crowded = dataset.info.get(_CROWDED)
+    named = {field: [] if crowded else ["label"] for field in (TRUTH, SUGGESTIONS)}
+    scored = {model.field: [] if crowded else ["label", "confidence"] for model in MODELS}
+    return named | scored | {field: ["confidence"] for field in _FAINT}
 
 
 def _colours(plan: Plan, fields: dict[str, Any]) -> Any:

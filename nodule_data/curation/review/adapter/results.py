@@ -7,6 +7,7 @@ import numpy as np
 from fiftyone.utils.eval.coco import COCODetectionResults, COCOEvaluation, COCOEvaluationConfig
 
 from nodule_data.curation.review.adapter.layout import declare_fields
+from nodule_data.curation.review.adapter.stages import without_faint
 from nodule_data.curation.review.plan import Plan
 from nodule_data.curation.review.schema import MODELS, TRUTH, Model, detections
 
@@ -26,7 +27,7 @@ def register(dataset: Any, plan: Plan) -> None:
     for model, scores in zip(MODELS, plan.scores, strict=False):
         config = COCOEvaluationConfig(model.field, TRUTH, iou=scores.iou, classwise=True)
         method = config.build()
-        scored = dataset.exists(f"{model.key}_tp")
+        scored = without_faint(dataset.exists(f"{model.key}_tp"))
         method.register_run(scored, model.key)
         results = COCODetectionResults(
             scored,

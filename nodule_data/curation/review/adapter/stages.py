@@ -8,31 +8,44 @@ import fiftyone as fo
 from bson import json_util
 from fiftyone import ViewField as F
 
-from nodule_data.curation.review.plan import View
-from nodule_data.curation.review.schema import MODELS, SUGGESTIONS, WHY
+from nodule_data.curation.review.plan import Plan, View
+from nodule_data.curation.review.schema import LABEL_FIELDS, MODELS, SUGGESTIONS, WHY
 from nodule_data.dataset.findings import NoduleError
 
 _OURS = "nodule_data_views"  # in `dataset.info`, to tell our views from those that the reviewer saved
 
 
-def save_views(dataset: Any, views: list[View]) -> None:
+def save_views(dataset: Any, plan: Plan) -> None:
     drop_patches(dataset)
-    for name in {*dataset.info.get(_OURS, ()), *(view.name for view in views)} & set(dataset.list_saved_views()):
+    names = [view.name for view in plan.views]
+    for name in {*dataset.info.get(_OURS, ()), *names} & set(dataset.list_saved_views()):
         dataset.delete_saved_view(name)
-    dataset.info[_OURS] = [view.name for view in views]
+    dataset.info[_OURS] = names
     dataset.save()
-    for view in views:
-        dataset.save_view(view.name, _build(dataset, view), view.description, view.colour)
+    name_class = plan.crowded and len(plan.classes) > 1  # the boxes have no captions of their own then
+    for view in plan.views:
+        built = _patches(dataset, view, name_class) if view.field else _images(dataset, view)
+        dataset.save_view(view.name, built, view.description, view.colour)
 
 
-def _build(dataset: Any, view: View) -> Any:
-    if view.field is None:
-        images = dataset.match({view.having: {"$nin": [None, 0]}})
-        return images.sort_by(view.sort, reverse=True, create_index=False) if view.sort else images
+def without_faint(view: Any) -> Any:
+    """Thousands of hidden predictions on each image would make the grid slow."""
+    faint = [model.below for model in MODELS if view.has_sample_field(model.below)]
+    return view.exclude_fields(faint) if faint else view
+
+
+def _images(dataset: Any, view: View) -> Any:
+    images = without_faint(dataset.match({view.having: {"$nin": [None, 0]}}))
+    return images.sort_by(view.sort, reverse=True, create_index=False) if view.sort else images
+
+
+def _patches(dataset: Any, view: View, name_class: bool) -> Any:
     boxes = dataset.exists(view.field)
     if view.where:
         boxes = dataset.filter_labels(view.field, reduce(and_, (F(key) == value for key, value in view.where.items())))
-    others, after = ["name", "split"], []
+    # The image's plain fields go along: the sidebar forgets the group of any that a view lacks.
+    left_out = {*LABEL_FIELDS, *dataset._get_default_sample_fields()}
+    others, after = [field for field in dataset.get_field_schema() if field not in left_out], []
     suggestion = view.field == SUGGESTIONS
     link = F(f"${view.field}.{'target_id' if suggestion else MODELS[0].near}")
     for field in filter(dataset.has_sample_field, view.beside):
@@ -41,10 +54,9 @@ def _build(dataset: Any, view: View) -> Any:
         others.append(field)
         after.append(fo.FilterLabels(field, F("_id").to_string() == link, only_matches=False))
         after[-1].validate(dataset)
-    if view.caption:
-        others.append(WHY)
-        after.append(fo.SetField(WHY, F(f"${view.field}.{view.caption}")))
-        after[-1].validate(dataset)
+    caption = F(f"${view.field}.{view.caption}")
+    after.append(fo.SetField(WHY, F(f"${view.field}.label").concat(": ", caption) if name_class else caption))
+    after[-1].validate(dataset)
     if view.sort:
         after.append(fo.SortBy(f"{view.field}.{view.sort}", reverse=True, create_index=False))
     # Adding the stages one by one would cut every view's patches now. This way, that waits until it is opened.

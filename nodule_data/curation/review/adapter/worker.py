@@ -40,6 +40,9 @@ def _import_fiftyone(folder: str) -> None:
     """FiftyOne takes its settings from the environment and from ~/.fiftyone. Give it ours in both places."""
     for name in [name for name in os.environ if name.startswith("FIFTYONE_")]:
         del os.environ[name]
+    import matplotlib
+
+    matplotlib.get_cachedir()  # settled before the home moves, or its font list would be built again
     os.environ.update(_SETTINGS, HOME=folder, USERPROFILE=folder)
     import fiftyone  # noqa: F401
 
@@ -68,7 +71,7 @@ class Worker:
         self.dataset.reload()
         results.register(self.dataset, wanted)
         layout.arrange(self.dataset, wanted)
-        stages.save_views(self.dataset, wanted.views)
+        stages.save_views(self.dataset, wanted)
 
     def images_in(self, view: str) -> list[str]:
         from nodule_data.curation.review.adapter.stages import images_in

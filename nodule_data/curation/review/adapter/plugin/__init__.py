@@ -97,7 +97,7 @@ class Verdict(Button):
         stages.drop_patches(ctx.dataset, but=ctx.view._dataset.name)
         ctx.ops.clear_selected_labels()
         ctx.ops.clear_selected_samples()
-        ctx.ops.reload_samples()
+        ctx.ops.reload_dataset()
         return f"Tagged '{tag}' ({what}). `nodule-data apply` writes it." if tag else f"Cleared ({what})."
 
 
@@ -153,6 +153,18 @@ class OpenInLabelme(Button):
         return f"Opened in Labelme. When you have saved, run: nodule-data apply {folder}"
 
 
+class ShowTags(foo.Operator):
+    """Verdicts must be seen on the grid, and a dataset's own settings cannot switch tags on."""
+
+    @property
+    def config(self) -> Any:
+        return foo.OperatorConfig(name="show_tags", unlisted=True, on_dataset_open=True)
+
+    def execute(self, ctx: Any) -> None:
+        if shown := ctx.dataset.app_config.active_fields:
+            ctx.ops.set_active_fields([*shown.paths, "tags", "_label_tags"])
+
+
 def register(plugin: Any) -> None:
-    for button in (Accept, Reject, Delete, Rename, Hard, Clear, OpenInLabelme):
-        plugin.register(button)
+    for operator in (Accept, Reject, Delete, Rename, Hard, Clear, OpenInLabelme, ShowTags):
+        plugin.register(operator)

@@ -9,3 +9,4 @@ operators:
   - hard
   - clear
   - labelme
+  - show_tags
