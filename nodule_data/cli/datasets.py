@@ -93,7 +93,7 @@ def convert(
     Splits that the source has are kept, unless --split, --group, --keep or --folds asks for new ones.
     """
     options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
-    steps = {"split": split, "group": group, "keep": keep, "folds": folds, "seed": seed}
+    steps: dict[str, Any] = {"split": split, "group": group, "keep": keep, "folds": folds, "seed": seed}
     steps |= {"tile": tile, "overlap": overlap, "empty": empty, "flip": flip, "flip_splits": flip_splits}
     _write(data, out, to, as_json, images=images, overwrite=overwrite, options=options, **steps)
 

@@ -13,7 +13,7 @@ from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Sample
 from nodule_data.dataset.output import StrPath
 from nodule_data.evaluation.page import Page, Picture
-from nodule_data.evaluation.thumbnails import ERROR, Mark, thumbnails
+from nodule_data.evaluation.thumbnails import ERROR, Mark, Request, thumbnails
 
 if TYPE_CHECKING:
     from nodule_data.curation.auditing import Audit
@@ -57,6 +57,7 @@ def write_report(audit: "Audit", path: StrPath) -> None:
 
 
 def _pictures(item: Evidence, audit: "Audit") -> list[Picture]:
+    requests: list[Request]
     if item.boxes:
         marks = [Mark(box.xyxy, ERROR) for box in item.boxes]
         requests = [(item.samples[0], marks, item.boxes[0].xyxy)]
@@ -76,7 +77,7 @@ def _caption(sample: Sample) -> str:
 def _statistics(page: Page, audit: "Audit") -> None:
     samples = [sample for sample in audit.dataset.samples if sample.labelled]
     counts = np.array([len(sample.boxes) for sample in samples])
-    xyxy = np.fromiter((box.xyxy for sample in samples for box in sample.boxes), np.dtype((np.float32, 4)))
+    xyxy: np.ndarray = np.fromiter((box.xyxy for sample in samples for box in sample.boxes), np.dtype((np.float32, 4)))
     numbers = {label: number for number, label in enumerate(audit.dataset.classes)}
     labels = np.fromiter((numbers[box.label] for sample in samples for box in sample.boxes), np.int32)
     table = audit.class_table()

@@ -57,7 +57,8 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
 
 
 def _is_line(polygon: Shape) -> bool:
-    return len(polygon.points) == 2 or not area(bounds(polygon.points))
+    edges = pairwise(polygon.points + polygon.points[:1])
+    return abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in edges)) < 1e-6  # twice the area
 
 
 def _edges(width: int, height: int) -> tuple[tuple[int, float, int], ...]:

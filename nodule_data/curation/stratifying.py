@@ -46,8 +46,8 @@ def _loads(samples: Sequence[Sample], group: np.ndarray) -> tuple[np.ndarray, in
     level = np.searchsorted([0, *edges], counts)  # good images have a level of their own
     loads = np.zeros((group.max() + 1, required + _CROWDING_LEVELS + 1), np.float32)
     columns = np.fromiter((column[box.label] for sample in samples for box in sample.boxes), np.int32)
-    for cells in ((group, 0), (np.repeat(group, counts), columns), (group, required + level)):
-        np.add.at(loads, cells, np.float32(1))
+    for rows, cells in ((group, 0 * group), (np.repeat(group, counts), columns), (group, required + level)):
+        np.add.at(loads, (rows, cells), np.float32(1))
     loads /= np.maximum(loads.sum(0), 1)
     loads[:, 0] *= _IMAGES_WEIGHT
     loads[:, required:] *= _CROWDING_WEIGHT

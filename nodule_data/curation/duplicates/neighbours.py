@@ -44,7 +44,8 @@ class Forest:
                     best = similarity.argmax(1)
                     found[askers, tree, rank], scores[askers, tree, rank] = leaf[best], similarity[rows, best]
                     similarity[rows, best] = -2
-        return _best_distinct(*(table[asking].reshape(int(asking.sum()), -1) for table in (found, scores)), count)
+        shape = int(asking.sum()), -1
+        return _best_distinct(found[asking].reshape(shape), scores[asking].reshape(shape), count)
 
 
 def _best_distinct(found: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:

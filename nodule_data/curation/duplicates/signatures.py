@@ -110,8 +110,8 @@ def invariants(coefficients: np.ndarray) -> np.ndarray:
 def align(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each image and each of its row of others: the best correlation, and the turn and mirroring that give it."""
     turns = np.arange(_ANGLES) * (2 * np.pi / _ANGLES)
-    waves = np.exp(1j * np.outer(np.arange(_HARMONICS), turns)).astype(np.complex64)
-    waves = np.stack([waves.real, -waves.imag], 1).reshape(-1, _ANGLES)
+    phases = np.outer(np.arange(_HARMONICS), turns).astype(np.float32)
+    waves = np.stack([np.cos(phases), -np.sin(phases)], 1).reshape(-1, _ANGLES)
     products = (np.einsum("phr,pkhr->pkh", side, second).reshape(-1, _HARMONICS) for side in (first.conj(), first))
     scores = np.hstack([np.ascontiguousarray(product).view(np.float32) @ waves for product in products])
     best = scores.argmax(1)
