@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and never in the place of a user's own files."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ StrPath = str | PathLike[str]
 MANIFEST = "nodule-data.json"
 # Stands in a source while `apply` changes it, and says how to finish or take back a change that was cut off.
 APPLYING = ".nodule-data-applying"
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = ()) -> None:
@@ -71,6 +73,12 @@ def staged_folder(out: StrPath, overwrite: bool = False, sources: Iterable[StrPa
             if folder.exists():
                 folder.rename(old)
             staging.rename(folder)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise NoduleError(
+                f"{out}: {error.strerror}, so nothing was written. Free space, or choose another drive."
+            ) from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         shutil.rmtree(old, ignore_errors=True)
