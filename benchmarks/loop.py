@@ -78,14 +78,15 @@ def review(folder: Path, files: dict[str, str], deleted: dict[str, np.ndarray]) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--epochs", type=int, default=20, help="of each run")
-    parser.add_argument("--fold-epochs", type=int, default=10)
-    parser.add_argument("--folds", type=int, default=3)
-    parser.add_argument("--jobs", type=int, default=1, help="commands at a time; a GPU takes three")
+    parser.add_argument("--epochs", type=int, default=3, help="of each run")
+    parser.add_argument("--fold-epochs", type=int, default=4)
+    parser.add_argument("--folds", type=int, default=2)
+    parser.add_argument("--jobs", type=int, default=1, help="2 trains on the clean labels meanwhile")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--work", type=Path, help="a new folder that keeps the runs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
-        work = Path(scratch)
+        work = args.work or Path(scratch)
         source = shutil.copytree(args.data / "rebar", work / "source", copy_function=shutil.copyfile)
         for folder in (source, *(path for path in source.rglob("*") if path.is_dir())):
             folder.chmod(0o755)
@@ -93,26 +94,22 @@ def main() -> None:
         damaged = {sample.name: set(sample.boxes) for sample in read_dataset(source).samples}
         budget = "--epochs", args.epochs, "--seed", args.seed
 
-        def rounds(data: Path, name: str) -> dict:
-            """Two rounds on labels that do not change, so that the extra training is the same for all."""
-            command("train", data, "--out", work / name, *budget)
-            return command("retrain", work / name, "--out", work / f"{name}2")
+        def clean_rounds() -> dict:
+            command("train", args.data / "rebar", "--out", work / "clean", *budget)
+            return command("retrain", work / "clean", "--out", work / "clean2")
 
-        def loop() -> tuple[list[tuple[int, bool]], dict]:
+        def loop() -> tuple[list[tuple[int, bool]], dict, dict]:
             command("train", source, "--out", work / "run", *budget)
             command("suspects", work / "run", "--folds", args.folds, "--epochs", args.fold_epochs)
             sent = command("annotate", work / "run", "--out", work / "fixes", "--suspicion", 0.01, "--no-app")
+            # The same extra training with no fixes, to tell its effect from theirs.
+            control = command("retrain", work / "run", "--out", work / "unfixed")
             verdicts = review(work / "fixes", sent["files"], deleted)
             command("apply", work / "fixes", "--yes")
-            return verdicts, command("retrain", work / "run", "--out", work / "run2")
+            return verdicts, command("retrain", work / "run", "--out", work / "run2"), control
 
-        unfixed = shutil.copytree(source, work / "unfixed-source")
-        jobs = (
-            pool.submit(loop),
-            pool.submit(rounds, unfixed, "unfixed"),
-            pool.submit(rounds, args.data / "rebar", "clean"),
-        )
-        (verdicts, fixed), control, clean = (job.result() for job in jobs)
+        jobs = pool.submit(loop), pool.submit(clean_rounds)
+        (verdicts, fixed, control), clean = jobs[0].result(), jobs[1].result()
         missing = dict(deleted)
         added = [(s.name, b) for s in read_dataset(source).samples for b in s.boxes if b not in damaged[s.name]]
         back = sum(take(missing, name, box.xyxy) for name, box in added)

@@ -3,12 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from os import PathLike
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import Data, open_tree, read_dataset
 from nodule_data.curation.review.folder import is_fix_folder, write_folder
 from nodule_data.curation.review.launching import has_screen, labelme_command, open_labelme
@@ -16,6 +16,7 @@ from nodule_data.curation.review.originals import read_originals, refreshed, sam
 from nodule_data.curation.review.suggestions import Proposals, Suggestion, from_predictions, from_suspects
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
 from nodule_data.evaluation.run import Run, is_run
 
@@ -67,7 +68,7 @@ def annotate(
         raise NoduleError(f"--limit {limit}: give a number from 1.")
     check_destination(out, overwrite)
     _check_applied(out)
-    run = source if isinstance(source, Run) else Run.open(source) if _is_run(source) else None
+    run = _as_run(source)
     if run and model:
         raise NoduleError(f"{run.folder}: is a run. With --model, give the folder of images to pre-label.")
     dataset = run.dataset if run else _read(source, options or ReadOptions())  # type: ignore[arg-type]
@@ -108,8 +109,10 @@ def annotate(
     return result
 
 
-def _is_run(source: Data) -> bool:
-    return not isinstance(source, Dataset | list | tuple) and is_run(source)  # type: ignore[arg-type]
+def _as_run(source: Data | Run) -> Run | None:
+    if isinstance(source, str | PathLike) and is_run(source):
+        return Run.open(source)
+    return source if isinstance(source, Run) else None
 
 
 def _check_applied(out: StrPath) -> None:
@@ -134,8 +137,8 @@ def _read(data: Data, options: ReadOptions) -> Dataset:
     """With its unlabelled images. A folder of nothing but images will get Labelme files."""
     if options.unlabelled == "skip":
         options = replace(options, unlabelled="keep")
-    if options.format is None and not isinstance(data, Dataset | list | tuple):
-        tree = open_tree(data)  # type: ignore[arg-type]
+    if options.format is None and isinstance(data, str | PathLike):
+        tree = open_tree(data)
         notes = (path for kind in (".json", ".xml", ".txt") for path in tree.others[kind])
         if tree.images and not tree.only and not any(notes):
             options = replace(options, format="labelme")

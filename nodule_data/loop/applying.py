@@ -156,7 +156,7 @@ def _app_edits(path: Path) -> Edits:
 
 def _describe(plan: Plan) -> Applied:
     def fix(image: str, change: Change) -> Fix:
-        return Fix(image, change.kind, *(box and Label(box.label, box.xyxy) for box in change))
+        return Fix(image, change.kind, *(Label(box.label, box.xyxy) if box else None for box in change))
 
     fixes = []
     for sample, changes in plan.images:

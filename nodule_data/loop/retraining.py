@@ -12,7 +12,6 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from nodule_data.converters.labels import unify
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import merge_datasets, read_dataset
 from nodule_data.curation.flipping import expand
 from nodule_data.curation.review.hard import hard_examples
@@ -22,6 +21,7 @@ from nodule_data.curation.tiling import tile
 from nodule_data.dataset import extras, stored
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
 from nodule_data.evaluation.comparing import Comparison, compare
 from nodule_data.evaluation.evaluating import evaluate

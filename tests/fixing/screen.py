@@ -1,6 +1,7 @@
 """Real Labelme on a virtual screen, driven by mouse and keyboard."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -32,9 +33,10 @@ class Screen:
     def window(self, title, process):
         def shown():
             assert process.poll() is None, "Labelme has stopped"
-            return self.do("search", "--onlyvisible", "--name", title)
+            windows = self.do("search", "--onlyvisible", "--name", ".*").split()
+            return next((window for window in windows if re.search(title, self.do("getwindowname", window))), None)
 
-        return wait_for(shown).split()[-1]
+        return wait_for(shown)
 
     def picture(self):
         return ImageGrab.grab(xdisplay=self.display)

@@ -36,7 +36,7 @@ def test_what_labelme_saves_merges_back(tmp_path, source):
         def answer_dialog(label):
             sent = file.read_bytes()
             dialog = screen.window("^Labelme$", process)
-            screen.do("windowfocus", "--sync", dialog, "key", "ctrl+a", "type", label + "\n")
+            screen.do("windowfocus", "--sync", dialog, "key", "ctrl+a", *label, "Return")
             wait_for(lambda: file.read_bytes() not in (b"", sent))
             screen.do("windowfocus", "--sync", window)
 

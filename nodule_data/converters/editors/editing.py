@@ -9,10 +9,10 @@ from nodule_data.converters.editors import coco, labelme, voc, yolo
 from nodule_data.converters.editors.changes import Change, Files, ImageChanges
 from nodule_data.converters.editors.target import Target
 from nodule_data.converters.labels import spellings
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_with_errors
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Box, Dataset
+from nodule_data.dataset.options import ReadOptions
 
 EDITORS = {"labelme": labelme.edit, "voc": voc.edit, "coco": coco.edit, "yolo": yolo.edit}
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nodule_data.converters.editors.changes import Files
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import stem
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 
 
 @dataclass

@@ -63,8 +63,7 @@ def edit(target: Target, images: Sequence[ImageChanges]) -> None:
                 splices.append((len(data[: element.start].rstrip()), element.end, ""))
             elif after:
                 box = replace(after, xyxy=_as_written(_rounded(after.xyxy, None, whole), devkit))
-                last = (objects or root.children or [None])[-1]
-                at = last.end if last else root.inside
+                at = (objects or root.children)[-1].end if root.children else root.inside
                 splices.append((at, at, _new_object(box, data, root, newline_of(text))))
         if root.inside == root.end and splices:
             splices = [(root.end - 2, root.end, f">{''.join(new for *_, new in splices)}</annotation>")]

@@ -125,7 +125,7 @@ class _Frame:
             near = [r for r in np.flatnonzero(self.free & (distance < ROUNDING_PX)) if self.shown[r].label == box.label]
             if not near:
                 return None
-            row = min(near, key=lambda r: (distance[r], self.shown[r].id != box.id))
+            row = int(min(near, key=lambda r: (distance[r], self.shown[r].id != box.id)))
         self.free[row] = False
         return self.boxes[self.shown[row].id]
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodule_data.converters.labels import unify
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_with_errors
 from nodule_data.curation.cutting import cut_box
 from nodule_data.curation.tiling import cut_boxes
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform
+from nodule_data.dataset.options import ReadOptions
 
 ROUNDING_PX = 0.51  # a conversion, or a file of whole numbers, may have moved an edge this far
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from nodule_data.converters import labelme
 from nodule_data.converters.editors.changes import moved_edges
 from nodule_data.converters.editors.reshaping import outline
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.tree import Tree
 from nodule_data.curation.review import folder as layout
 from nodule_data.curation.review.edits import NEW, Edits, ImageEdits
@@ -22,6 +21,7 @@ from nodule_data.dataset import stored
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import clip, corners
 from nodule_data.dataset.model import Box, Sample, Shape
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import MANIFEST, StrPath
 from nodule_data.dataset.progress import track
 
