@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from nodule_data.curation.review.schema import MODELS
 
-RED, ORANGE, YELLOW, GREEN, BLUE = "#ff4d4d", "#ff9f1c", "#ffe14d", "#3ddc84", "#4da6ff"
+# Red and orange, the usual colours of errors, vanish on copper.
+MAGENTA, YELLOW, CYAN, GREEN, BLUE = "#ff2bf1", "#f5d800", "#00d0e0", "#3ddc84", "#4d8dff"
 
 
 class View(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from nodule_data.curation.review.content import Content
-from nodule_data.curation.review.plan import BLUE, GREEN, ORANGE, RED, YELLOW, View
+from nodule_data.curation.review.plan import BLUE, CYAN, GREEN, MAGENTA, YELLOW, View
 from nodule_data.curation.review.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 
@@ -13,7 +13,7 @@ def saved_views(content: Content) -> list[View]:
     views = [*_error_views(content), *_comparison_views(content)]
     if content.suspects is not None:
         note = "Labels that the model doubts, likeliest first. Accept one to make the change that it shows."
-        view = View("Suggestions", note, len(content.suspects), YELLOW, SUGGESTIONS)
+        view = View("Suggestions", note, len(content.suspects), CYAN, SUGGESTIONS)
         views.append(replace(view, sort="suspicion", beside=(TRUTH,), caption="kind"))
     views.append(View("Audit findings", "Images with a finding.", len(content.findings), BLUE, having="findings"))
     return [view for view in views if view.count or view.name == "False negatives"]
@@ -23,8 +23,8 @@ def _error_views(content: Content) -> list[View]:
     if not content.evaluations:
         return []
     model, evaluation = MODELS[0], content.evaluations[0]
-    missed = View("False negatives", "Defects that were missed.", 0, RED, TRUTH, beside=(model.field, NEAR_MISSES))
-    alarms = View("False positives", "Predictions with no label.", 0, ORANGE, model.field, {}, "confidence", (TRUTH,))
+    missed = View("False negatives", "Defects that were missed.", 0, MAGENTA, TRUTH, beside=(model.field, NEAR_MISSES))
+    alarms = View("False positives", "Predictions with no label.", 0, YELLOW, model.field, {}, "confidence", (TRUTH,))
     views = []
     for outcome, whole, prefix, causes in (
         ("fn", missed, "Missed", FN_CAUSES),

@@ -5,10 +5,10 @@ from typing import Any
 import fiftyone as fo
 
 from nodule_data.curation.review.adapter.stages import drop_patches
-from nodule_data.curation.review.plan import BLUE, GREEN, ORANGE, RED, YELLOW, Plan
+from nodule_data.curation.review.plan import BLUE, CYAN, GREEN, MAGENTA, YELLOW, Plan
 from nodule_data.curation.review.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Model
 
-_GREY, _PURPLE, _PINK = "#9aa0a6", "#c58af9", "#ff7eb6"
+_GREY, _PURPLE, _ORANGE = "#9aa0a6", "#c58af9", "#ff9f1c"
 _LONGEST_MENU = 1000  # FiftyOne's limit
 _CROWDED = "nodule_data_crowded"  # in `dataset.info`
 _FAINT = (NEAR_MISSES, *(model.below for model in MODELS))
@@ -115,11 +115,11 @@ def _colours(plan: Plan, fields: dict[str, Any]) -> Any:
 
     first, second = MODELS
     scheme = [by(field, _GREY, values=dict.fromkeys(plan.classes, _GREY)) for field in _FAINT]
-    scheme.append(by(SUGGESTIONS, YELLOW, values=dict.fromkeys(plan.classes, YELLOW)))
+    scheme.append(by(SUGGESTIONS, CYAN, values=dict.fromkeys(plan.classes, CYAN)))
     if plan.scores:
         scheme += [
-            by(TRUTH, GREEN, first.key, {"tp": GREEN, "fn": RED, "ignored": _GREY, "None": GREEN}),
-            by(first.field, BLUE, first.key, {"tp": BLUE, "fp": ORANGE, "ignored": _GREY}),
-            by(second.field, _PURPLE, second.key, {"tp": _PURPLE, "fp": _PINK, "ignored": _GREY}),
+            by(TRUTH, GREEN, first.key, {"tp": GREEN, "fn": MAGENTA, "ignored": _GREY, "None": GREEN}),
+            by(first.field, BLUE, first.key, {"tp": BLUE, "fp": YELLOW, "ignored": _GREY}),
+            by(second.field, _PURPLE, second.key, {"tp": _PURPLE, "fp": _ORANGE, "ignored": _GREY}),
         ]
-    return fo.ColorScheme(color_by="value", opacity=0.9, fields=[row for row in scheme if row["path"] in fields])
+    return fo.ColorScheme(color_by="value", opacity=1.0, fields=[row for row in scheme if row["path"] in fields])
