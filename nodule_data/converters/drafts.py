@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nodule_data.converters.labels import tidy
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.dataset.findings import Finding, NoduleError, Severity
 from nodule_data.dataset.geometry import clip
@@ -180,7 +181,7 @@ def finite(values: Iterable[Any]) -> list[float]:
 
 
 def label_of(value: Any) -> str:
-    if not isinstance(value, (str, int, float)) or not str(value).strip():
+    if not isinstance(value, (str, int, float)) or not tidy(str(value)):
         raise ValueError("it has no label")
     return str(value)
 

@@ -9,10 +9,17 @@ from msgspec.structs import replace
 from nodule_data.dataset.findings import Finding
 from nodule_data.dataset.model import Sample
 
+_CONTROLS = dict.fromkeys((*range(32), *range(0xD800, 0xE000)), " ")  # and halves of characters
+
+
+def tidy(label: str) -> str:
+    """Without outer blanks, and with a blank for each control character, which XML and name lists cannot hold."""
+    return label.translate(_CONTROLS).strip()
+
 
 def fold(label: str) -> str:
     """Labels that fold to the same text are one class."""
-    return unicodedata.normalize("NFC", label).strip().casefold()
+    return tidy(unicodedata.normalize("NFC", label)).casefold()
 
 
 def spellings(counts: Counter[str], fixed: Sequence[str], rename: dict[str, str]) -> dict[str, str]:
@@ -21,13 +28,13 @@ def spellings(counts: Counter[str], fixed: Sequence[str], rename: dict[str, str]
     renamed = {label: rename.get(label) or folded_rename.get(fold(label), label) for label in counts}
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
-        votes[fold(renamed[label])][renamed[label].strip()] += count
+        votes[fold(renamed[label])][tidy(renamed[label])] += count
     chosen = {
         key: min(tally, key=lambda name: (name not in rename.values(), -tally[name], name))
         for key, tally in votes.items()
     }
     chosen |= {fold(name): name for name in reversed(fixed)}
-    return {label: new.strip() if new.strip() in fixed else chosen[fold(new)] for label, new in renamed.items()}
+    return {label: tidy(new) if tidy(new) in fixed else chosen[fold(new)] for label, new in renamed.items()}
 
 
 def unify(

@@ -50,6 +50,8 @@ def load_yaml(path: str, encoding: str | None = None) -> dict[str, Any]:
         data = read_bytes(path)
         if len(data) > _MAX_YAML_BYTES:
             raise ValueError("the file is past the limit of 1 MiB")
+        if not data.strip():
+            raise ValueError("the file is empty")
         document = yaml.load(to_text(data, encoding), yaml.BaseLoader)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise NoduleError(f"{path}: cannot be read ({' '.join(str(error).split()):.200}). Mend or remove it.") from None
@@ -58,7 +60,9 @@ def load_yaml(path: str, encoding: str | None = None) -> dict[str, Any]:
 
 def _names(path: str, names: Any) -> dict[int, str]:
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-    if isinstance(names, str) or not all(str(i).isdecimal() and isinstance(name, str) for i, name in pairs):
+    if isinstance(names, str) or not all(
+        str(i).isdecimal() and isinstance(name, str) and name.strip() for i, name in pairs
+    ):
         raise NoduleError(f"{path}: `names` must be a list of names, or map class ids to names.")
     return dict(sorted((int(i), name) for i, name in pairs))
 
@@ -103,7 +107,9 @@ def read_config(tree: Tree, options: ReadOptions) -> Config:
         name = stem(path).lower()
         if extension(path) == ".names" or (name in _NAME_FILES and not tree.with_stem(name)):
             config.files.add(path)
-            config.folder_names[os.path.dirname(path)] = dict(enumerate(read_lines(path, options.encoding)))
+            if not (names := read_lines(path, options.encoding)) and not config.names:
+                raise NoduleError(f"{path}: is empty. List the class names in it, one a line, or remove it.")
+            config.folder_names[os.path.dirname(path)] = dict(enumerate(names))
         elif not listed and (split := split_named(name)) and not tree.with_stem(name):
             _add_members(config, split, os.path.basename(path), os.path.dirname(path), tree, options)
     if not (config.names or config.folder_names):

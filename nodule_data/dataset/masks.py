@@ -4,6 +4,7 @@ import base64
 import io
 from typing import Any
 
+import msgspec
 import numpy as np
 from PIL import Image
 from pycocotools import mask as rle_codec
@@ -38,9 +39,13 @@ def to_rle(masks: list[Shape], polygons: list[list[float]], width: int, height: 
 
 def from_rle(rle: dict[str, Any], width: int, height: int) -> Shape | None:
     """A COCO mask as a shape; None if it is empty."""
-    if list(rle.get("size", ())) != [height, width]:
+    if rle.get("size") != [height, width]:
         raise ValueError(f"its mask has size {rle.get('size')}, not the image's {[height, width]}")
-    if isinstance(rle.get("counts"), list):
+    counts = msgspec.convert(rle.get("counts"), str | list[int])
+    rle = {"size": [height, width], "counts": counts}
+    if isinstance(counts, list):
+        if min(counts, default=0) < 0 or sum(counts) != width * height:
+            raise ValueError("its mask's run lengths do not add up to the image")
         rle = rle_codec.frPyObjects(rle, height, width)
     mask = rle_codec.decode(rle)
     xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))

@@ -54,7 +54,7 @@ def test_chinese_under_the_c_locale(tmp_path, cli):
 
 def test_spellings_of_a_label(tmp_path):
     image(tmp_path / "p.jpg")
-    put(tmp_path / "p.json", labelme([shape(label=label) for label in ("Bara", "bara", "bara ", "z")]))
+    put(tmp_path / "p.json", labelme([shape(label=label) for label in ("Bara", "bara", "bara \0", "z")]))
     assert read(tmp_path).classes == ("bara", "z") and "label-spelling" in codes(read(tmp_path))
     assert read(tmp_path, classes=("z", "Bara", "bara")).classes == ("z", "Bara", "bara")
     assert read(tmp_path, classes=("new", "z")).classes == ("new", "z", "bara")

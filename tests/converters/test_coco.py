@@ -66,6 +66,8 @@ def test_an_image_in_two_files(tmp_path):
         (coco([{"image_id": 9}]), "image_id 9"),
         (coco([{"category_id": 9}]), "category_id 9"),
         (coco([{"bbox": [1, 2, 3]}]), "bbox"),
+        (coco([{"segmentation": {"size": [80, 100], "counts": 1.5}}]), "shape 1"),
+        (coco([{"segmentation": {"size": [80, 100], "counts": [9000]}}]), "run lengths"),
         (coco(images=[{}, {}]), "share an id"),
         (coco(images=[{"file_name": "gone.jpg"}]), "gone.jpg"),
     ],

@@ -50,6 +50,12 @@ def test_class_names(plate, files, classes):
     assert dataset.classes == classes and boxes(dataset) == [(classes[1], BOX)]
 
 
+@pytest.mark.parametrize("name", ["data.yaml", "classes.txt"])
+def test_an_empty_class_list_stops(plate, name):
+    told = stops(plate(**{name: ""}))
+    assert name in told and "empty" in told
+
+
 def test_each_folder_may_have_its_own_class_list(tmp_path):
     for lot, names in (("x", "a\nb"), ("y", "b\na")):
         image(tmp_path / lot / "p.jpg")
