@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import pandas as pd
+from msgspec.structs import replace
 
 from benchmarks.harness import DATA, SCRATCH
 from benchmarks.label_noise import corrupt, hits, recall_at
@@ -20,11 +21,10 @@ from nodule_data.curation.splitting import training_splits
 from nodule_data.evaluation.predictions import read_predictions, write_predictions
 from nodule_data.evaluation.suspects import rank_suspects
 from nodule_data.evaluation.suspicion import KINDS
-from nodule_data.loop.crossval import Fold, plan_folds, predict_fold
+from nodule_data.loop.crossval import FLOOR, Fold, plan_folds, predict_fold
 from nodule_data.train.predicting import predict
 
 RATE = 0.05
-FLOOR = 0.005  # of the scores kept
 PEERS = {"cleanlab": cleanlab_flags, "FiftyOne": fiftyone_flags}
 
 
@@ -35,7 +35,7 @@ def _results(fold: Fold, part: str) -> Path:
 def _train(fold: Fold) -> None:
     """The predictions on val are for working on the ranking without looking at the images reported."""
     held, val = predict_fold(fold), fold.learned.subset("val")
-    write_predictions(held[held.score >= FLOOR], fold.held, _results(fold, "held"))
+    write_predictions(held, fold.held, _results(fold, "held"))
     write_predictions(predict(fold.out, val, conf=FLOOR), val, _results(fold, "val"))
 
 
@@ -45,15 +45,18 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["rebar", "alu-sheet", "neu-det"])
     parser.add_argument("--work", type=Path, default=SCRATCH / "label-errors")
     parser.add_argument("--minutes", type=float, default=10, help="for the three folds of one set")
+    parser.add_argument("--epochs", type=int, help="for each fold, in place of --minutes")
+    parser.add_argument("--folds", type=int, default=3, help="how many of the three folds to train and report")
     parser.add_argument("--jobs", type=int, default=1, help="folds to train at once, on a GPU")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", nargs="*", default=list(PEERS))
     args = parser.parse_args()
     os.environ["NODULE_DATA_REVIEW"] = str(args.work / "database")
 
+    minutes = None if args.epochs else args.minutes
     sets = {name: corrupt(training_splits(read_dataset(args.data / name)), args.seed) for name in args.sets}
     folds = {
-        name: plan_folds(noisy, args.work.resolve() / f"{name}-{args.seed}", {}, 3, args.minutes)
+        name: plan_folds(noisy, args.work.resolve() / f"{name}-{args.seed}", {}, 3, minutes, args.epochs)[: args.folds]
         for name, (noisy, _) in sets.items()
     }
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
@@ -61,7 +64,7 @@ def main() -> None:
 
     print(f"| Set | Ranking | Found at {RATE:.0%} false flags | {' | '.join(KINDS.values())} |\n{'|---' * 7}|")
     for name, (noisy, errors) in sets.items():
-        train = noisy.subset("train")
+        train = replace(noisy, samples=tuple(sample for fold in folds[name] for sample in fold.held.samples))
         predictions = pd.concat([read_predictions(_results(f, "held"), train) for f in folds[name]], ignore_index=True)
         suspects = rank_suspects(train, predictions)
         rows = {"nodule-data": recall_at(suspects, train, errors, RATE)}

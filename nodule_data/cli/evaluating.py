@@ -64,6 +64,8 @@ def evaluate(
 
     _check_outputs(report, csv)
     options = reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
+    if predictions is None and options != reading.read_options():
+        raise typer.BadParameter("the options for reading DATA need PREDICTIONS too: a run keeps its own labels")
     options = replace(options, need_images=bool(report))
     limits = parse_grades(grades) if grades else None
     evaluation = evaluating.evaluate(source, predictions, split, conf, iou, recall, options, limits)

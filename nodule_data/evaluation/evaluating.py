@@ -27,6 +27,8 @@ from nodule_data.evaluation.thresholds import choose_point, given_point
 if TYPE_CHECKING:
     import pandas as pd
 
+_SIZE_CHECKS = 50
+
 
 @collection_paused()
 def evaluate(
@@ -51,7 +53,7 @@ def evaluate(
         name, (predicted, classes) = run.folder.name, _stored_predictions(run)
     elif isinstance(predictions, str | os.PathLike):
         name = Path(predictions).resolve().name
-        predicted, classes = read_results(predictions, dataset, split, (options and options.rename) or None)
+        predicted, classes = read_results(predictions, dataset, split, options)
     else:
         name, (predicted, classes) = "predictions", from_frame(predictions, dataset)
     dataset = msgspec.structs.replace(dataset, classes=classes)
@@ -110,7 +112,25 @@ def _open(
         return None, source
     from nodule_data.converters.reading import read_dataset
 
-    return None, read_dataset(source, options)
+    dataset = read_dataset(source, options)
+    _check_sizes(dataset)
+    return None, dataset
+
+
+def _check_sizes(dataset: Dataset) -> None:
+    """Where declared sizes were trusted, open a few images: a detector that saw resized ones would score near 0."""
+    from nodule_data.dataset.headers import read_header
+
+    trusted = [sample for sample in dataset.samples if not sample.codec]
+    for sample in trusted[:: 1 + len(trusted) // _SIZE_CHECKS]:
+        if sample.embedded or not os.path.isfile(sample.image):
+            continue
+        width, height, *_ = read_header(sample.image)
+        if (width, height) != (sample.width, sample.height):
+            raise NoduleError(
+                f"{sample.origin.annotation}: declares {sample.width}x{sample.height}, but {sample.name} is "
+                f"{width}x{height}. Was it resized after labelling? `audit` lists all such images."
+            )
 
 
 def _stored_predictions(run: Run) -> tuple[Boxes, tuple[str, ...]]:

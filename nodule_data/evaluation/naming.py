@@ -1,5 +1,6 @@
 """Which image and which class another detector's output means."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -8,6 +9,8 @@ from operator import eq
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset
+
+log = logging.getLogger(__name__)
 
 # A file name, else an image id.
 ImageKey = tuple[str | None, int | str | None]
@@ -46,8 +49,8 @@ def _stem(name: str) -> str:
 class ImageFinder:
     """Finds images by name, by another machine's path, or by id. `split` settles what would be ambiguous."""
 
-    def __init__(self, dataset: Dataset, split: str | None, source: object) -> None:
-        self._dataset, self._split, self._source = dataset, split, source
+    def __init__(self, dataset: Dataset, split: str | None, source: object, skip_unknown: bool = False) -> None:
+        self._dataset, self._split, self._source, self._skip_unknown = dataset, split, source, skip_unknown
         self._by_name = {sample.name: position for position, sample in enumerate(dataset.samples)}
 
     @cached_property
@@ -81,7 +84,7 @@ class ImageFinder:
         best = max(likeness.values(), default=None)
         return [position for position in likeness if likeness[position] == best]
 
-    def _find(self, key: ImageKey) -> int | None:
+    def _find(self, key: ImageKey) -> int:
         name, image_id = key
         samples = self._dataset.samples
         found = self._by_id.get(str(image_id), []) if name is None else self._by_path(name)
@@ -93,22 +96,25 @@ class ImageFinder:
             raise NoduleError(
                 f"{self._source}: {_describe(key)} could be {listed([samples[p].name for p in found])}. {remedy}"
             )
-        return found[0] if found else None
+        return found[0] if found else -1
 
     def positions(self, keys: Iterable[ImageKey]) -> list[int]:
-        """The position of each distinct key's image. An image that is unknown, or named in two ways, is an error."""
+        """The position of each distinct key's image. One that is unknown is an error, or -1 if those are skipped."""
         found = {key: self._find(key) for key in keys}
-        if unknown := [_describe(key) for key, position in found.items() if position is None]:
-            raise unknown_images(self._source, unknown, self._dataset)
+        if unknown := [_describe(key) for key, position in found.items() if position < 0]:
+            if not self._skip_unknown:
+                raise unknown_images(self._source, unknown, self._dataset)
+            log.warning(
+                "%s: left out the predictions for images that are not in the data: %s.", self._source, listed(unknown)
+            )
         owners: dict[int, ImageKey] = {}
         for key, position in found.items():
-            assert position is not None
-            if (other := owners.setdefault(position, key)) != key:
+            if position >= 0 and (other := owners.setdefault(position, key)) != key:
                 raise NoduleError(
                     f"{self._source}: {_describe(other)} and {_describe(key)} both lead to "
                     f"{self._dataset.samples[position].name}. Leave out the one that is not in the data."
                 )
-        return list(owners)
+        return list(found.values())
 
 
 def _describe(key: ImageKey) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import XYXY, Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 from nodule_data.dataset.progress import track
 from nodule_data.dataset.text import read_bytes, to_utf8
@@ -47,16 +48,19 @@ def check_values(boxes: Boxes, dataset: Dataset, source: object) -> None:
 
 
 def read_results(
-    path: StrPath, dataset: Dataset, split: str | None = None, rename: Mapping[str, str] | None = None
+    path: StrPath, dataset: Dataset, split: str | None = None, options: ReadOptions | None = None
 ) -> tuple[Boxes, tuple[str, ...]]:
     """The predictions, and the dataset's classes followed by those that only the predictions name."""
     if not Path(path).exists():
         raise NoduleError(f"{path}: no such file or folder. Give COCO results, or a folder of scored YOLO text files.")
-    finder = ImageFinder(dataset, split, path)
+    options = options or ReadOptions()
+    finder = ImageFinder(dataset, split, path, options.skip_bad)
     if Path(path).is_dir() or Path(path).suffix.lower() == ".txt":
         boxes, classes = _read_yolo(Path(path), dataset, finder), dataset.classes
     else:
-        boxes, classes = _read_coco(Path(path), dataset, finder, rename or {})
+        boxes, classes = _read_coco(Path(path), dataset, finder, options.rename)
+    if options.skip_bad:
+        boxes = boxes[boxes.image >= 0]
     check_values(boxes, dataset, path)
     return boxes, classes
 

@@ -9,13 +9,14 @@ from nodule_data.dataset import stored
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation.arrays import box_ids, truth_boxes
+from nodule_data.evaluation.evidence import distinct_objects
 from nodule_data.evaluation.frames import named
 from nodule_data.evaluation.predictions import CORNERS, from_frame
 from nodule_data.evaluation.run import Run
 from nodule_data.evaluation.suspicion import KINDS, weigh_labels
 
 LIKELY = 0.5
-LISTED = 0.01  # less suspicion than this is left out of the table
+LISTED = 0.02  # less suspicion than this is left out of the table
 
 _SUGGESTED = [f"s{corner}" for corner in CORNERS]
 _TYPES = {
@@ -42,7 +43,9 @@ def rank_suspects(dataset: Dataset, predictions: pd.DataFrame, listed: float = L
     predicted, classes = from_frame(predictions, dataset)
     labelled = np.array([sample.labelled for sample in dataset.samples], bool)
     truth, predicted = truth_boxes(dataset.samples, classes), predicted[labelled[predicted.image]].ranked()
-    kind, suspicion, label, guess = weigh_labels(truth, predicted)
+    predicted = distinct_objects(predicted, len(truth), len(dataset.samples))
+    sides = np.reshape([(sample.width, sample.height) for sample in dataset.samples], (-1, 2))
+    kind, suspicion, label, guess = weigh_labels(truth, predicted, sides, len(classes))
     order = np.argsort(-suspicion, kind="stable")[: (suspicion >= listed).sum()]
     kind, suspicion, label, guess = kind[order], suspicion[order], label[order], guess[order]
 
@@ -51,8 +54,8 @@ def rank_suspects(dataset: Dataset, predictions: pd.DataFrame, listed: float = L
 
     image = either(truth.image, predicted.image)
     suggestion = np.vstack([np.column_stack([predicted.xyxy, predicted.score]), np.full(5, np.nan)])[guess]
-    sides = np.array([(sample.width, sample.height) * 2 for sample in dataset.samples]).reshape(-1, 4)[image]
-    suggestion[:, :4] = suggestion[:, :4].clip(0, sides)
+    limits = np.tile(sides[image], 2)
+    suggestion[:, :4] = suggestion[:, :4].clip(0, limits)
     columns = (
         named([sample.name for sample in dataset.samples], image),
         named([sample.split for sample in dataset.samples], image),
@@ -61,7 +64,7 @@ def rank_suspects(dataset: Dataset, predictions: pd.DataFrame, listed: float = L
         suspicion >= LIKELY,
         np.append(box_ids(dataset.samples), -1)[label],
         named(classes, either(truth.label, predicted.label)),
-        *either(truth.xyxy, predicted.xyxy).clip(0, sides).T,
+        *either(truth.xyxy, predicted.xyxy).clip(0, limits).T,
         named([*classes, ""], np.append(predicted.label, len(classes))[guess]),
         *suggestion.T,
     )

@@ -1,22 +1,35 @@
 """How far a model's out-of-sample predictions speak against each label.
 
-Scores and overlaps mean different things for each model and each kind of defect, so both are measured against the
-labels themselves, most of which are right.
+A low score or a loose fit means something else for each model and each kind of defect, so no rule is fixed. Errors are
+planted in a copy of the labels, and a small classifier that learns to tell them from the rest weighs the real labels.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nodule_data.evaluation.arrays import Boxes
-from nodule_data.evaluation.causes import NEAR_IOU
-from nodule_data.evaluation.overlap import one_to_one, overlapping, shared_area
+from nodule_data.evaluation.evidence import gather
+from nodule_data.evaluation.planting import BADLY_PLACED, MISSING, RATE, SOUND, SPURIOUS, WRONG_CLASS, plant
 
 KINDS = {"missing": "Missing", "spurious": "Spurious", "badly_placed": "Badly placed", "wrong_class": "Wrong class"}
 
-PRIOR = 0.03  # the share of labels expected to be wrong in each way
-_SAME_OBJECT = 0.5  # IoU
-_MIN_FIT = 30  # boxes of a class, for a fit of its own
+# For each kind, the columns that may only raise (1) or lower (-1) suspicion. This keeps small sets sensible.
+_DIRECTIONS = {
+    MISSING: {"score": 1, "relative_score": 1, "taken": -1, "iou": -1, "inside": -1},
+    SPURIOUS: {"own_support": -1, "close_support": -1, "iou": -1},
+    BADLY_PLACED: {"off_centre": 1, "stretch": 1, "misfit": 1, "score": 1, "relative_score": 1},
+    WRONG_CLASS: {"own_support": -1, "own_share": -1, "other_support": 1},
+}
+# The least and the most errors of a kind that are believed, for each label. Forgetting is the commonest slip.
+_BELIEVED = {MISSING: (0.025, 0.3), SPURIOUS: (0.025, 0.05), BADLY_PLACED: (0.025, 0.05), WRONG_CLASS: (0.025, 0.1)}
+_EXAMPLES, _ROUNDS = 60_000, (2, 40)  # labels shown in all; the least and the most rounds of planting
+_SOUND_SHOWN = 0.3
+_LABELLED = 0.4  # a prediction has its label from this IoU
+_SLIPPED = 0.2  # IoU
+_EVEN = 0.5
+_FOLDS = 3
 
 
 class Doubts(NamedTuple):
@@ -28,91 +41,78 @@ class Doubts(NamedTuple):
     guess: np.ndarray
 
 
-def _highest(count: int, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    result = np.zeros(count)
-    np.maximum.at(result, rows, values)
-    return result
+def _unlabelled(guesses: pd.DataFrame) -> pd.Series:
+    return (guesses.taken < _LABELLED) & (guesses.in_crowd < 0.5)
 
 
-def _objects(predicted: Boxes) -> np.ndarray:
-    """The predictions that no stronger one, of any class, repeats."""
-    pairs = overlapping(predicted, predicted, _SAME_OBJECT)
-    return np.setdiff1d(np.arange(len(predicted)), pairs.second[pairs.first < pairs.second])
+def _examples(
+    truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int, partner: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Evidence on labels and on predictions after planting, with each row's `kind`, indexed by the box behind it."""
+    rng, labels, guesses = np.random.default_rng(0), [], []
+    for _ in range(int(np.clip(_EXAMPLES // len(truth), *_ROUNDS))):
+        planted = plant(truth, sides, classes, rng)
+        evidence = gather(planted.labels, predicted, len(sides))
+        labels.append(evidence.labels.assign(kind=planted.kind).set_axis(planted.source)[~planted.labels.crowd])
+        orphans = np.isin(np.arange(len(predicted)), partner[planted.deleted])
+        guesses.append(evidence.guesses.assign(kind=np.where(orphans, MISSING, SOUND))[_unlabelled(evidence.guesses)])
+        for rows in (labels, guesses):
+            rows[-1] = rows[-1][(rows[-1].kind != SOUND) | (rng.random(len(rows[-1])) < _SOUND_SHOWN)]
+    return pd.concat(labels), pd.concat(guesses)
 
 
-def _labelled_rate(score: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """How often a prediction with each score has a label: a smooth curve that only rises."""
-    from scipy.optimize import isotonic_regression
+def _chance(kind: int, examples: pd.DataFrame, asked: pd.DataFrame) -> np.ndarray:
+    """Roughly the chance that each row of `asked` is a real error of this kind. It may pass 1."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
 
-    order = np.argsort(score)
-    fit = isotonic_regression(labelled[order].astype(float))
-    starts = fit.blocks[:-1]
-    centres = np.add.reduceat(score[order], starts) / fit.weights
-    # One imagined box in each block, labelled as often as its score says, keeps small sets sensible.
-    rates = np.maximum.accumulate((fit.x[starts] * fit.weights + centres) / (fit.weights + 1))
-    return np.interp(score, np.append(0, centres), np.append(0, rates))
-
-
-def _misfit(iou: np.ndarray, label: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    """The chance that a label which overlaps its object by `iou` is badly placed, given what is usual in its class."""
-    gap = np.log(1.02 - iou)
-    deviation = np.zeros(len(iou))
-    for own in (label == value for value in np.unique(label)):
-        usual = gap[own & sure] if (own & sure).sum() >= _MIN_FIT else gap[sure]
-        low, middle = np.quantile(usual, [0.16, 0.5]) if len(usual) >= _MIN_FIT else np.log([0.15, 0.22])
-        deviation[own] = (gap[own] - middle) / max(middle - low, 0.15)
-    return 1 / (1 + np.exp(-3 * (deviation - 2)))
-
-
-def _rarity(support: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Near 1 where few labels of the class have so little support. Where many do, the model is at fault."""
-    share = np.zeros(len(support))
-    for own in (label == value for value in np.unique(label)):
-        share[own] = np.searchsorted(np.sort(support[own]), support[own], "right") / own.sum()
-    return 1 / (1 + (share / (2 * PRIOR)) ** 2)
+    examples = examples[examples.kind.isin([kind, SOUND])]
+    wrong, columns = (examples.kind == kind).to_numpy(), examples[asked.columns]
+    rows = pd.concat([asked, columns[wrong]])
+    odds = np.zeros(len(rows))
+    # A real error is among the examples as a sound one, so no box is weighed by a classifier that saw it.
+    for fold in range(_FOLDS):
+        learn, weigh = examples.index % _FOLDS != fold, rows.index % _FOLDS == fold
+        if weigh.any() and 0 < wrong[learn].sum() < learn.sum():
+            classifier = HistGradientBoostingClassifier(
+                max_iter=80,
+                max_leaf_nodes=10,
+                l2_regularization=5,
+                max_bins=63,
+                monotonic_cst=_DIRECTIONS[kind],
+                early_stopping=False,
+                random_state=0,
+            )
+            with threadpool_limits(1):  # the fits are small, and their threads stall on a busy machine
+                odds[weigh] = np.exp(classifier.fit(columns[learn], wrong[learn]).decision_function(rows[weigh]))
+    # Planted errors for each real box that looks the same. Where those are all errors, that gives the real rate.
+    ratio = odds * _SOUND_SHOWN / RATE * (1 if kind == MISSING else 1 - 3 * RATE)
+    clearest = np.quantile(ratio[len(asked) :], 0.75) if wrong.any() else 0.0
+    return ratio[: len(asked)] * np.clip(1 / max(clearest, 1e-9), *_BELIEVED[kind])
 
 
-def weigh_labels(truth: Boxes, predicted: Boxes) -> Doubts:
-    """`predicted` must be ranked."""
-    every = overlapping(predicted, truth)
-    objects = _objects(predicted)
-    is_object = np.isin(np.arange(len(predicted)), objects)
-    score = predicted.score
-
-    pairs = every.where(is_object[every.first] & (every.iou >= NEAR_IOU) & ~truth.crowd[every.second])
-    guess, label, iou = one_to_one(pairs, pairs.iou * np.sqrt(score[pairs.first]))
-    labelled = np.isin(np.arange(len(predicted)), guess)
-
-    rate = np.zeros(len(predicted))
-    if len(objects):
-        rate[objects] = _labelled_rate(score[objects], labelled[objects])
-    strongest = objects[np.argsort(-score[objects])[: max(len(guess) // 3, _MIN_FIT)]]
-    complete = min(max(rate[strongest].mean(), 0.5), 1 - PRIOR) if len(objects) else 1.0
-    real = (rate / complete).clip(0, 1)
-    rate = real * complete
-    missing = real * (1 - complete) / (1 - rate)
-    inside = shared_area(predicted, truth, every) / predicted.area[every.first]
-    missing *= 1 - _highest(len(predicted), every.first, inside).clip(0, 1) ** 2
-
-    seen = _highest(len(truth), label, real[guess])
-    support = _highest(len(truth), label, score[guess] * iou)
-    doubts = np.zeros((len(KINDS), len(truth)))
-    doubts[1] = (1 - seen) * _rarity(support, truth.label)
-    doubts[2, label] = real[guess] * _misfit(iou, predicted.label[guess], real[guess] > 0.5)
-    alike = every.where((predicted.label[every.first] == truth.label[every.second]) & (every.iou >= 0.3))
-    own = _highest(len(truth), alike.second, score[alike.first])[label]
-    differs = predicted.label[guess] != truth.label[label]
-    doubts[3, label] = (
-        differs * real[guess] * (1 - own / np.maximum(score[guess], 1e-9)).clip(0) * (iou / 0.5).clip(0, 1)
-    )
-
-    partner = np.full(len(truth), -1)
-    partner[label] = guess
-    kind = 1 + doubts[1:].argmax(0)
-    rows, lone = np.flatnonzero(~truth.crowd), np.flatnonzero(is_object & ~labelled)
+def weigh_labels(truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int) -> Doubts:
+    """`predicted` comes from `distinct_objects`. `sides` holds each image's width and height."""
+    if not len(truth) or not len(predicted):
+        return Doubts(*(np.empty(0, kind) for kind in (int, float, int, int)))
+    labels, guesses, partner = gather(truth, predicted, len(sides))
+    fitting = np.where(labels.iou >= 0.5, partner, -1)
+    label_examples, guess_examples = _examples(truth, predicted, sides, classes, fitting)
+    labels, guesses = labels[~truth.crowd], guesses[_unlabelled(guesses)]
+    chances = np.array([_chance(kind, label_examples, labels) for kind in (SPURIOUS, BADLY_PLACED, WRONG_CLASS)])
+    missing = _chance(MISSING, guess_examples, guesses)
+    partner = partner[labels.index]
+    renamed = (partner >= 0) & (predicted.label[partner] != truth.label[labels.index])
+    kind = SPURIOUS + np.where([np.ones_like(renamed), partner >= 0, renamed], chances, -1).argmax(0)
+    # A doubted label beside a doubted prediction is one box in the wrong place, not two errors.
+    alone = pd.Series(missing, guesses.index).reindex(partner, fill_value=0).to_numpy()
+    slipped = (alone >= _EVEN) & (chances.sum(0) >= _EVEN) & (labels.iou >= _SLIPPED).to_numpy() & ~renamed
+    kind[slipped] = BADLY_PLACED
+    missing[guesses.index.isin(partner[(kind == BADLY_PLACED) & (chances.sum(0) >= _EVEN)])] = 0
+    chance = np.append(chances.sum(0), missing)
     return Doubts(
-        np.append(kind[rows], np.zeros(len(lone), int)),
-        np.append(doubts.max(0)[rows], missing[lone] * (0.99 + 0.01 * score[lone])),
-        np.append(rows, np.full(len(lone), -1)),
-        np.append(np.where(kind == 1, -1, partner)[rows], lone),
+        np.append(kind, np.full(len(guesses), MISSING)),
+        chance / (chance + _EVEN),
+        np.append(labels.index, np.full(len(guesses), -1)),
+        np.append(np.where(kind == SPURIOUS, -1, partner), guesses.index),
     )

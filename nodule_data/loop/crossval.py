@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_FOLDS = 3
 DEFAULT_MINUTES = 10.0
+FLOOR = 0.02  # of scores: weaker boxes say little, and a model that learned nothing makes thousands an image
 _TRAINING_SHARE = 0.93  # of the time; the rest is for predicting, ranking and the report
 
 
@@ -109,7 +110,7 @@ def predict_fold(fold: Fold) -> pd.DataFrame:
         "Fold %s, holding out %s images.", fold.out.name.rpartition("-")[0].replace("-", " "), len(fold.held.samples)
     )
     model = train_model(fold.learned, fold.out, settings=fold.settings, score=False, resume=True)
-    return predict(model, fold.held)
+    return predict(model, fold.held, conf=FLOOR)
 
 
 def without_flips(dataset: Dataset) -> Dataset:

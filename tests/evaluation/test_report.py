@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from nodule_data.cli.evaluating import app
@@ -135,3 +136,14 @@ def test_what_is_no_run_is_named(run, tmp_path):
         evaluate(tmp_path / "gone")
     with pytest.raises(NoduleError, match=r"no predictions for train\. Choose from: val, test"):
         evaluate(run, split="train")
+
+
+def test_a_coco_file_needs_no_images_but_resized_ones_are_noticed(run, tmp_path):
+    write_dataset(run.dataset, tmp_path / "coco", "coco")
+    arguments = "evaluate", tmp_path / "coco" / "annotations" / "instances_test.json", run.predictions_file("test")
+    Image.new("L", (200, 200)).save(tmp_path / "coco" / "images" / "test" / "001.png")
+    with pytest.raises(NoduleError, match=r"declares 400x400, but .*001\.png is 200x200"):
+        command(*arguments)
+    assert command(*arguments, "--skip-bad", "--report", tmp_path / "r.html", "--json")["images"] == 5
+    shutil.rmtree(tmp_path / "coco" / "images")
+    assert command(*arguments, "--json")["map"] == evaluate(run).coco.ap()
