@@ -1,1 +1,5 @@
 """Models, recipes, training, prediction and export."""
+
+import os
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when timm imports the hub's client

@@ -14,7 +14,7 @@ from nodule_data.train.recipe import Recipe, round_up
 log = logging.getLogger(__name__)
 
 # Sizes are in input pixels.
-_SMALL_WANTED = 16
+_SMALL_WANTED, _SMALL_WANTED_TILED = 16, 24  # tiles leave room for more, which places boxes better
 _SMALL_NEEDS_STRIDE_4 = 10
 _LONG_NEEDS_STRIDE_32 = 64
 _LEAST_SIZE = 224  # smaller images are enlarged: the backbone learned at this size
@@ -73,7 +73,7 @@ def choose_input(recipe: Recipe, train: Dataset) -> Recipe:
     boxes = _Boxes.of(train)
     native = float(np.percentile(boxes.sides, 90))
     wanted = min(_SMALL_WANTED / boxes.at(1).small, native)
-    scale = recipe.scale or round(min(_SMALL_WANTED / boxes.small, 1), 3)
+    scale = recipe.scale or round(min(_SMALL_WANTED_TILED / boxes.small, 1), 3)
     tile = recipe.tile
     if tile is None:  # an input size that was asked for is the whole image's
         fits = boxes.long * scale <= _TILE

@@ -27,7 +27,7 @@ _VISIBLE_SHARE, _VISIBLE_PIXELS = 0.4, 32  # a cut box needs one of these along 
 class Batch(NamedTuple):
     pixels: np.ndarray  # windows x height x width x RGB, bytes
     light: np.ndarray  # windows x 2: the gain and offset that take those bytes to about 0..1
-    targets: np.ndarray  # window, class, x0, y0, x1, y1
+    targets: np.ndarray  # window, class, x0, y0, x1, y1; in order of window, as Ultralytics' loss assumes
 
 
 class Feed:
@@ -97,6 +97,7 @@ class Feed:
         needed = np.minimum((whole[:, 1] - whole[:, 0]) * _VISIBLE_SHARE, _VISIBLE_PIXELS)
         targets = np.column_stack([owners[piece], self._labels[boxes], cut.reshape(-1, 4)])
         targets = targets[(cut[:, 1] - cut[:, 0] > needed).all(1)]
+        targets = targets[np.argsort(targets[:, 0], kind="stable")]
 
         gain, lift = np.exp(random.uniform(-1, 1, count) * recipe.light), random.uniform(-1, 1, count) * recipe.light
         light = np.column_stack([gain / 255, (1 - gain) / 2 + lift / 3])

@@ -22,7 +22,7 @@ class Machine:
         return self.devices[0].type
 
     def __str__(self) -> str:
-        name = {"cpu": f"{torch.get_num_threads()} x CPU core", "mps": "the Apple GPU"}.get(self.kind)
+        name = {"cpu": f"the CPU (threads: {torch.get_num_threads()})", "mps": "the Apple GPU"}.get(self.kind)
         name = name or f"{len(self.devices)} x {torch.cuda.get_device_name(self.devices[0])}"
         return f"{name}, {str(self.half or torch.float32).removeprefix('torch.')}"
 

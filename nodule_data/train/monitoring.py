@@ -21,11 +21,12 @@ from nodule_data.train.validating import Validator, fitness, input_pixels
 HISTORY = "history.csv"
 
 _SHOW_EVERY_S = 0.5
+_FEW_STEPS = 100
 _ROWS = 500  # of history, at most
 _VALIDATIONS = 40  # at most
 _TRAINED_PER_VALIDATED = 40  # pixels, which keeps validation to a few hundredths of the time
 # For the work after training: the report, a forward pass against a training step, and decoding an image.
-_CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 4.0, 0.8, 0.008
+_CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 5.0, 0.8, 0.008
 _MOST_RESERVED = 0.5  # of the budget
 
 
@@ -35,8 +36,8 @@ class Monitor:
         self._epoch_size, self._window_pixels = feed.epoch_size, int(feed.window.prod())
         self._validator = Validator(run.dataset.subset("val"), card, memory)
         scored = run.dataset.subset("val", "test")
-        # The last validation, the choice of NMS settings (which costs about two), then val and test in full.
-        self._closing_pixels = 3 * self._validator.pixels + input_pixels(scored, card)
+        # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
+        self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
         self._pixel_s: float | None = None  # measured by a validation
         self._began = time.monotonic(), state.seen
@@ -78,6 +79,8 @@ class Monitor:
         row |= {f"loss_{name}": value for name, value in terms.items()}
         if state.done or self._validation_is_due():
             row["map50"], row["map"] = self._validate(network, display)
+        if state.done and not self._recipe.epochs and state.step < _FEW_STEPS:
+            display.say(f"The budget allowed only {state.step} steps, too few to learn much. Give more --minutes.")
         state.history.append(row)
         self._sums, self._steps, self._row = {}, 0, self._row_at(state)
 

@@ -80,12 +80,14 @@ def cached_backbone(name: str) -> Path | None:
 
 def backbone_file(name: str) -> Path:
     """A timm model's weights. The network is used only if they are not on this machine."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     if path := cached_backbone(name):
         return path
     log.info("Downloading the backbone's pretrained weights, once: %s", _address(name))
     try:
+        # One try first: with no network, the download alone would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(f"timm/{name}", _HUB_FILE), token=False)
         return Path(hf_hub_download(f"timm/{name}", _HUB_FILE, token=False, user_agent="nodule-data"))
     except Exception as error:  # the client's errors share no base class
         raise NoduleError(

@@ -16,12 +16,12 @@ from nodule_data.train.schedule import State, advance, rate
         ((2560, 1920), [(900, 400)], {}, (416, False, None)),
         ((1280, 960), [(32, 32)], {}, (640, False, None)),
         ((640, 480), [(6, 6)], {}, (640, False, None)),
-        ((8000, 400), [(64, 64)], {}, (640, True, 0.25)),
+        ((8000, 400), [(64, 64)], {}, (640, True, 0.375)),
         ((4000, 3000), [(8, 8)], {}, (640, True, 1)),
         ((4000, 3000), [(8, 8), (3000, 200)], {}, (1280, False, None)),  # tiles would cut the long ones up
         ((8000, 400), [(64, 64)], {"tile": False}, (1280, False, None)),
         ((8000, 400), [(64, 64)], {"imgsz": 640}, (640, False, None)),
-        ((1280, 960), [(32, 32)], {"tile": True, "imgsz": 320}, (320, True, 0.5)),
+        ((1280, 960), [(32, 32)], {"tile": True, "imgsz": 320}, (320, True, 0.75)),
     ],
 )
 def test_input_follows_the_boxes(described, size, boxes, asked, expected):

@@ -42,6 +42,7 @@ def test_boxes_move_with_the_pixels(samples, seed, size, crop, mosaic, turns):
         samples, ModelCard(("a",), size), Recipe(seed=seed, crop=crop, mosaic=mosaic, turns=turns), memory=10**7
     )
     pixels, _, targets = feed.batch(0, 6)
+    assert (np.diff(targets[:, 0]) >= 0).all()
     red = (pixels[..., 0].astype(float) - pixels[..., 1]) / 255
     for window, _, x0, y0, x1, y1 in targets.tolist():
         inside = red[int(window), round(y0) + 1 : round(y1) - 1, round(x0) + 1 : round(x1) - 1]

@@ -28,7 +28,9 @@ from nodule_data.evaluation.run import Run
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, load_tensors, save_tensors
 from nodule_data.train.display import Display
 from nodule_data.train.feeding import Batch, Feed, batches
+from nodule_data.train.graphing import Graphs
 from nodule_data.train.machine import find_machine, is_out_of_memory, keep_freed_memory, kept_per_pixel, memory_format
+from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.table import build_network
 from nodule_data.train.monitoring import Monitor
 from nodule_data.train.optimizing import build_optimizer
@@ -106,6 +108,8 @@ class Trainer(BaseTrainer):
         init_seeds(recipe.seed, deterministic=self.device.type == "cuda" and not recipe.minutes)
         if self.device.type == "cpu":
             keep_freed_memory()
+        elif self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
         self.network = build_network(self.state.spec, len(card.classes))
         self.network.load_state_dict(_part(tensors, "model"))
         self.network.to(self.device, memory_format=memory_format(self.device))
@@ -149,6 +153,8 @@ class Trainer(BaseTrainer):
         self.model = self.network
         if self.world_size > 1:
             self.model = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=True)
+        alone = self.device.type == "cuda" and self.world_size == 1 and not self.scaler.is_enabled()
+        self._graphs = Graphs(self.network, self._loss) if alone and _can_replay(self.state.spec) else None
         total = (frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
         count = max(total // self.world_size, 1)
         first = self.state.seen + count * (RANK if self.world_size > 1 else 0)
@@ -176,13 +182,21 @@ class Trainer(BaseTrainer):
         gain, offset = light.T[..., None, None, None]
         images = pixels.float().mul_(gain).add_(offset).clamp_(0, 1).permute(0, 3, 1, 2)
         images = images.contiguous(memory_format=memory_format(self.device))
-        with torch.autocast(self.device.type, self.machine.half, enabled=self.machine.half is not None):
-            terms = self.model(images, targets)
-        self.scaler.scale(sum(terms.values()) * (len(images) * self.world_size)).backward()
+        if self._graphs is not None:
+            terms = self._graphs.backward(images, targets)
+        else:
+            total, terms = self._loss(images, targets)
+            self.scaler.scale(total).backward()
         self.optimizer_step()
         self.monitor.add(terms)
         self.state.step += 1
         self.state.seen += len(images) * self.world_size
+
+    def _loss(self, images: Tensor, targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        half = self.machine.half
+        with torch.autocast(self.device.type, half, enabled=half is not None, cache_enabled=False):
+            terms = self.model(images, targets)
+        return sum(terms.values()) * (len(images) * self.world_size), terms
 
     def _watch(self, display: Display) -> None:
         advance(self.state, self.recipe, self.feed.epoch_size, time.time() - self._origin, self.monitor.reserve())
@@ -209,6 +223,11 @@ class Trainer(BaseTrainer):
         save_tensors(self.run.folder / CHECKPOINT, tensors, self.state)
         self.monitor.write_history()
         self._next_save = time.monotonic() + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVE_SHARE)
+
+
+def _can_replay(spec: Spec) -> bool:
+    """Other parts have shapes that depend on the boxes, or copy from the host."""
+    return (spec.neck, spec.head, spec.attention) == ("slim", "slim", "none")
 
 
 def _part(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
