@@ -91,6 +91,7 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
     from nodule_data.train import costs
     from nodule_data.train.checkpoint import load_network
     from nodule_data.train.machine import find_machine
+    from nodule_data.train.models.table import MODELS
 
     machine, rows = find_machine(None, amp=False), {}
     log.info("Measuring %d rows on %s.", len(runs), machine)
@@ -98,7 +99,10 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
     for name, run in runs.items():
         network, card = load_network(run)
         recipe = run.record.recipe
-        has_weights = recipe["model"].endswith(".pt") or network.backbone.pretrained is not None
+        model = recipe["model"]
+        has_weights = network.backbone.pretrained if model in MODELS else not model.endswith(".yaml")
+            network.backbone.pretrained if recipe["model"] in MODELS else Path(recipe["model"]).suffix != ".yaml"
+        )
         rows[name] = {
             **_scores(evaluate(run), first),
             **costs.static_costs(network, card.size),

@@ -51,6 +51,8 @@ def build_grid(
         raise NoduleError(f"The grid has {count:,} rows. Give from 1 to {MAX_ROWS}.")
     rows = {}
     for (name, settings), values in product(base.items(), product(*vary.values())):
+        if clash := settings.keys() & vary.keys():
+            raise NoduleError(f"Row {name!r} sets {min(clash)} itself, so it cannot be varied. Leave out the grid.")
         changes = dict(zip(vary, values, strict=True))
         parts = [name, *(f"{setting}={value}" for setting, value in changes.items())]
         rows[", ".join(filter(None, parts))] = {**settings, **changes}

@@ -44,6 +44,8 @@ def test_varied_settings_are_crossed_with_each_other_and_with_the_grid():
         "nodule-s": {"model": "nodule-s"},
     }
     assert build_grid("aluminium", {"seed": [1, 2]})["yolov4, seed=2"] == {"model": "yolov4", "seed": 2}
+    with pytest.raises(NoduleError, match="sets box_loss itself"):
+        build_grid("copper", {"box_loss": ["giou"]})
 
 
 @pytest.mark.parametrize(
