@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
-from nodule_data.converters.reading import Data, read_dataset
+from nodule_data.converters.reading import Data, read_dataset, read_with_errors
 from nodule_data.curation.checks import Evidence, check_labels, class_counts
 from nodule_data.curation.grouping import REASONS, Grouping, find_groups
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import SPLIT_ORDER, Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 
 if TYPE_CHECKING:
@@ -98,18 +98,8 @@ def audit(
 def _read_all(data: Data, options: ReadOptions) -> Dataset:
     """Read past bad files, whose findings stay errors unless `options.skip_bad` accepts losing them."""
     options = replace(options, unlabelled="good" if options.unlabelled == "good" else "keep")
-    try:
-        return read_dataset(data, options)
-    except NoduleError as error:
-        if options.skip_bad or not error.findings:
-            raise
-        try:
-            dataset = read_dataset(data, replace(options, skip_bad=True))
-        except NoduleError:
-            raise error from None
-        seen = {(finding.code, finding.file) for finding in error.findings}
-        later = (finding for finding in dataset.findings if (finding.code, finding.file) not in seen)
-        return replace(dataset, findings=(*error.findings, *later))
+    dataset = None if options.skip_bad else read_with_errors(data, options)
+    return dataset if dataset and dataset.samples else read_dataset(data, options)  # which says why there are none
 
 
 def _leaks(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.converters.table import format_named
 from nodule_data.converters.writing import ImageMode, write_dataset
 from nodule_data.curation import flipping, tiling
 from nodule_data.curation.fold_lists import write_fold_lists
 from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
 
 log = logging.getLogger(__name__)

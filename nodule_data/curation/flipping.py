@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.curation.names import distinct_names
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import derive, transform_box
 from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample, Transform
+from nodule_data.dataset.options import ReadOptions
 
 FLIPS = ("h", "v", "hv")
 

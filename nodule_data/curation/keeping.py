@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import read_dataset
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 from nodule_data.evaluation.run import Run, is_run
 

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.curation.grouping import find_groups
 from nodule_data.curation.keeping import carry_classes, match_earlier, read_earlier
 from nodule_data.curation.stratifying import FREE, stratify
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
 
 Ratios = str | Sequence[float]

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from nodule_data.converters.options import ReadOptions
 from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.curation.cutting import cut_box
 from nodule_data.curation.names import distinct_names
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import area, derive
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample, Transform
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.progress import track
 from nodule_data.dataset.windows import tile_windows
 
