@@ -20,6 +20,8 @@ Size = tuple[int, int]  # width, height
 
 PAD_VALUE = 114
 SCORING_CONF = 0.001  # predictions that are to be scored keep the whole precision-recall curve
+# A barely trained model scores every cell a little above that. Of such noise, NMS sees only the strongest.
+NOISE_CONF, NOISE_CANDIDATES = 0.02, 2000
 
 
 class Prepared(NamedTuple):
@@ -70,6 +72,11 @@ def select(card: ModelCard, candidates: Candidates, conf: float | None = None, i
     return found._replace(xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
 
 
+def _without_excess_noise(scores: np.ndarray) -> np.ndarray:
+    count = min(np.count_nonzero(scores >= NOISE_CONF) + NOISE_CANDIDATES, len(scores))
+    return np.sort(np.argpartition(-scores, count - 1)[:count])
+
+
 @dataclass(frozen=True)
 class Detector:
     card: ModelCard
@@ -107,6 +114,9 @@ class Detector:
         floor = max(lowest * PEER_SHARE, min(lowest, SCORING_CONF))
         for index, (window, output) in enumerate(zip(image.windows, outputs, strict=False)):
             rows, labels = np.divmod(np.flatnonzero(output[:, 4:] >= floor), len(self.card.classes))
+            if floor < NOISE_CONF and len(rows) > NOISE_CANDIDATES:
+                kept = _without_excess_noise(output[rows, 4 + labels])
+                rows, labels = rows[kept], labels[kept]
             origin, end = window[[0, 1, 0, 1]], window[[2, 3, 2, 3]]
             xyxy = np.minimum(np.maximum(output[rows, :4], 0) + origin, end)
             found = Detections(xyxy, output[rows, 4 + labels], labels)

@@ -1,13 +1,13 @@
 """Pictures that the line saves: annotated ones, and untouched ones for labelling."""
 
 import os
-import re
 from itertools import count
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from nodule_data.converters.naming import safe_stem
 from nodule_data.dataset.output import write_file
 from nodule_data.dataset.pixels import encode_image
 from nodule_data.inspection.boxes import Detections
@@ -57,7 +57,7 @@ def frame_stem(frame: Frame) -> str:
     """A file name for a frame that is legal on any system."""
     name = os.path.basename(frame.name)
     name = os.path.splitext(name)[0] if frame.path else name.replace(".", "_")
-    return re.sub(r'[<>:"/\\|?*#\x00-\x1f]', "_", name)[-80:].strip(". ") or "frame"
+    return safe_stem(name.encode(errors="replace").decode()[-50:].replace("#", "_"))
 
 
 def save_new(folder: Path, stem: str, extension: str, data: bytes) -> Path:

@@ -87,11 +87,12 @@ def test_the_line_finds_what_scoring_finds_above_the_same_threshold(seed, conf, 
     assert line.xyxy == pytest.approx(scored.xyxy[scored.scores >= conf], abs=1e-3)
 
 
-def test_no_cap_drops_detections():
+@pytest.mark.parametrize(("score", "expected"), [(0.9, 6400), (0.02, 6400), (0.01, 2000)])
+def test_no_cap_drops_detections_but_noise_is_bounded(score, expected):
     corners = np.mgrid[0:640:8, 0:640:8].reshape(2, -1).T
-    output = np.hstack([corners, corners + 6, np.full((6400, 1), 0.9)]).astype(np.float32)[None]
-    found = Detector(ModelCard(("a",), 640), lambda _: output).detect(np.zeros((640, 640, 3), np.uint8))
-    assert len(found.scores) == 6400
+    output = np.hstack([corners, corners + 6, np.full((6400, 1), score)]).astype(np.float32)[None]
+    found = Detector(ModelCard(("a",), 640), lambda _: output).detect(painted(640, 640, []), conf=0.001)
+    assert len(found.scores) == expected
 
 
 def test_inputs_are_rectangular_and_boxes_come_back_in_the_original():

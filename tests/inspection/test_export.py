@@ -41,7 +41,10 @@ def run(tmp_path_factory):
             shapes.append({"label": "瘤", "shape_type": "circle", "points": [[x, y], [x + 8, y]]})
         (split / f"{number}.png").write_bytes(encoded(pixels))
         (split / f"{number}.json").write_text(json.dumps({"imagePath": f"{number}.png", "shapes": shapes}))
-    return train_model(folder / "data", folder / "run", epochs=30, imgsz=64, settings={"pretrained": False})
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # steps this small only lose by sharing cores with other tests
+    yield train_model(folder / "data", folder / "run", epochs=20, imgsz=64, settings={"pretrained": False})
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="module")

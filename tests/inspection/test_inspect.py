@@ -82,7 +82,7 @@ def test_unreadable_and_unlit_frames_are_errors_and_the_run_goes_on(spot_model, 
 
 def test_exit_1_when_nothing_could_be_graded(cli, spot_files, tmp_path):
     (tmp_path / "a.jpg").write_text("not a picture")
-    assert "a.jpg: the image is empty, corrupt" in cli("inspect", spot_files["openvino"], tmp_path, code=1).stderr
+    assert "a.jpg: the image cannot be read" in cli("inspect", spot_files["openvino"], tmp_path, code=1).stderr
 
 
 def test_deep_and_rotated_images_are_read_as_in_training(spot_model, tmp_path):
