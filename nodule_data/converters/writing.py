@@ -2,11 +2,12 @@
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -19,6 +20,9 @@ from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.output import MANIFEST, StrPath, staged_folder
 from nodule_data.dataset.parallel import map_processes, map_threads
+
+if TYPE_CHECKING:
+    import numpy as np
 
 ImageMode = Literal["copy", "link", "none"]
 _ULTRALYTICS_MIN_SIDE = 10
@@ -58,9 +62,9 @@ def write_dataset(
             written = replace(written, intensity=fit_intensity(sources))
         if images != "none" or format.sidecar:
             class_ids = {name: i for i, name in enumerate(dataset.classes)}
-            job = partial(_write_sample, str(folder), to, class_ids, images, sources, samples)
+            job = partial(_write_copies, str(folder), to, class_ids, images, sources, samples)
             run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
-            run(job, range(len(samples)), "Writing")
+            run(job, _by_file(sources), "Writing")
         format.write_index(written, folder)
         stored.save(folder / MANIFEST, manifest.describe(written), indent=False)
         if finish:
@@ -68,21 +72,35 @@ def write_dataset(
     return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
 
 
-def _write_sample(
+def _by_file(samples: list[Sample]) -> list[list[int]]:
+    """The tiles and flips of one file are one job, so that it is decoded once."""
+    jobs = defaultdict(list)
+    for i, sample in enumerate(samples):
+        jobs[sample.image].append(i)
+    return list(jobs.values())
+
+
+def _write_copies(
     folder: str,
     to: str,
     class_ids: dict[str, int],
     images: ImageMode,
     sources: list[Sample],
     samples: tuple[Sample, ...],
-    i: int,
+    positions: list[int],
 ) -> None:
-    if images != "none":
-        place_image(sources[i], _prepared(folder, samples[i].name), link=images == "link")
-    if sidecar := format_named(to).sidecar:
-        name, content = sidecar(samples[i], class_ids)
-        with open(_prepared(folder, name), "wb") as file:
-            file.write(content)
+    pixels = None
+    for i in positions:
+        if images != "none":
+            pixels = place_image(sources[i], _prepared(folder, samples[i].name), images == "link", pixels)
+        if sidecar := format_named(to).sidecar:
+            name, content = sidecar(samples[i], class_ids)
+            _put(_prepared(folder, name), content)
+
+
+def _put(path: str, content: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(content)
 
 
 def _prepared(folder: str, name: str) -> str:
@@ -92,19 +110,25 @@ def _prepared(folder: str, name: str) -> str:
     return path
 
 
-def place_image(sample: Sample, path: str, link: bool = False) -> None:
-    """Put the sample's pixels at `path`, upright and transformed; byte for byte where nothing changes."""
-    if is_rendered(sample):
-        from nodule_data.dataset.pixels import encode_image, raw_pixels
+def place_image(
+    sample: Sample, path: str, link: bool = False, pixels: "np.ndarray | None" = None
+) -> "np.ndarray | None":
+    """Put the sample's image at `path`, upright and transformed; byte for byte where nothing changes.
 
-        content = encode_image(raw_pixels(sample), extension(path))
+    Returns the file's pixels if it needed them, to be passed in with the next copy of that file.
+    """
+    if is_rendered(sample):
+        from nodule_data.dataset.pixels import encode_image, file_pixels, transformed
+
+        pixels = file_pixels(sample) if pixels is None else pixels
+        _put(path, encode_image(transformed(pixels, sample.transform), extension(path)))
     elif sample.embedded:
-        content = image_bytes(sample.image, embedded=True)
+        _put(path, image_bytes(sample.image, embedded=True))
+    elif link:
+        _link(sample, path)
     else:
-        return _link(sample, path) if link else _copy(sample.image, path)
-    with open(path, "wb") as file:
-        file.write(content)
-    return None
+        _copy(sample.image, path)
+    return pixels
 
 
 def _copy(source: str, path: str) -> None:

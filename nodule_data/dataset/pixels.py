@@ -9,7 +9,7 @@ import numpy as np
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.headers import image_bytes, read_header
-from nodule_data.dataset.model import Intensity, Sample
+from nodule_data.dataset.model import Intensity, Sample, Transform
 
 # OpenCV's flags by reduction, for colour and for grey. Each applies the EXIF orientation and drops alpha.
 _REDUCED = {
@@ -31,13 +31,21 @@ def _decode(data: bytes, name: str, reduce: int = 1, grey: bool = False) -> np.n
     return pixels
 
 
-def raw_pixels(sample: Sample, grey: bool = False) -> np.ndarray:
-    """The sample's pixels at their own depth, grey or in OpenCV's BGR order, with its crop and flips applied."""
-    pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image, grey=grey)
-    if (t := sample.transform) is None:
+def file_pixels(sample: Sample, grey: bool = False) -> np.ndarray:
+    """The whole file behind a sample, upright, at its own depth, grey or in OpenCV's BGR order."""
+    return _decode(image_bytes(sample.image, sample.embedded), sample.image, grey=grey)
+
+
+def transformed(pixels: np.ndarray, t: Transform | None) -> np.ndarray:
+    if t is None:
         return pixels
     window = pixels[t.y : t.y + t.height, t.x : t.x + t.width]
     return cv2.flip(window, -1 if t.flip_h and t.flip_v else int(t.flip_h)) if t.flip_h or t.flip_v else window
+
+
+def raw_pixels(sample: Sample, grey: bool = False) -> np.ndarray:
+    """`file_pixels` with the sample's crop and flips applied."""
+    return transformed(file_pixels(sample, grey), sample.transform)
 
 
 def _to_bytes(pixels: np.ndarray, intensity: Intensity | None) -> np.ndarray:
