@@ -28,9 +28,7 @@ from nodule_data.evaluation.run import Run
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, load_tensors, save_tensors
 from nodule_data.train.display import Display
 from nodule_data.train.feeding import Batch, Feed, batches
-from nodule_data.train.graphing import Graphs
 from nodule_data.train.machine import find_machine, is_out_of_memory, keep_freed_memory, kept_per_pixel, memory_format
-from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.table import build_network
 from nodule_data.train.monitoring import Monitor
 from nodule_data.train.optimizing import build_optimizer
@@ -153,8 +151,6 @@ class Trainer(BaseTrainer):
         self.model = self.network
         if self.world_size > 1:
             self.model = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=True)
-        alone = self.device.type == "cuda" and self.world_size == 1 and not self.scaler.is_enabled()
-        self._graphs = Graphs(self.network, self._loss) if alone and _can_replay(self.state.spec) else None
         total = (frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
         count = max(total // self.world_size, 1)
         first = self.state.seen + count * (RANK if self.world_size > 1 else 0)
@@ -182,11 +178,8 @@ class Trainer(BaseTrainer):
         gain, offset = light.T[..., None, None, None]
         images = pixels.float().mul_(gain).add_(offset).clamp_(0, 1).permute(0, 3, 1, 2)
         images = images.contiguous(memory_format=memory_format(self.device))
-        if self._graphs is not None:
-            terms = self._graphs.backward(images, targets)
-        else:
-            total, terms = self._loss(images, targets)
-            self.scaler.scale(total).backward()
+        total, terms = self._loss(images, targets)
+        self.scaler.scale(total).backward()
         self.optimizer_step()
         self.monitor.add(terms)
         self.state.step += 1
@@ -223,11 +216,6 @@ class Trainer(BaseTrainer):
         save_tensors(self.run.folder / CHECKPOINT, tensors, self.state)
         self.monitor.write_history()
         self._next_save = time.monotonic() + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVE_SHARE)
-
-
-def _can_replay(spec: Spec) -> bool:
-    """Other parts have shapes that depend on the boxes, or copy from the host."""
-    return (spec.neck, spec.head, spec.attention) == ("slim", "slim", "none")
 
 
 def _part(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
