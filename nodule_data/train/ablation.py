@@ -101,8 +101,6 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
         recipe = run.record.recipe
         model = recipe["model"]
         has_weights = network.backbone.pretrained if model in MODELS else not model.endswith(".yaml")
-            network.backbone.pretrained if recipe["model"] in MODELS else Path(recipe["model"]).suffix != ".yaml"
-        )
         rows[name] = {
             **_scores(evaluate(run), first),
             **costs.static_costs(network, card.size),
