@@ -5,8 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nodule_data.curation.converting import convert
-from nodule_data.curation.review.app import listen
-from nodule_data.curation.review.mongod import find_mongod
 from nodule_data.curation.review.reviewing import Review, review
 from nodule_data.dataset import extras, stored
 from nodule_data.dataset.findings import NoduleError
@@ -42,6 +40,9 @@ def demo(
         raise NoduleError(f"{plates} plates are too few to split three ways. Ask for at least 20.")
     extras.require("train")
     extras.require("review")
+    from nodule_data.curation.review.app import listen
+    from nodule_data.curation.review.mongod import find_mongod
+
     if app and port is not None:
         listen(port).close()
     find_mongod()  # what can fail, fails before the training
