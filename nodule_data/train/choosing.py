@@ -99,7 +99,7 @@ def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> 
     crop = recipe.crop or min(round_up(max(boxes.long, _LEAST_CROP)), recipe.imgsz)
     batch = recipe.batch or ((16 if crop <= 256 else 8) if device == "cpu" else (32 if crop <= 320 else 16))
     settle = recipe.settle if recipe.settle is not None else 4 if device == "cpu" and spec.head == "slim" else 0
-    turns = not boxes.directed if recipe.turns is None else recipe.turns
+    turns = (recipe.flips and not boxes.directed) if recipe.turns is None else recipe.turns
     return replace(recipe, crop=crop, batch=batch, settle=settle, turns=turns)  # type: ignore[arg-type]
 
 

@@ -82,6 +82,8 @@ def train_model(
             log.info("Resuming %s.", out)
             run.save_record(replace(run.record, recipe=asdict(asked)))
             run.save_dataset(dataset)  # the images may have moved
+            for leftover in run.folder.glob(".*.partial"):  # of a write that a kill cut short
+                leftover.unlink()
         try:
             run_training(run, started)
             finish_run(run, score, started)

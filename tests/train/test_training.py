@@ -58,6 +58,13 @@ def test_the_seed_decides_the_weights(quick, first, tmp_path):
     assert not same(weights(first), weights(quick(tmp_path / "other", seed=1)))
 
 
+@pytest.mark.parametrize("optimizer", ["muon", "adamw", "sgd"])
+def test_each_optimiser_lowers_the_loss_in_full_precision(quick, tmp_path, optimizer):
+    run = quick(tmp_path / "run", optimizer=optimizer, amp=False, epochs=6, lr=0.01, weight_decay=0)
+    loss = pd.read_csv(run.folder / "history.csv").loss
+    assert loss.iloc[-1] < loss.iloc[0]
+
+
 def test_minutes_end_a_run_of_many_epochs(quick, tmp_path):
     history = pd.read_csv(quick(tmp_path / "run", epochs=1_000_000, minutes=0.03).folder / "history.csv")
     assert history.epoch.iloc[-1] < 1000 and history.lr.iloc[-1] == history.lr.min()

@@ -33,7 +33,7 @@ frozen_batch: null  # the batch while it is
 settle: null  # 4 or 8: a pretrained backbone's layers down to that stride stop training after the warm-up; 0: none
 
 flips: true  # horizontal and vertical; set false if mirrored defects belong to another class
-turns: null  # quarter turns; used unless a class's boxes mostly lie one way
+turns: null  # quarter turns; used with flips, unless a class's boxes mostly lie one way
 mosaic: 0.5  # the share of windows that are made of four images
 zoom: 0.4  # windows are scaled by up to 1 plus this, up or down
 light: 0.25  # how far contrast and brightness vary
