@@ -69,6 +69,11 @@ def file_frames(card: ModelCard, paths: list[str], errors: Iterable[Frame] = ())
     yield from ahead(partial(read_frame, card), paths)
 
 
+def _looks_whole(frame: Frame) -> bool:
+    """Windows copies into a file of zeros at full size. A BMP, stored bottom row first, decodes even then."""
+    return frame.pixels is not None and (not frame.name.lower().endswith(".bmp") or bool(frame.pixels[0].any()))
+
+
 def watched_frames(
     card: ModelCard, folder: str, stop: threading.Event, logged: Callable[[str], bool], patience: float = PATIENCE_S
 ) -> Frames:
@@ -101,7 +106,7 @@ def watched_frames(
         settled = sorted((int(s.split()[1]), path) for path, (s, since) in waiting.items() if now - since >= SETTLE_S)
         for frame in file_frames(card, [path for _, path in settled]):
             stamp, since = waiting[frame.name]
-            if stamp == stamp_of(frame.name) and (frame.error is None or now - since >= patience):
+            if stamp == stamp_of(frame.name) and (_looks_whole(frame) or now - since >= patience):
                 done[frame.name] = waiting.pop(frame.name)[0]
                 yield frame
         stop.wait(max(POLL_S, 4 * (now - began)))  # listing a large folder must leave time for inference

@@ -112,7 +112,7 @@ def test_attention_and_stock_models_export_for_any_size(model):
 
 def test_a_run_predicts_a_coco_split_with_that_files_ids(run, tmp_path):
     write_dataset(run.dataset, tmp_path / "coco", "coco")
-    frame = predict(run.folder, tmp_path / "coco", tmp_path / "test.json", split="test", conf=0.2)
+    frame = predict(run.folder, tmp_path / "coco", tmp_path / "test.json", split="test", conf=None)
     truth = COCO(tmp_path / "coco" / "annotations" / "instances_test.json")
     results = truth.loadRes(str(tmp_path / "test.json")).anns.values()
     assert len(results) == len(frame) > 0

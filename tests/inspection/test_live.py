@@ -29,14 +29,16 @@ def stop(monkeypatch):
     timer.cancel()
 
 
-def test_a_file_is_read_once_it_is_whole_and_again_if_rewritten(tmp_path, stop):
-    data, path = encoded(plate(9), ".jpg"), tmp_path / "a.jpg"
-    path.write_bytes(data[:2000])
+@pytest.mark.parametrize(("extension", "reserved"), [(".jpg", False), (".jpg", True), (".bmp", True)])
+def test_a_file_is_read_once_it_is_whole_and_again_if_rewritten(tmp_path, stop, extension, reserved):
+    data, path = encoded(plate(9), extension), tmp_path / f"a{extension}"
+    path.write_bytes(data[:2000].ljust(len(data) * reserved, b"\0"))
     threading.Timer(0.6, path.write_bytes, [data]).start()
     source = watched_frames(CARD, str(tmp_path), stop, lambda _: False)
     first = next(source)
     assert (first.error, first.size) == (None, (384, 288))
-    path.write_bytes(encoded(plate(9)[:100], ".jpg"))
+    assert first.pixels[12, 12, 0] > 200  # the first nodule
+    path.write_bytes(encoded(plate(9)[:100], extension))
     assert next(source).size == (384, 100)
     (tmp_path / "b.png").write_bytes(encoded(plate(1)))
     assert next(source).name.endswith("b.png")
