@@ -8,7 +8,7 @@ import numpy as np
 from nodule_data.evaluation.slices import CONTRAST_EDGES, SIZE_EDGES, Slicing
 
 # A slice is named only if it holds enough misses, and its recall is lower than the rest's by more than chance.
-_MIN_ERRORS, _MIN_SHARE, _MIN_Z = 5, 0.15, 2.5
+_MIN_ERRORS, _MIN_SHARE, _MIN_Z = 5, 0.1, 2.5
 _MIN_GAP, _MIN_RATIO = 0.1, 2  # of the miss rates: either will do
 _MAX_SLICES = 3
 

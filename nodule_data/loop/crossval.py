@@ -20,7 +20,7 @@ from nodule_data.dataset.output import StrPath, exclusive
 from nodule_data.evaluation.evaluating import score_run
 from nodule_data.evaluation.run import Run, fingerprint
 from nodule_data.evaluation.suspects import rank_suspects, save_suspects
-from nodule_data.train.predicting import predict
+from nodule_data.loop.mirroring import predict_mirrored
 from nodule_data.train.spread import spread
 from nodule_data.train.training import train_model
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 DEFAULT_FOLDS = 3
 DEFAULT_MINUTES = 10.0
 FLOOR = 0.02  # of scores: weaker boxes say little, and a model that learned nothing makes thousands an image
-_TRAINING_SHARE = 0.93  # of the time; the rest is for predicting, ranking and the report
+_TRAINING_SHARE = 0.88  # of the time; the rest is for predicting, ranking and the report
 
 
 class Fold(NamedTuple):
@@ -110,7 +110,7 @@ def predict_fold(fold: Fold) -> pd.DataFrame:
         "Fold %s, holding out %s images.", fold.out.name.rpartition("-")[0].replace("-", " "), len(fold.held.samples)
     )
     model = train_model(fold.learned, fold.out, settings=fold.settings, score=False, resume=True)
-    return predict(model, fold.held, conf=FLOOR)
+    return predict_mirrored(model, fold.held, FLOOR)
 
 
 def without_flips(dataset: Dataset) -> Dataset:

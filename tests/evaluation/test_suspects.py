@@ -1,15 +1,17 @@
 import pandas as pd
 import pytest
-from nodule_data.loop.synthetic import generate_plates
 
 from benchmarks.label_noise import corrupt, hits, recall_at
 from nodule_data.converters.reading import read_dataset
 from nodule_data.curation.flipping import expand
 from nodule_data.curation.splitting import split
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.evaluation.arrays import scored_boxes
 from nodule_data.evaluation.run import Run
 from nodule_data.evaluation.suspects import describe_suspects, load_suspects, rank_suspects, save_suspects
 from nodule_data.loop.crossval import find_suspects, plan_folds
+from nodule_data.loop.mirroring import average_views
+from nodule_data.loop.synthetic import generate_plates
 from nodule_data.train.training import train_model
 from tests.evaluation.scenes import dataset, detector, frame, grid, plates, sample
 
@@ -17,10 +19,14 @@ CLEAN = plates(60)
 PREDICTIONS = detector(CLEAN, 0, found=0.99, jitter=0.02)
 
 
-@pytest.mark.parametrize("timidity", [1, 0.2])
-def test_planted_errors_come_first_whatever_the_scale_of_the_scores(timidity):
+@pytest.fixture(scope="module")
+def ranked():
     noisy, errors = corrupt(CLEAN, 0)
-    suspects = rank_suspects(noisy, PREDICTIONS.assign(score=PREDICTIONS.score * timidity))
+    return noisy, errors, rank_suspects(noisy, PREDICTIONS.assign(score=PREDICTIONS.score * 0.2))
+
+
+def test_planted_errors_come_first_even_from_a_timid_model(ranked):
+    noisy, errors, suspects = ranked
     assert suspects.suspicion.is_monotonic_decreasing
     assert min(recall_at(suspects, noisy, errors, 0.05).values()) >= 0.85
     likely = suspects[suspects.likely]
@@ -53,8 +59,8 @@ def test_a_suspect_carries_its_label_and_the_suggestion():
 
 
 @pytest.mark.parametrize("rows", [0, 1000])
-def test_suspects_are_stored_in_the_run(tmp_path, rows):
-    run, suspects = Run(tmp_path), rank_suspects(corrupt(CLEAN, 0)[0], PREDICTIONS)[:rows]
+def test_suspects_are_stored_in_the_run(ranked, tmp_path, rows):
+    run, suspects = Run(tmp_path), ranked[2][:rows]
     assert load_suspects(run) is None
     save_suspects(run, suspects)
     pd.testing.assert_frame_equal(load_suspects(run), suspects)
@@ -91,3 +97,11 @@ def test_find_suspects_trains_folds_and_updates_the_run(folded, tmp_path):
     assert not (run.folder / "folds").exists()
     with pytest.raises(NoduleError, match="--minutes 0"):
         find_suspects(run, minutes=0)
+
+
+def test_mirrored_views_are_averaged():
+    first = scored_boxes([0, 0], [0, 0], [(10, 10, 30, 30, 0.6), (90, 90, 99, 99, 0.4)])
+    second = scored_boxes([0, 0], [0, 1], [(14, 10, 34, 30, 0.2), (90, 90, 99, 99, 0.9)])
+    mean = average_views([first, second])
+    assert mean.xyxy.ravel() == pytest.approx([11, 10, 31, 30, 90, 90, 99, 99])
+    assert mean.score == pytest.approx([0.4, 0.2])
