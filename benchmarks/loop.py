@@ -10,7 +10,6 @@ import random
 import re
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,13 @@ from nodule_data import read_dataset
 from nodule_data.evaluation.overlap import iou_matrix
 
 DELETED, BUDGET, IOU = 0.2, 1.25, 0.5
+COLUMNS = {
+    "recall": "Recall",
+    "precision": "Precision",
+    "map50": "mAP@0.5",
+    "map": "mAP@0.5:0.95",
+    "count_error": "Count error",
+}
 
 
 def command(*words: object) -> dict:
@@ -29,8 +35,11 @@ def command(*words: object) -> dict:
     return json.loads(timing.stdout)
 
 
-def delete_boxes(source: Path, seed: int) -> dict[str, np.ndarray]:
-    """Each training image's deleted boxes."""
+def damaged_copy(clean: Path, source: Path, seed: int) -> dict[str, np.ndarray]:
+    """Write the copy, and return each training image's deleted boxes."""
+    shutil.copytree(clean, source, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for folder in (source, *(path for path in source.rglob("*") if path.is_dir())):
+        folder.chmod(0o755)
     train = read_dataset(source).subset("train").samples
     boxes = [(sample.name, box.id) for sample in train for box in sample.boxes]
     chosen = set(random.Random(seed).sample(boxes, round(DELETED * len(boxes))))
@@ -79,61 +88,56 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--epochs", type=int, default=3, help="of each run")
-    parser.add_argument("--fold-epochs", type=int, default=4)
+    parser.add_argument("--fold-epochs", type=int, default=6)
     parser.add_argument("--folds", type=int, default=2)
-    parser.add_argument("--jobs", type=int, default=1, help="2 trains on the clean labels meanwhile")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--work", type=Path, help="a new folder that keeps the runs")
+    parser.add_argument("--controls", action="store_true", help="also retrain with no fixes, and on clean labels")
+    parser.add_argument("--work", type=Path, help="keeps the runs; the first round's are taken from it if there")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+    with tempfile.TemporaryDirectory() as scratch:
         work = args.work or Path(scratch)
-        source = shutil.copytree(args.data / "rebar", work / "source", copy_function=shutil.copyfile)
-        for folder in (source, *(path for path in source.rglob("*") if path.is_dir())):
-            folder.chmod(0o755)
-        deleted = delete_boxes(source, args.seed)
+        source, first, fixes = work / "source", work / "run", work / "fixes"
+        deleted = damaged_copy(args.data / "rebar", source, args.seed)
         damaged = {sample.name: set(sample.boxes) for sample in read_dataset(source).samples}
         budget = "--epochs", args.epochs, "--seed", args.seed
 
-        def clean_rounds() -> dict:
-            command("train", args.data / "rebar", "--out", work / "clean", *budget)
-            return command("retrain", work / "clean", "--out", work / "clean2")
+        def train(data: Path, out: Path) -> None:
+            if not (out / "metrics.json").exists():
+                command("train", data, "--out", out, *budget, "--resume")
 
-        def loop() -> tuple[list[tuple[int, bool]], dict, dict]:
-            command("train", source, "--out", work / "run", *budget)
-            command("suspects", work / "run", "--folds", args.folds, "--epochs", args.fold_epochs)
-            sent = command("annotate", work / "run", "--out", work / "fixes", "--suspicion", 0.01, "--no-app")
-            # The same extra training with no fixes, to tell its effect from theirs.
-            control = command("retrain", work / "run", "--out", work / "unfixed")
-            verdicts = review(work / "fixes", sent["files"], deleted)
-            command("apply", work / "fixes", "--yes")
-            return verdicts, command("retrain", work / "run", "--out", work / "run2"), control
+        def retrain(start: Path, name: str) -> Path:
+            command("retrain", start, "--out", work / name, "--overwrite")
+            return work / name
 
-        jobs = pool.submit(loop), pool.submit(clean_rounds)
-        (verdicts, fixed, control), clean = jobs[0].result(), jobs[1].result()
-        missing = dict(deleted)
+        train(source, first)
+        runs = {"Before: 20% deleted": first}
+        if not (first / "suspects.json").exists():
+            command("suspects", first, "--folds", args.folds, "--epochs", args.fold_epochs)
+        if args.controls:  # the same extra training, to tell its effect from that of the fixes
+            runs["`retrain` with no fixes"] = retrain(first, "unfixed")
+        shutil.rmtree(fixes, ignore_errors=True)
+        sent = command("annotate", first, "--out", fixes, "--suspicion", 0.01, "--no-app")
+        verdicts = review(fixes, sent["files"], deleted)
+        command("apply", fixes, "--yes")
+
+        missing, total = dict(deleted), sum(map(len, deleted.values()))
         added = [(s.name, b) for s in read_dataset(source).samples for b in s.boxes if b not in damaged[s.name]]
         back = sum(take(missing, name, box.xyxy) for name, box in added)
+        likely = [accepted for percent, accepted in verdicts if percent >= 50]
+        print(f"Deleted {total:,}. Judged {len(verdicts):,} suggestions ({len(verdicts) / total:.2f} a deleted box).")
+        print(f"Added {len(added):,} boxes to the source files: {back:,} came back ({back / total:.1%}).")
+        print(f"From suspicion 0.5 up: {len(likely) / total:.2f} a box, {sum(likely) / total:.1%} back.", flush=True)
 
-    total = sum(map(len, deleted.values()))
-    likely = [accepted for percent, accepted in verdicts if percent >= 50]
-    print(f"\nDeleted {total:,}. Judged {len(verdicts):,} suggestions ({len(verdicts) / total:.2f} a deleted box).")
-    print(f"Added {len(added):,} boxes to the source files: {back:,} came back ({back / total:.1%}).")
-    print(f"From the default suspicion of 0.5 up: {len(likely) / total:.2f} a box, {sum(likely) / total:.1%} back.\n")
-    rows = []
-    for title, result, side in (
-        ("Before: 20% deleted", fixed, "before"),
-        ("After `apply` and `retrain`", fixed, "after"),
-        ("`retrain` with no fixes", control, "after"),
-        ("Clean labels", clean, "before"),
-        ("Clean labels, and `retrain`", clean, "after"),
-    ):
-        (differences,) = (entry["differences"] for entry in result["comparison"]["runs"].values())
-        key = "baseline" if side == "before" else "value"
-        rows.append(
-            [title, *(f"{differences[m][key]:.3f}" for m in ("recall", "precision", "map50", "map", "count_error"))]
-        )
-    print_table(["Training labels", "Recall", "Precision", "mAP@0.5", "mAP@0.5:0.95", "Count error"], rows)
-    print("\nAfter against before:", json.dumps(next(iter(fixed["comparison"]["runs"].values()))["differences"]))
+        runs["After `apply` and `retrain`"] = retrain(first, "run2")
+        train(args.data / "rebar", work / "clean")
+        runs["Clean labels"] = work / "clean"
+        if args.controls:
+            runs["Clean labels, and `retrain`"] = retrain(work / "clean", "clean2")
+        rows = []
+        for title, folder in runs.items():
+            test = json.loads((folder / "metrics.json").read_bytes())["test"]
+            rows.append([title, *(f"{(test | test['plates'])[key]:.3f}" for key in COLUMNS)])
+        print_table(["Training labels", *COLUMNS.values()], rows)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,10 @@ def annotate(
     suspicion: Annotated[
         float | None, typer.Option(min=0, max=1, help="Suggest fixes from this suspicion up. Default: 0.5.")
     ] = None,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(help="Suggest only this kind: missing, spurious, badly_placed or wrong_class. Repeatable."),
+    ] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Write the folder without opening Labelme.")] = False,
     overwrite: Overwrite = False,
     from_format: reading.From = None,
@@ -54,6 +58,7 @@ def annotate(
         view=view,
         limit=limit,
         suspicion=suspicion,
+        kinds=kind,
         app=not no_app,
         ready=show,
         overwrite=overwrite,

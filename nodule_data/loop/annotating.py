@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,6 +20,9 @@ from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
 from nodule_data.evaluation.run import Run, is_run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ def annotate(
     view: str | None = None,
     limit: int | None = None,
     suspicion: float | None = None,
+    kinds: Sequence[str] | None = None,
     app: bool = True,
     ready: Callable[[Sending], None] | None = None,
     overwrite: bool = False,
@@ -59,8 +64,8 @@ def annotate(
 ) -> Sending:
     """Write the folder and, with `app`, open it in Labelme until that is closed. `ready` is called in between.
 
-    A run gives its suspect labels, from `suspicion` up. A dataset gives all of its images; with `model`, its
-    unlabelled ones, pre-labelled. `images`, or a `tag` or saved `view` in the App, choose the images instead.
+    A run gives its suspect labels, from `suspicion` up, of all `kinds` or some. A dataset gives all of its images;
+    with `model`, its unlabelled ones, pre-labelled. `images`, or a `tag` or `view` in the App, choose images instead.
     """
     if app:
         labelme_command()
@@ -74,9 +79,9 @@ def annotate(
     dataset = run.dataset if run else _read(source, options or ReadOptions())  # type: ignore[arg-type]
     chosen = _chosen(source, dataset, images, tag, view)
     if run:
-        proposals = _from_run(run, suspicion)
+        proposals = _from_run(run, suspicion, kinds)
     elif model:
-        dataset, proposals = _from_model(model, dataset, chosen, suspicion)
+        dataset, proposals = _from_model(model, dataset, chosen, suspicion, kinds)
     else:
         proposals = _from_checks(dataset)
     if chosen is None:
@@ -179,19 +184,27 @@ def _chosen(
     return list(chosen.values())
 
 
-def _from_run(run: Run, suspicion: float | None) -> Proposals:
-    from nodule_data.evaluation.evaluating import evaluate
-    from nodule_data.evaluation.suspects import LIKELY, load_suspects, rank_suspects
+def _wanted(suspects: "pd.DataFrame", suspicion: float | None, kinds: Sequence[str] | None) -> Proposals:
+    from nodule_data.evaluation.suspects import KINDS, LIKELY
 
-    floor = LIKELY if suspicion is None else suspicion
+    if unknown := set(kinds or ()) - set(KINDS):
+        raise NoduleError(f"--kind {min(unknown)}: give one of {', '.join(KINDS)}.")
+    likely = suspects.suspicion >= (LIKELY if suspicion is None else suspicion)
+    return from_suspects(suspects[likely & suspects.kind.isin(kinds or list(KINDS))])
+
+
+def _from_run(run: Run, suspicion: float | None, kinds: Sequence[str] | None) -> Proposals:
+    from nodule_data.evaluation.evaluating import evaluate
+    from nodule_data.evaluation.suspects import load_suspects, rank_suspects
+
     if (suspects := load_suspects(run)) is not None:
-        return from_suspects(suspects[suspects.suspicion >= floor])
+        return _wanted(suspects, suspicion, kinds)
     splits = [split for split in run.scored_splits if split != "train"]
     if not splits:
         raise NoduleError(f"{run.folder}: has no predictions. Run `nodule-data suspects` on it first.")
     log.info("Only %s can be checked. Run `nodule-data suspects` first to check train too.", " and ".join(splits))
     suspects = rank_suspects(run.dataset.subset(*splits), run.predictions(*splits))
-    proposals = from_suspects(suspects[suspects.suspicion >= floor])
+    proposals = _wanted(suspects, suspicion, kinds)
     for split in splits:  # after the suspects come the images with the most errors
         for row in evaluate(run, split=split).images.to_dict("records"):
             if errors := row["fp"] + row["fn"]:
@@ -200,10 +213,14 @@ def _from_run(run: Run, suspicion: float | None) -> Proposals:
 
 
 def _from_model(
-    model: StrPath | Run, dataset: Dataset, chosen: list[Sample] | None, suspicion: float | None
+    model: StrPath | Run,
+    dataset: Dataset,
+    chosen: list[Sample] | None,
+    suspicion: float | None,
+    kinds: Sequence[str] | None,
 ) -> tuple[Dataset, Proposals]:
     """Pre-labels for unlabelled images. Labelled ones are checked if they were chosen, or if there are no others."""
-    from nodule_data.evaluation.suspects import LIKELY, rank_suspects
+    from nodule_data.evaluation.suspects import rank_suspects
     from nodule_data.train.predicting import open_model, predict_samples
 
     detector = open_model(model)
@@ -219,7 +236,7 @@ def _from_model(
     suggestions, urgency = new.suggestions, dict.fromkeys(bare, 0.0) | new.urgency
     if len(bare) < len(samples):
         suspects = rank_suspects(replace(dataset, samples=tuple(samples)), predictions)
-        old = from_suspects(suspects[suspects.suspicion >= (LIKELY if suspicion is None else suspicion)])
+        old = _wanted(suspects, suspicion, kinds)
         suggestions, urgency = suggestions | old.suggestions, urgency | old.urgency
     return dataset, Proposals(suggestions, urgency)
 

@@ -114,6 +114,7 @@ def suspect_run(folder, source):
     run.save_dataset(read_dataset(source))
     rows = [
         ("b.png", "missing", 0.95, -1, "pit", 100, 40, 120, 60, "pit", 100, 40, 120, 60),
+        ("b.png", "missing", 0.92, -1, "pit", 105, 45, 115, 55, "pit", 105, 45, 115, 55),  # inside the one above
         ("a.png", "spurious", 0.9, 0, "pit", 10, 10, 30, 30, "", *none),
         ("a.png", "wrong_class", 0.8, 1, "pit", 50, 20, 70, 40, "dent", 51, 20, 70, 41),
         ("a.png", "badly_placed", 0.7, 2, "dent", 90, 50, 130, 80, "dent", 92, 48, 136, 82),

@@ -31,6 +31,7 @@ def test_the_worst_image_comes_first_with_marked_suggestions(run, send):
     assert folder.sending.files == {"1_a.json": "a.png", "2_b.json": "b.png"}
     with folder.shapes("a") as shapes:
         assert [shape["label"] for shape in shapes[3:]] == ["? delete pit", "? rename to dent", "? move dent"]
+    assert send(run, kinds=["missing", "spurious"]).sending.suggestions == 2
     assert send(run, limit=1).sending.images == 1
     assert send(run, suspicion=0.1).sending.suggestions == 5
     assert list(send(run, images=["c", "a.png"]).sending.files.values()) == ["c.png", "a.png"]

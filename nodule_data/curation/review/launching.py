@@ -65,7 +65,11 @@ def _settings(sent: Sent) -> dict[str, Any]:
         own = None
     colours = dict(zip(sent.data.classes, cycle(_LABELS), strict=False))
     colours |= {s.shown_as: _SUGGESTIONS[s.kind] for page in sent.pages for s in page.suggestions}
-    return (own if isinstance(own, dict) else {}) | {
+    return {
+        # With Labelme's defaults the handles hide a small defect, and every click on it grabs one of them.
+        "shape": {"point_size": 4},
+        "epsilon": 4.0,
+        **(own if isinstance(own, dict) else {}),
         "labels": list(sent.data.classes),
         "flags": None,
         "label_flags": None,  # with any set, the label dialog drops the flags that a shape has

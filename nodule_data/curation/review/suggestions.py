@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARK = "? "  # starts the label of every suggestion in Labelme
+_NESTED = 0.75  # the share of the smaller box that the other covers
 
 
 class Suggestion(Struct, frozen=True, omit_defaults=True):
@@ -47,7 +49,24 @@ def from_suspects(suspects: "pd.DataFrame") -> Proposals:
         label = row["label"] if kind in ("spurious", "badly_placed") else row["suggested_label"]
         doubted = None if kind == "missing" else Box(row["label"], own, row["box_id"])
         suggestions[row["image"]].append(Suggestion(kind, label, _edges(xyxy), round(row["suspicion"], 3), doubted))
-    return Proposals(dict(suggestions), {name: sum(s.weight for s in found) for name, found in suggestions.items()})
+    kept = {name: _one_a_defect(found) for name, found in suggestions.items()}
+    return Proposals(kept, {name: sum(s.weight for s in found) for name, found in kept.items()})
+
+
+def _one_a_defect(suggestions: list[Suggestion]) -> list[Suggestion]:
+    """Of new boxes that lie inside one another, the first: NMS lets those pass, and 'accept all' would take both."""
+    import numpy as np
+
+    boxes = np.array([suggestion.xyxy for suggestion in suggestions])
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    labels = np.array([suggestion.label for suggestion in suggestions])
+    new = np.array([suggestion.kind == "missing" for suggestion in suggestions])
+    keep = np.ones(len(boxes), bool)
+    for i in np.flatnonzero(new):
+        shared = (np.minimum(boxes[:i, 2:], boxes[i, 2:]) - np.maximum(boxes[:i, :2], boxes[i, :2])).clip(0).prod(1)
+        nested = shared > _NESTED * np.minimum(areas[:i], areas[i])
+        keep[i] = not (nested & keep[:i] & new[:i] & (labels[:i] == labels[i])).any()
+    return list(compress(suggestions, keep))
 
 
 def from_predictions(predictions: "pd.DataFrame", thresholds: Mapping[str, float]) -> Proposals:
