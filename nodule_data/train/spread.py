@@ -60,8 +60,9 @@ def _on_cluster(function: Callable[[T], R], jobs: Sequence[T], address: str) -> 
         except ray.exceptions.RayError as error:
             raise _explain(error, address) from error
         finally:
-            for reference in pending:
-                ray.cancel(reference, force=True)
+            # Not by force, and not what has ended: either can abort this process inside Ray.
+            for reference in ray.wait(pending, num_returns=len(pending), timeout=0)[1] if pending else ():
+                ray.cancel(reference)
 
 
 def _call(function: Callable[[T], R], job: T) -> R:

@@ -86,7 +86,7 @@ def main(plates, folder):
     local = ablate(plates, folder / "local", GRID, **QUICK)
     images = two_shapes(plates, folder / "images")
     seen["predictions"] = [predict(local.runs["anchors"], images, conf=1e-4, ray=where) for where in (None, address)]
-    run = local.runs["anchor-free"]
+    run = local.runs["anchors"]
     folds = [plan_folds(run.dataset, folder / name, run.record.recipe, 2, None, 1) for name in ("here", "there")]
     seen["folds"] = [
         list(spread(predict_fold, jobs, where)) for jobs, where in zip(folds, (None, address), strict=True)
