@@ -15,8 +15,11 @@ from .dataset.model import Sample as Sample
 from .dataset.pixels import load_image as load_image
 from .evaluation.comparing import compare as compare
 from .evaluation.evaluating import evaluate as evaluate
+from .evaluation.grading import Grades as Grades
 from .evaluation.run import Run as Run
 from .inspection.inspecting import inspect as inspect
+from .inspection.logbook import read_log as read_log
+from .inspection.runtime import load_exported as load_exported
 from .loop.annotating import annotate as annotate
 from .loop.applying import apply as apply
 from .loop.checkup import doctor as doctor

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from nodule_data.dataset.findings import NoduleError
 
 EXTRAS = {
-    "train": ("torch", "ultralytics", "timm", "sklearn"),
+    "train": ("torch", "ultralytics", "timm"),
     "review": ("fiftyone",),
     "annotate": ("labelme",),
     "inspect": ("openvino", "onnxruntime"),

@@ -90,7 +90,7 @@ def _parse(file: IO[bytes]) -> Header:
     try:
         file.seek(0)
         image = Image.open(file, formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+    except (Image.UnidentifiedImageError, ImportError):  # once imported, Ultralytics goes on to try a HEIF plugin
         raise ValueError("it is empty, corrupt, or not a JPEG, PNG, BMP, TIFF or WebP") from None
     codec = "JPEG" if image.format == "MPO" else str(image.format)
     width, height = image.size
