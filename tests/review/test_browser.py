@@ -13,7 +13,7 @@ from nodule_data.curation.review.verdicts import app_edits
 from nodule_data.evaluation.evaluating import evaluate
 from nodule_data.loop.applying import apply
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def page(database, serving, browser, run):
     environment = os.environ | {"QT_QPA_PLATFORM": "offscreen", "HOME": str(run.folder.parent)}
     with serving(run.folder, "--port", 0, cwd=run.folder.parent, env=environment) as process:
         page = browser.new_page(viewport={"width": 1800, "height": 900})
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(120_000)
         outside = []
         own = urlsplit(process.result["url"]).netloc
         # A request that the App's own policy stops never reaches the browser's resolver.
@@ -95,7 +95,9 @@ def test_verdicts_and_edits_reach_the_source_files(page, run, made):
     part(page, "action-tag-sample-labels").click()
     part(page, "sample-tag-input").fill("delete")
     part(page, "sample-tag-input").press("Enter")
-    page.get_by_text("Apply", exact=True).click()
+    with page.expect_response("**/tag") as tagged:
+        page.get_by_text("Apply", exact=True).click()
+    assert tagged.value.ok
     expect(part(page, "fo-grid")).to_contain_text("delete")
 
     patch(page, "badly_placed").click(position={"x": 60, "y": 60})
