@@ -35,8 +35,8 @@ def _results(fold: Fold, part: str) -> Path:
 def _train(fold: Fold) -> None:
     """The predictions on val are for working on the ranking without looking at the images reported."""
     held, val = predict_fold(fold), fold.learned.subset("val")
-    write_predictions(held, fold.held, _results(fold, "held"))
     write_predictions(predict(fold.out, val, conf=FLOOR), val, _results(fold, "val"))
+    write_predictions(held, fold.held, _results(fold, "held"))
 
 
 def main() -> None:
@@ -60,7 +60,9 @@ def main() -> None:
         for name, (noisy, _) in sets.items()
     }
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        list(pool.map(_train, [fold for jobs in folds.values() for fold in jobs if not _results(fold, "val").exists()]))
+        list(
+            pool.map(_train, [fold for jobs in folds.values() for fold in jobs if not _results(fold, "held").exists()])
+        )
 
     print(f"| Set | Ranking | Found at {RATE:.0%} false flags | {' | '.join(KINDS.values())} |\n{'|---' * 7}|")
     for name, (noisy, errors) in sets.items():

@@ -27,7 +27,7 @@ _BELIEVED = {MISSING: (0.025, 0.3), SPURIOUS: (0.025, 0.05), BADLY_PLACED: (0.02
 _EXAMPLES, _ROUNDS = 60_000, (2, 40)  # labels shown in all; the least and the most rounds of planting
 _SOUND_SHOWN = 0.3
 _LABELLED = 0.4  # a prediction has its label from this IoU
-_SLIPPED = 0.2  # IoU
+_SLIPPED, _STRONG = 0.2, 0.7  # an IoU; a share of the usual score
 _EVEN = 0.5
 _FOLDS = 3
 
@@ -104,9 +104,8 @@ def weigh_labels(truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int
     partner = partner[labels.index]
     renamed = (partner >= 0) & (predicted.label[partner] != truth.label[labels.index])
     kind = SPURIOUS + np.where([np.ones_like(renamed), partner >= 0, renamed], chances, -1).argmax(0)
-    # A doubted label beside a doubted prediction is one box in the wrong place, not two errors.
-    alone = pd.Series(missing, guesses.index).reindex(partner, fill_value=0).to_numpy()
-    slipped = (alone >= _EVEN) & (chances.sum(0) >= _EVEN) & (labels.iou >= _SLIPPED).to_numpy() & ~renamed
+    # A doubted label on a strong prediction that has no other is one box in the wrong place, not two errors.
+    slipped = ((labels.relative_score >= _STRONG) & (labels.iou >= _SLIPPED)).to_numpy() & (kind == SPURIOUS)
     kind[slipped] = BADLY_PLACED
     missing[guesses.index.isin(partner[(kind == BADLY_PLACED) & (chances.sum(0) >= _EVEN)])] = 0
     chance = np.append(chances.sum(0), missing)
