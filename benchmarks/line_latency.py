@@ -4,11 +4,13 @@
     python -m benchmarks.line_latency RUN --no-peers        # on a GPU, through torch
 
 Every model sees whole frames at --size, whatever it was trained at. The peers have untrained weights, so they find
-nothing and their NMS is free; in OpenVINO only their network is timed, in each precision. Ours do all the work.
+nothing and their NMS is free. Their network alone is a floor for any runtime that could be built on them.
+Ours do all the work.
 """
 
 import argparse
 import dataclasses
+import shutil
 import statistics
 import time
 from collections.abc import Callable
@@ -63,7 +65,8 @@ def peer(name: str, frames: list[np.ndarray]) -> dict[str, Timer]:
 
     size = len(frames[0])
     weights = SCRATCH / "line" / f"{name}-{size}.pt"
-    folder, int8 = weights.with_name(f"{weights.stem}_openvino_model"), weights.with_suffix(".int8.xml")
+    folder = weights.with_name(f"{weights.stem}_openvino_model")
+    int8 = weights.with_name(f"{weights.stem}_int8_openvino_model") / "model.xml"
     if not int8.exists():
         import nncf
 
@@ -74,13 +77,14 @@ def peer(name: str, frames: list[np.ndarray]) -> dict[str, Timer]:
         YOLO(weights).export(format="openvino", imgsz=size)
         graph, inputs = openvino.Core().read_model(folder / f"{weights.stem}.xml"), nncf.Dataset(frames[:2], as_floats)
         openvino.save_model(nncf.quantize(graph, inputs, preset=nncf.QuantizationPreset.MIXED, subset_size=2), int8)
+        shutil.copy(folder / "metadata.yaml", int8.parent)
     timers = {}
     for precision, xml in (("float", folder / f"{weights.stem}.xml"), ("INT8", int8)):
         request = openvino.Core().compile_model(xml, "CPU", {"PERFORMANCE_HINT": "LATENCY"}).create_infer_request()
         timers[f"{name}, OpenVINO {precision}, network alone"] = timed(
             lambda given, request=request: request.infer(given, share_inputs=True, share_outputs=True), as_floats
         )
-    for engine, path in (("PyTorch", weights), ("OpenVINO", folder)):
+    for engine, path in (("PyTorch", weights), ("OpenVINO INT8", int8.parent)):
         model = YOLO(path, task="detect")
         timers[f"{name}, `predict()` on {engine}"] = timed(
             lambda bgr, model=model: model.predict(bgr, imgsz=size, verbose=False, device="cpu")

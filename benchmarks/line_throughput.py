@@ -1,4 +1,4 @@
-"""A folder of JPEGs from start to finish: `inspect` and `predict` beside yolo26n's `predict()` on OpenVINO.
+"""A folder of JPEGs from start to finish: `inspect` and `predict` beside yolo26n's `predict()` in INT8.
 
 Run `benchmarks.line_latency` first, which exports the peer: python -m benchmarks.line_throughput MODEL.zip
 """
@@ -36,7 +36,7 @@ def main() -> None:
                 [*NODULE_DATA, "inspect", args.model, folder],
                 [sys.executable, "-c", OURS, args.model, folder],
                 [*NODULE_DATA, "predict", args.model, folder, "--out", Path(scratch, "found.json")],
-                [sys.executable, "-c", PEER, SCRATCH / "line" / "yolo26n-640_openvino_model", folder],
+                [sys.executable, "-c", PEER, SCRATCH / "line" / "yolo26n-640_int8_openvino_model", folder],
             )
             rows.append((count, *(run(command).seconds for command in commands)))
     print_table(("Images", "`inspect`, s", "`inspect()` in Python", "`predict`", "yolo26n"), rows)

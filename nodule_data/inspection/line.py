@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.output import StrPath
-from nodule_data.inspection.boxes import Detections
 from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.detector import Candidates, Detector, prepare, select
 from nodule_data.inspection.frames import Frame, list_folder
@@ -31,7 +30,6 @@ class Result(NamedTuple):
     plate: Plate
     frame: Frame
     candidates: Candidates | None = None
-    found: Detections | None = None
     row: int = 0  # in the log
 
 
@@ -72,6 +70,7 @@ class Line:
         self._annotated = Path(annotated) if annotated else None
         self._model, self._lowest = _printable(model), lowest
         self._room = MAX_KEPT - len(list_folder(str(self.keep))[0]) if self.keep else 0
+        self._unvoted = replace(self.card, vote=None)
         self._warm = False
 
     def check_folders(self, sources: Iterable[str]) -> None:
@@ -92,7 +91,7 @@ class Line:
             result = self._graded(frame, conf, iou, about)
         except NoduleError as error:
             result = Result(Plate(grade=ERROR, error=_printable(str(error)), **about), frame)  # type: ignore[arg-type]
-        result = self._save_pictures(result)
+        result = self._save_pictures(result, conf, iou)
         return result._replace(row=self.logbook.add(result.plate, frame.stamp)) if self.logbook else result
 
     def _graded(self, frame: Frame, conf: float | None, iou: float | None, about: dict) -> Result:
@@ -106,7 +105,8 @@ class Line:
         threshold = min(self.card.thresholds(conf))
         image = prepare(self.card, frame.pixels, frame.size)
         candidates = self.detector.candidates(image, min(threshold, self._lowest))
-        found = select(self.card, candidates, conf, iou)
+        # Voting only moves boxes, so it waits until they are drawn, unless they must be matched across seams.
+        found = select(self.card if len(image.inputs) > 1 else self._unvoted, candidates, conf, iou)
         counts = count_classes(self.card, found.labels)
         plate = Plate(
             grade=self.card.grades.grade(counts),
@@ -118,13 +118,14 @@ class Line:
             iou=self.card.iou if iou is None else iou,
             **about,
         )
-        return Result(plate, frame, candidates, found)
+        return Result(plate, frame, candidates)
 
-    def _save_pictures(self, result: Result) -> Result:
+    def _save_pictures(self, result: Result, conf: float | None, iou: float | None) -> Result:
         plate, frame = result.plate, result.frame
         try:
-            if self._annotated and result.found is not None:
-                picture = annotated_jpeg(frame, result.found, plate.counts, plate.grade)
+            if self._annotated and result.candidates:
+                found = select(self.card, result.candidates, conf, iou)
+                picture = annotated_jpeg(frame, found, plate.counts, plate.grade)
                 save_new(self._annotated, frame_stem(frame), ".jpg", picture)
             if plate.doubtful and self.keep and self._room > 0:
                 self._room -= 1

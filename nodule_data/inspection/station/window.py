@@ -178,7 +178,6 @@ class Window(QMainWindow):
         card, plate = self.feed.line.card, self.shown.plate
         found = select(card, self.shown.candidates, *self.thresholds.values())
         counts = count_classes(card, found.labels)
-        self.shown = self.shown._replace(found=found)
         self.viewer.show_frame(self.shown.frame, found, card.classes)
         notes = [f"logged as {plate.count}, {plate.grade}"] * (counts != plate.counts) + ["doubtful"] * plate.doubtful
         self.verdict.display(card.grades.grade(counts), counts, ", ".join(notes))
@@ -224,10 +223,10 @@ class Window(QMainWindow):
         self.statusBar().showMessage(f"Kept for labelling: {kept}", _NOTICE_MS)
 
     def _save(self) -> None:
-        if not (self.shown and self.shown.found and self.feed and self.feed.line):
+        if not (self.shown and self.viewer.found and self.feed and self.feed.line):
             return
         # Drawn before the dialog opens, since the picture moves on behind it.
-        card, frame, found = self.feed.line.card, self.shown.frame, self.shown.found
+        card, frame, found = self.feed.line.card, self.shown.frame, self.viewer.found
         counts = count_classes(card, found.labels)
         picture = annotated_jpeg(frame, found, counts, card.grades.grade(counts))
         if path := QFileDialog.getSaveFileName(self, "Save picture", f"{frame_stem(frame)}-graded.jpg", "*.jpg")[0]:
