@@ -271,7 +271,8 @@ def _guarded(store: Path) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    os.write(1, b".")
+    with suppress(OSError):  # the parent may be gone already
+        os.write(1, b".")
     sys.stdin.buffer.read()  # returns when the parent has died or failed
     try:
         if recover(Path(sys.argv[1])):
