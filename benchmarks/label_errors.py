@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10, help="for the three folds of one set")
     parser.add_argument("--epochs", type=int, help="for each fold, in place of --minutes")
     parser.add_argument("--folds", type=int, default=3, help="how many of the three folds to train and report")
+    parser.add_argument("--images", type=int, help="rank only this many of the held-out images: the peers are slow")
     parser.add_argument("--jobs", type=int, default=1, help="folds to train at once, on a GPU")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", nargs="*", default=list(PEERS))
@@ -68,6 +69,8 @@ def main() -> None:
     for name, (noisy, errors) in sets.items():
         train = replace(noisy, samples=tuple(sample for fold in folds[name] for sample in fold.held.samples))
         predictions = pd.concat([read_predictions(_results(f, "held"), train) for f in folds[name]], ignore_index=True)
+        train = replace(train, samples=train.samples[: args.images])
+        predictions = predictions[predictions.image.isin([sample.name for sample in train.samples])]
         suspects = rank_suspects(train, predictions)
         rows = {"nodule-data": recall_at(suspects, train, errors, RATE)}
         for peer in args.peers:
