@@ -73,7 +73,7 @@ def select(card: ModelCard, candidates: Candidates, conf: float | None = None, i
 
 
 def _without_excess_noise(scores: np.ndarray) -> np.ndarray:
-    count = min(np.count_nonzero(scores >= NOISE_CONF) + NOISE_CANDIDATES, len(scores))
+    count = min(int(np.count_nonzero(scores >= NOISE_CONF)) + NOISE_CANDIDATES, len(scores))
     return np.sort(np.argpartition(-scores, count - 1)[:count])
 
 

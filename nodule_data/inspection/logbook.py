@@ -133,7 +133,7 @@ class LineLog:
     def latest(self, limit: int) -> list[Plate]:
         """Newest first."""
         rows = self._query(f"SELECT {_COLUMNS} FROM plates ORDER BY id DESC LIMIT ?", (limit,))
-        return [Plate(*row[:4], json.loads(row[4]), row[5], bool(row[6]), *row[7:]) for row in rows]  # type: ignore[call-arg, arg-type]
+        return [Plate(*row[:4], json.loads(row[4]), row[5], bool(row[6]), *row[7:]) for row in rows]  # type: ignore[call-arg]
 
     def totals(self, since: float = 0) -> dict[str, int]:
         counts = dict(self._query("SELECT grade, count(*) FROM plates WHERE time >= ? GROUP BY grade", (since,)))

@@ -131,7 +131,8 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
     except ValueError:
         raise NoduleError(f"{', '.join(paths)}: lie on different drives. Predict one drive at a time.") from None
     read = unseen + map_threads(partial(_sample, root), list(files), "Reading")
-    samples, findings = (tuple(item for item in read if isinstance(item, kind)) for kind in (Sample, Finding))
+    samples = tuple(item for item in read if isinstance(item, Sample))
+    findings = [item for item in read if isinstance(item, Finding)]
     if findings and not (options.skip_bad and samples):
         raise NoduleError(f"{len(findings)} images cannot be read. Mend them, or pass --skip-bad.", findings)
     return Dataset(samples, (), tuple(replace(finding, severity="warning") for finding in findings), sources=(root,))

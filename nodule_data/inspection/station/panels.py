@@ -39,7 +39,8 @@ def signed(grade: str) -> str:
 
 def plain_label(text: str = "", style: str = "") -> QLabel:
     """Qt would otherwise take a file or class name for HTML, and widen the window to fit it."""
-    label = QLabel(text, textFormat=Qt.TextFormat.PlainText, styleSheet=style)
+    label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
+    label.setStyleSheet(style)
     label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
     return label
 
@@ -76,9 +77,9 @@ class Thresholds(QGroupBox):
 
     def __init__(self) -> None:
         super().__init__("Thresholds")
-        self.conf, self.iou = (QSlider(Qt.Orientation.Horizontal, maximum=99) for _ in range(2))
-        self.conf.setMinimum(round(LOWEST_CONF * 100))
-        self.iou.setMinimum(1)
+        self.conf, self.iou = (QSlider(Qt.Orientation.Horizontal) for _ in range(2))
+        self.conf.setRange(round(LOWEST_CONF * 100), 99)
+        self.iou.setRange(1, 99)
         self.reset = QPushButton("Back to the model's")
         self._labels = {self.conf: QLabel(), self.iou: QLabel()}
         self._moved: set[QSlider] = set()
@@ -127,10 +128,11 @@ class Shift(QGroupBox):
     def __init__(self) -> None:
         super().__init__()
         self.totals = dict.fromkeys(OUTCOMES, 0)
-        self.numbers = {grade: QLabel(styleSheet="font-size: 16pt; font-weight: bold") for grade in OUTCOMES}
+        self.numbers = {grade: QLabel() for grade in OUTCOMES}
         self.restart = QPushButton("New shift")
         layout = QGridLayout(self)
         for column, (grade, number) in enumerate(self.numbers.items()):
+            number.setStyleSheet("font-size: 16pt; font-weight: bold")
             layout.addWidget(number, 0, column, Qt.AlignmentFlag.AlignCenter)
             layout.addWidget(QLabel(signed(grade)), 1, column, Qt.AlignmentFlag.AlignCenter)
         layout.addWidget(self.restart, 2, 0, 1, len(OUTCOMES))

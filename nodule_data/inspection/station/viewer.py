@@ -37,7 +37,8 @@ class Viewer(QWidget):
     def show_frame(self, frame: Frame, found: Detections, classes: tuple[str, ...]) -> None:
         assert frame.pixels is not None and frame.size is not None
         pixels = self._pixels = np.ascontiguousarray(frame.pixels)  # the QImage only borrows them
-        self._image = QImage(pixels.data, *pixels.shape[1::-1], pixels.strides[0], QImage.Format.Format_RGB888)
+        height, width = pixels.shape[:2]
+        self._image = QImage(pixels.data, width, height, pixels.strides[0], QImage.Format.Format_RGB888)
         self._size, self.found, self._classes, self.message = frame.size, found, classes, ""
         self.update()
 

@@ -53,8 +53,8 @@ class Window(QMainWindow):
         for panel in (self.verdict, self.thresholds, self.shift):
             column.addWidget(panel)
         column.addWidget(self.history, 1)
-        self.setCentralWidget(QWidget())
-        row = QHBoxLayout(self.centralWidget())
+        self.setCentralWidget(centre := QWidget())
+        row = QHBoxLayout(centre)
         row.addWidget(self.viewer, 1)
         row.addWidget(side)
         self.statusBar().addWidget(self.status, 1)
