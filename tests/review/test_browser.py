@@ -51,6 +51,12 @@ def pick_view(page, name, count):
     expect(part(page, "entry-counts")).to_have_text(count)
 
 
+def open_view(page, slug):
+    address = page.url.partition("?")[0]
+    page.goto("about:blank")  # so that the old page no longer tells the server which image it has open
+    page.goto(f"{address}?view={slug}")
+
+
 def patch(page, caption):
     return part(page, "looker").filter(has_text=caption).first
 
@@ -104,7 +110,6 @@ def test_verdicts_and_edits_reach_the_source_files(page, run, made):
     part(page, "annotate").click()
     with page.expect_response(lambda response: response.request.method == "PATCH" and response.ok):
         part(page, "root_position_x_container").locator("input").fill("0.1")
-    page.reload()
 
     assert len(app_edits(run).images) == 2
     apply(run.folder)
@@ -115,7 +120,7 @@ def test_verdicts_and_edits_reach_the_source_files(page, run, made):
 
 
 def test_a_selection_opens_in_labelme(page, run):
-    page.goto(page.url.partition("?")[0] + "?view=suggestions")
+    open_view(page, "suggestions")
     select(page, "spurious")
     folder = run.folder.parent / "labelme-1"
     try:
@@ -129,7 +134,7 @@ def test_a_selection_opens_in_labelme(page, run):
 
 
 def test_the_model_evaluation_panel_shows_our_counts(page, run):
-    page.goto(page.url.partition("?")[0] + "?view=worst-images")
+    open_view(page, "worst-images")
     part(page, "new-panel-btn").click()
     page.get_by_text("Model Evaluation").click()
     page.get_by_text("eval", exact=True).click()

@@ -33,6 +33,13 @@ def _page(dataset: Any) -> str:
     return page.replace("<head>", f"<head><script>localStorage[{key}] ??= {value}</script>", 1)
 
 
+def _cut_patches(dataset: Any, slug: str | None) -> None:
+    """Once, before the page's first requests would each do it at the same time."""
+    for name in dataset.list_saved_views():
+        if to_slug(name) == slug:
+            dataset.load_saved_view(name)
+
+
 class Guard:
     """The App serves any file and runs operators, so it answers only pages that it served itself."""
 
@@ -60,6 +67,7 @@ class Guard:
                 # The server remembers the image that an earlier tab had open, and a page on another view fails on it.
                 get_state().sample_id = None
                 if scope["path"] == self.opening.partition("?")[0]:
+                    await run_sync_task(_cut_patches, self.dataset, QueryParams(scope["query_string"]).get("view"))
                     handler = HTMLResponse(_page(self.dataset), headers={"cache-control": "no-store"})
         await handler(scope, receive, send_with_policy)
         if handler is fiftyone_app and scope.get("method") in ("PATCH", "DELETE"):  # a box was edited
@@ -73,7 +81,6 @@ def serve(dataset: Any, port: int | None, view: str | None, ready: Callable[[str
     opening = f"/datasets/{dataset.name}"
     drop_patches(dataset)
     if view:
-        dataset.load_saved_view(view)  # cuts its patches once, not in each of the page's first requests
         opening += f"?view={to_slug(view)}"
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
