@@ -21,7 +21,7 @@ Size = tuple[int, int]  # width, height
 PAD_VALUE = 114
 SCORING_CONF = 0.001  # predictions that are to be scored keep the whole precision-recall curve
 # A barely trained model scores every cell a little above that. Of such noise, NMS sees only the strongest.
-NOISE_CONF, NOISE_CANDIDATES = 0.02, 2000
+NOISE_CONF, NOISE_CANDIDATES = 0.02, 500
 
 
 class Prepared(NamedTuple):

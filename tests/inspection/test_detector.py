@@ -87,7 +87,7 @@ def test_the_line_finds_what_scoring_finds_above_the_same_threshold(seed, conf, 
     assert line.xyxy == pytest.approx(scored.xyxy[scored.scores >= conf], abs=1e-3)
 
 
-@pytest.mark.parametrize(("score", "expected"), [(0.9, 6400), (0.02, 6400), (0.01, 2000)])
+@pytest.mark.parametrize(("score", "expected"), [(0.9, 6400), (0.02, 6400), (0.01, 500)])
 def test_no_cap_drops_detections_but_noise_is_bounded(score, expected):
     corners = np.mgrid[0:640:8, 0:640:8].reshape(2, -1).T
     output = np.hstack([corners, corners + 6, np.full((6400, 1), score)]).astype(np.float32)[None]
