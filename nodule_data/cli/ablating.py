@@ -1,13 +1,16 @@
 """`models` and `ablate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nodule_data.cli import reading
 from nodule_data.cli.console import Json, Overwrite, emit, show_findings
+from nodule_data.cli.reading import reads_data
 from nodule_data.cli.training import Settings, parse_settings
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
@@ -63,7 +66,9 @@ def _choices(vary: list[str] | None) -> dict[str, list[Any]]:
 
 
 @app.command()
+@reads_data()
 def ablate(
+    options: "ReadOptions",
     data: Annotated[list[Path], typer.Argument(help="A dataset in any format. Several are merged.")],
     out: Annotated[Path, typer.Option(help="The folder for the table and the runs.")] = Path("ablation"),
     grid: Annotated[
@@ -89,13 +94,6 @@ def ablate(
     ray: Ray = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep finished rows, and train the rest.")] = False,
     overwrite: Overwrite = False,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    classes: reading.Classes = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Train a grid of models at equal budgets and compare them: the papers' tables, or your own."""
@@ -117,7 +115,7 @@ def ablate(
         imgsz=imgsz,
         seed=seed,
         settings=changes,
-        options=reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit),
+        options=options,
         resume=resume,
         overwrite=overwrite,
         ray=ray,

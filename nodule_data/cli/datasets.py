@@ -2,22 +2,18 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from nodule_data.cli.console import Json, Overwrite, Seed, emit, show_findings
 from nodule_data.cli.reading import (
-    Classes,
-    Encoding,
     FormatName,
-    From,
-    Rename,
-    SkipBad,
-    Unlabelled,
-    VocDevkit,
-    read_options,
+    reads_data,
 )
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
@@ -63,7 +59,9 @@ def _write(data: list[Path], out: Path, to: str | None, as_json: bool, **steps: 
 
 
 @app.command()
+@reads_data()
 def convert(
+    options: "ReadOptions",
     data: Sources,
     out: Out,
     to: Annotated[FormatName, typer.Option(help="The format to write.")],
@@ -78,13 +76,6 @@ def convert(
     flip_splits: FlipSplits = "train",
     seed: Seed = 0,
     images: Images = "copy",
-    from_format: From = None,
-    rename: Rename = None,
-    classes: Classes = None,
-    skip_bad: SkipBad = False,
-    unlabelled: Unlabelled = "skip",
-    encoding: Encoding = None,
-    voc_devkit: VocDevkit = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -92,33 +83,26 @@ def convert(
 
     Splits that the source has are kept, unless --split, --group, --keep or --folds asks for new ones.
     """
-    options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
     steps: dict[str, Any] = {"split": split, "group": group, "keep": keep, "folds": folds, "seed": seed}
     steps |= {"tile": tile, "overlap": overlap, "empty": empty, "flip": flip, "flip_splits": flip_splits}
     _write(data, out, to, as_json, images=images, overwrite=overwrite, options=options, **steps)
 
 
 @app.command()
+@reads_data()
 def audit(
+    options: "ReadOptions",
     data: Sources,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page with plots and pictures.")
     ] = None,
     imgsz: Annotated[int, typer.Option(min=1, help="Find the boxes that are too small at this input size.")] = 640,
     group: Group = None,
-    from_format: From = None,
-    rename: Rename = None,
-    classes: Classes = None,
-    skip_bad: SkipBad = False,
-    unlabelled: Unlabelled = "skip",
-    encoding: Encoding = None,
-    voc_devkit: VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Find bad images, bad labels, duplicates and leaks between splits. Exits with 1 on errors."""
     from nodule_data.curation.auditing import audit
 
-    options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
     result = audit(data, imgsz, group, report, options=options)
     summary = result.summary()
     show_findings(result.findings)
@@ -135,7 +119,9 @@ def audit(
 
 
 @app.command()
+@reads_data()
 def split(
+    options: "ReadOptions",
     data: Sources,
     out: Out,
     ratios: Annotated[
@@ -147,49 +133,37 @@ def split(
     folds: Folds = None,
     to: To = None,
     images: Images = "copy",
-    from_format: From = None,
-    rename: Rename = None,
-    classes: Classes = None,
-    skip_bad: SkipBad = False,
-    unlabelled: Unlabelled = "skip",
-    encoding: Encoding = None,
-    voc_devkit: VocDevkit = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Split into train, val and test, balanced by class. Duplicates and copies stay together."""
-    options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
     ratios = "80/10/10" if ratios is None and keep is None else ratios
     steps = {"split": ratios, "group": group, "keep": keep, "folds": folds, "seed": seed}
     _write(data, out, to, as_json, images=images, overwrite=overwrite, options=options, **steps)
 
 
 @app.command()
+@reads_data()
 def expand(
+    options: "ReadOptions",
     data: Sources,
     out: Out,
     flip: Annotated[str, typer.Option(metavar="h,v,hv", help="Mirror left to right, top to bottom, both.")] = "h,v,hv",
     flip_splits: FlipSplits = "train",
     to: To = None,
     images: Images = "copy",
-    from_format: From = None,
-    rename: Rename = None,
-    classes: Classes = None,
-    skip_bad: SkipBad = False,
-    unlabelled: Unlabelled = "skip",
-    encoding: Encoding = None,
-    voc_devkit: VocDevkit = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Add mirrored copies of the train images, with their boxes and shapes."""
-    options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
     steps = {"flip": flip, "flip_splits": flip_splits}
     _write(data, out, to, as_json, images=images, overwrite=overwrite, options=options, **steps)
 
 
 @app.command()
+@reads_data()
 def tile(
+    options: "ReadOptions",
     data: Sources,
     out: Out,
     size: Annotated[int, typer.Option(help="A tile's side, in pixels.")] = 640,
@@ -198,17 +172,9 @@ def tile(
     seed: Seed = 0,
     to: To = None,
     images: Images = "copy",
-    from_format: From = None,
-    rename: Rename = None,
-    classes: Classes = None,
-    skip_bad: SkipBad = False,
-    unlabelled: Unlabelled = "skip",
-    encoding: Encoding = None,
-    voc_devkit: VocDevkit = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Cut large images into overlapping tiles. A tile stays in its image's split."""
-    options = read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
     steps = {"tile": size, "overlap": overlap, "empty": empty, "seed": seed}
     _write(data, out, to, as_json, images=images, overwrite=overwrite, options=options, **steps)

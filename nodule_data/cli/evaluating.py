@@ -4,13 +4,16 @@ import atexit
 import gc
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodule_data.cli import reading
 from nodule_data.cli.ablating import Ray
 from nodule_data.cli.console import Json, Seed, emit, show_findings
+from nodule_data.cli.reading import read_options, reads_data
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
@@ -29,7 +32,9 @@ def _check_outputs(report: Path | None, csv: Path | None) -> None:
 
 
 @app.command()
+@reads_data()
 def evaluate(
+    options: "ReadOptions",
     source: Annotated[Path, typer.Argument(metavar="RUN|DATA", help="A run, or a dataset.")],
     predictions: Annotated[
         Path | None, typer.Argument(help="With DATA: COCO results, or a folder of scored YOLO text files.")
@@ -44,13 +49,6 @@ def evaluate(
     ] = None,
     report: Report = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every box with its outcome.")] = None,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    classes: reading.Classes = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Score a run or any detector's predictions, and say why each error happened."""
@@ -63,8 +61,7 @@ def evaluate(
     from nodule_data.evaluation.wording import describe
 
     _check_outputs(report, csv)
-    options = reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit)
-    if predictions is None and options != reading.read_options():
+    if predictions is None and options != read_options():
         raise typer.BadParameter("the options for reading DATA need PREDICTIONS too: a run keeps its own labels")
     options = replace(options, need_images=bool(report))
     limits = parse_grades(grades) if grades else None

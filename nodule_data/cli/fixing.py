@@ -2,19 +2,24 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodule_data.cli import reading
 from nodule_data.cli.console import Json, Overwrite, emit, show_findings
+from nodule_data.cli.reading import reads_data
 from nodule_data.cli.training import Settings, parse_settings
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@reads_data()
 def annotate(
+    options: "ReadOptions",
     source: Annotated[Path, typer.Argument(metavar="RUN|DATA", help="A run, a dataset or a folder of images.")],
     out: Annotated[Path, typer.Option(help="The Labelme folder to make.")],
     model: Annotated[
@@ -33,13 +38,6 @@ def annotate(
     ] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Write the folder without opening Labelme.")] = False,
     overwrite: Overwrite = False,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    classes: reading.Classes = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Open the worst images in Labelme, with the model's suggestions. `apply` carries the fixes back."""
@@ -62,7 +60,7 @@ def annotate(
         app=not no_app,
         ready=show,
         overwrite=overwrite,
-        options=reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit),
+        options=options,
     )
 
 
@@ -107,7 +105,9 @@ def apply(
 
 
 @app.command()
+@reads_data("classes")
 def retrain(
+    options: "ReadOptions",
     run: Annotated[Path, typer.Argument(help="The run to go on from.")],
     out: Annotated[Path, typer.Option(help="The new run's folder.")],
     add: Annotated[
@@ -122,12 +122,6 @@ def retrain(
     settings: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a round that was stopped.")] = False,
     overwrite: Overwrite = False,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Train the next round on the current labels, with the same recipe and splits, and compare it with the last.
@@ -146,7 +140,7 @@ def retrain(
         hard_weight=hard_weight,
         resume=resume,
         overwrite=overwrite,
-        options=reading.read_options(from_format, rename, None, skip_bad, unlabelled, encoding, voc_devkit),
+        options=options,
     )
     show_findings(result.run.dataset.findings)
     emit(as_json, result.summary(), result.text())

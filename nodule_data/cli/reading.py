@@ -1,7 +1,10 @@
 """The options of every command that reads a dataset."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -22,13 +25,13 @@ VocDevkit = Annotated[bool, typer.Option("--voc-devkit", help="VOC pixels count 
 
 
 def read_options(
-    from_format: str | None = None,
-    rename: list[str] | None = None,
-    classes: Path | None = None,
-    skip_bad: bool = False,
-    unlabelled: Literal["skip", "good"] = "skip",
-    encoding: str | None = None,
-    voc_devkit: bool = False,
+    from_format: From = None,
+    rename: Rename = None,
+    classes: Classes = None,
+    skip_bad: SkipBad = False,
+    unlabelled: Unlabelled = "skip",
+    encoding: Encoding = None,
+    voc_devkit: VocDevkit = False,
 ) -> "ReadOptions":
     from nodule_data.converters.text import read_names
     from nodule_data.dataset.options import ReadOptions
@@ -45,3 +48,21 @@ def read_options(
         encoding=encoding,
         voc_devkit=voc_devkit,
     )
+
+
+def reads_data(*without: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the flags of `read_options`, less those named. It receives them as its argument `options`."""
+    flags = [flag for flag in inspect.signature(read_options).parameters.values() if flag.name not in without]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            options = read_options(**{flag.name: arguments.pop(flag.name) for flag in flags})
+            command(options=options, **arguments)
+
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+        with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
+        return with_flags
+
+    return decorate

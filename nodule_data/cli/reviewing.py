@@ -1,18 +1,23 @@
 """review and doctor."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodule_data.cli import reading
 from nodule_data.cli.console import Json, emit
+from nodule_data.cli.reading import reads_data
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
 
 @app.command()
+@reads_data()
 def review(
+    options: "ReadOptions",
     source: Annotated[Path, typer.Argument(metavar="RUN|DATA", help="A run, or a dataset in any format.")],
     predictions: Annotated[
         Path | None,
@@ -30,13 +35,6 @@ def review(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: the first free one from 5151.")] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Load and exit.")] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Print the address without opening it.")] = False,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    classes: reading.Classes = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Open the FiftyOne App on the defects that a model missed, or on a dataset. Ctrl-C stops it."""
@@ -58,7 +56,7 @@ def review(
         app=not no_app,
         browser=not no_browser,
         ready=show,
-        options=reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit),
+        options=options,
     )
     if no_app:
         show(result)

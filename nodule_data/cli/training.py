@@ -1,12 +1,15 @@
 """`train` and `recipe`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nodule_data.cli import reading
 from nodule_data.cli.console import Json, Overwrite, emit, show_findings
+from nodule_data.cli.reading import reads_data
+
+if TYPE_CHECKING:
+    from nodule_data.dataset.options import ReadOptions
 
 app = typer.Typer()
 
@@ -28,7 +31,9 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
 
 
 @app.command()
+@reads_data()
 def train(
+    options: "ReadOptions",
     data: Annotated[list[Path], typer.Argument(help="A dataset in any format. Several are merged.")],
     out: Annotated[Path, typer.Option(help="The run folder to make.")],
     model: Annotated[
@@ -52,13 +57,6 @@ def train(
     settings: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,
     overwrite: Overwrite = False,
-    from_format: reading.From = None,
-    rename: reading.Rename = None,
-    classes: reading.Classes = None,
-    skip_bad: reading.SkipBad = False,
-    unlabelled: reading.Unlabelled = "skip",
-    encoding: reading.Encoding = None,
-    voc_devkit: reading.VocDevkit = False,
     as_json: Json = False,
 ) -> None:
     """Train a detector, then score it on val and test. Splits the data if it has no splits."""
@@ -89,7 +87,7 @@ def train(
         imgsz=imgsz,
         seed=seed,
         settings=changes,
-        options=reading.read_options(from_format, rename, classes, skip_bad, unlabelled, encoding, voc_devkit),
+        options=options,
         resume=resume,
         overwrite=overwrite,
     )
