@@ -1,4 +1,3 @@
-from .converters.options import ReadOptions as ReadOptions
 from .converters.reading import read_dataset as read_dataset
 from .converters.writing import write_dataset as write_dataset
 from .curation.auditing import audit as audit
@@ -12,6 +11,7 @@ from .dataset.findings import NoduleError as NoduleError
 from .dataset.model import Box as Box
 from .dataset.model import Dataset as Dataset
 from .dataset.model import Sample as Sample
+from .dataset.options import ReadOptions as ReadOptions
 from .dataset.pixels import load_image as load_image
 from .evaluation.comparing import compare as compare
 from .evaluation.evaluating import evaluate as evaluate

@@ -50,7 +50,8 @@ def unify(
     mapping = spellings(counts, fixed, rename)
     classes = tuple(dict.fromkeys([*fixed, *(mapping[name] for name in declared), *sorted(mapping.values())]))
     changed = {label for label, name in mapping.items() if label != name}
-    findings, first_seen = [], {}
+    findings = []
+    first_seen: dict[str, str] = {}
     for i, sample in enumerate(samples if changed else ()):
         if labels := changed.intersection(box.label for box in sample.boxes):
             first_seen |= {label: sample.name for label in sorted(labels) if label not in first_seen}

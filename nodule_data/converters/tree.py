@@ -68,7 +68,8 @@ class Tree:
 
     def _walk(self) -> None:
         # Linked folders wait for the real ones, so that a folder reached both ways goes by its own name.
-        folders, links, seen = [self.root], [], set()
+        folders, seen = [self.root], set()
+        links: list[str] = []
         while folders or links:
             folder = (folders or links).pop()
             if (real := os.path.realpath(folder)) in seen:

@@ -78,7 +78,7 @@ class ImageFinder:
             return [self._by_name[name]]
         file, *folders = _parts(name)
         likeness = {}
-        for position in self._by_stem.get(_stem(file)) or self._by_stem.get(file, ()):
+        for position in self._by_stem.get(_stem(file)) or self._by_stem.get(file) or ():
             own_file, *own_folders = _parts(self._dataset.samples[position].name)
             likeness[position] = sum(takewhile(bool, map(eq, folders, own_folders))), own_file == file
         best = max(likeness.values(), default=None)

@@ -89,5 +89,5 @@ def scatter(xs: ArrayLike, ys: ArrayLike, xlabel: str, ylabel: str, diagonal: bo
     with _axes(svg := io.BytesIO(), xlabel, ylabel) as axes:
         if diagonal:
             axes.axline((0, 0), slope=1, color="#aab3be", linewidth=1, zorder=0)
-        axes.scatter(*points.T, s=14, color=_COLOUR, alpha=0.55, linewidths=0)
+        axes.scatter(points[:, 0], points[:, 1], s=14, color=_COLOUR, alpha=0.55, linewidths=0)
     return svg.getvalue()

@@ -24,10 +24,10 @@ _CONTRAST_IMAGES = 500  # more would cost minutes of decoding and add nothing
 
 class Slicing(NamedTuple):
     names: Sequence[str]
-    index: np.ndarray  # for each truth, a position in `names`, or -1 if not measured
+    of_truth: np.ndarray  # for each truth, a position in `names`, or -1 if not measured
 
     def counts(self, mask: np.ndarray) -> np.ndarray:
-        return np.bincount(self.index[mask & (self.index >= 0)], minlength=len(self.names))
+        return np.bincount(self.of_truth[mask & (self.of_truth >= 0)], minlength=len(self.names))
 
 
 def _ranges(values: np.ndarray, edges: Sequence[int], unit: str) -> Slicing:

@@ -89,18 +89,19 @@ def choose_input(recipe: Recipe, train: Dataset) -> Recipe:
 
 def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> Recipe:
     """Fill in `strides`, `crop`, `batch`, `settle` and `turns`, once the input is chosen."""
-    assert recipe.imgsz
-    boxes = _Boxes.of(train).at(recipe.imgsz, recipe.scale)
+    imgsz = recipe.imgsz
+    assert imgsz
+    boxes = _Boxes.of(train).at(imgsz, recipe.scale)
     if recipe.strides is None and spec.free_strides:
         fine: tuple[Stride, ...] = (4,) if boxes.small < _SMALL_NEEDS_STRIDE_4 else ()
         coarse: tuple[Stride, ...] = (32,) if boxes.long > _LONG_NEEDS_STRIDE_32 else ()
         recipe = replace(recipe, strides=(*fine, 8, 16, *coarse))
     # Small boxes are learned faster from many small windows than from a few whole images.
-    crop = recipe.crop or min(round_up(max(boxes.long, _LEAST_CROP)), recipe.imgsz)
+    crop = recipe.crop or min(round_up(max(boxes.long, _LEAST_CROP)), imgsz)
     batch = recipe.batch or ((16 if crop <= 256 else 8) if device == "cpu" else (32 if crop <= 320 else 16))
     settle = recipe.settle if recipe.settle is not None else 4 if device == "cpu" and spec.head == "slim" else 0
     turns = (recipe.flips and not boxes.directed) if recipe.turns is None else recipe.turns
-    return replace(recipe, crop=crop, batch=batch, settle=settle, turns=turns)  # type: ignore[arg-type]
+    return replace(recipe, crop=crop, batch=batch, settle=settle, turns=turns)
 
 
 def choose_schedule(recipe: Recipe, epoch_size: int, parameters: int) -> Recipe:

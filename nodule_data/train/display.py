@@ -36,7 +36,8 @@ class Display:
             refresh_per_second=2,
             disable=not self._live,
         )
-        self._task = self._bar.add_task("", total=1, completed=progress)
+        self._task = self._bar.add_task("", total=1)
+        self._bar.update(self._task, completed=progress)
 
     def __enter__(self) -> "Display":
         self._bar.start()

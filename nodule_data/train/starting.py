@@ -60,7 +60,7 @@ def start_run(
     # A copy that the recipe flips weighs what its original does.
     by_image = {sample.image: sampling[sample.name] for sample in train.samples if sample.name in sampling}
     weights = {s.name: by_image[s.image] for s in train.samples if recipe.expand and s.image in by_image} | {**sampling}
-    inputs = [*dataset.sources, *filter(None, [parent and parent.folder, recipe.weights])]
+    inputs = [*dataset.sources, *(str(path) for path in (parent.folder if parent else None, recipe.weights) if path)]
     with staged_folder(out, overwrite, inputs) as folder:
         run = Run(folder)
         origin = str(parent.folder) if parent else None

@@ -89,7 +89,7 @@ class StockNetwork(Network):
         # Views of the model's own layers, kept out of the weights.
         backbone = Backbone()
         backbone.layers = self.model.model[: len(layers["backbone"])]
-        vars(self).update(backbone=backbone, head=Head())
+        self.__dict__.update(backbone=backbone, head=Head())
 
     def forward(self, images: Tensor, targets: Tensor | None = None) -> Any:
         raw = self.model(images)

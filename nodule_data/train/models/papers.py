@@ -1,17 +1,19 @@
 """The rows that the two papers add to the model table."""
 
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
 from nodule_data.train.models.anchor_head import AnchorHead
 from nodule_data.train.models.attention import BiFormer
+from nodule_data.train.models.network import Backbone
 from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.timm_backbone import TimmBackbone
 from nodule_data.train.models.yolov4 import BifpnLite, Fpn, Panet, cspdarknet_53
 from nodule_data.train.models.yolov5 import C3Panet, cspdarknet_s
 
-BACKBONES = {
+BACKBONES: dict[str, Callable[[Spec], Backbone]] = {
     "cspdarknet-s": cspdarknet_s,
     "cspdarknet-53": cspdarknet_53,
     "mobilenetv1": partial(TimmBackbone, "mobilenetv1_100.ra4_e3600_r224_in1k"),

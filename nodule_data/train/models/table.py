@@ -65,7 +65,7 @@ def model_spec(recipe: Recipe) -> Spec:
         return replace(spec, **parts)
     spec = replace(MODELS[recipe.model], **parts)
     for table, kind in ((BACKBONES, "backbone"), (NECKS, "neck"), (ATTENTIONS, "attention")):
-        _row(table, kind, getattr(spec, kind))  # type: ignore[arg-type]
+        _row(table, kind, getattr(spec, kind))
     own = MODELS[recipe.model]
     if not (own.free_strides and (spec.backbone, spec.neck) == (own.backbone, own.neck)):
         if spec.strides != own.strides:

@@ -1,1 +1,0 @@
-from nodule_data.dataset.options import ReadOptions as ReadOptions
