@@ -86,7 +86,8 @@ def main() -> None:
         command = [*NODULE_DATA, "convert", source, OUT, *flags]
         clear()
         memory = run(command, memory=True).peak_mb  # which also brings the input into the cache, for both
-        ours, theirs = (best_of(each, args.repeats, clear).seconds for each in (command, peer))
+        turns = [[best_of(each, 1, clear).seconds for each in (command, peer)] for _ in range(args.repeats)]
+        ours, theirs = map(min, zip(*turns, strict=True))
         rows.append((name, ours, f"{memory:.0f}", peer[0].name, theirs, f"{theirs / ours:.1f}x"))
     print_table(("Job", "Ours, s", "Peak MB", "Peer", "Peer, s", "Ratio"), rows)
     print(f"\n--help: {best_of([*NODULE_DATA, '--help'], 10).seconds:.2f} s")

@@ -15,8 +15,8 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 def examples(page):
-    lines = re.findall(r"^(?: {4})?nodule-data ([a-z]+ .*)$", page.read_text(encoding="utf-8"), re.MULTILINE)
-    return [words for line in lines if (words := shlex.split(line, comments=True))[0] in COMMANDS]
+    pattern = rf"^(?: {{4}})?nodule-data ((?:{'|'.join(COMMANDS)}) .*)$"
+    return [shlex.split(line, comments=True) for line in re.findall(pattern, page.read_text("utf-8"), re.MULTILINE)]
 
 
 def options(name):
