@@ -33,6 +33,8 @@ class Contents(NamedTuple):
     readings: list[Reading]
     categories: dict[int, str]  # the classes that the source declares, by its own ids
     findings: list[Finding]
+    # For a format that lists its splits apart from its labels: the lists also place images with no annotation.
+    assign_splits: Callable[[list[Reading], list[Finding]], None] | None = None
 
 
 class Draft:

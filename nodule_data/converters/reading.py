@@ -92,9 +92,11 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
         raise NoduleError(" ".join(read_lines(marker)))
     record = manifest.load_manifest(tree.root)
     format = options.format or (record.format if record else detect_format(tree))
-    readings, categories, findings = format_named(format).read(tree, options)
+    readings, categories, findings, assign_splits = format_named(format).read(tree, options)
     if not tree.only:
         readings += _unlabelled(tree, readings, format, options)
+    if assign_splits:
+        assign_splits(readings, findings)
     findings = [*tree.findings, *findings, *(finding for reading in readings for finding in reading.findings)]
     samples = _one_each([reading.sample for reading in readings if reading.sample], tree, findings)
     declared = tuple(categories[key] for key in sorted(categories))

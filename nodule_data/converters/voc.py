@@ -113,16 +113,17 @@ def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
 
 def read(tree: Tree, options: ReadOptions) -> Contents:
     readings = map_processes(partial(read_file, tree, options), tree.annotations(".xml"), "Reading")
-    findings: list[Finding] = []
+    return Contents(readings, {}, [], partial(_assign_splits, tree, options))
+
+
+def _assign_splits(tree: Tree, options: ReadOptions, readings: list[Reading], findings: list[Finding]) -> None:
     for base, lists in _split_lists(tree).items():
-        _apply_lists(
-            [r for r in readings if r.sample and (r.sample.origin.annotation or "").startswith(base)],
-            lists,
-            tree,
-            options,
-            findings,
-        )
-    return Contents(readings, {}, findings)
+        listed = _read_lists(lists, options.encoding)
+        for reading in readings:
+            if (sample := reading.sample) and (sample.origin.annotation or sample.image).startswith(base):
+                splits = _listed_splits(sample, listed)
+                if splits - {sample.split}:
+                    reading.sample = replace(sample, split=settle(splits, sample.name, findings))
 
 
 def _split_lists(tree: Tree) -> dict[str, list[str]]:
@@ -138,29 +139,27 @@ def _split_lists(tree: Tree) -> dict[str, list[str]]:
     return lists
 
 
-def _apply_lists(
-    readings: list[Reading], lists: list[str], tree: Tree, options: ReadOptions, findings: list[Finding]
-) -> None:
-    # A line names an annotation by its stem, with as many of its folders as it takes.
-    listed: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for path in lists:
+def _read_lists(paths: list[str], encoding: str | None) -> dict[str, list[tuple[str, str]]]:
+    """The folders and split on each line, by stem. A line has as many of an image's folders as it takes."""
+    listed = defaultdict(list)
+    for path in paths:
         split = split_named(stem(path)) or "trainval"
-        for line in read_lines(path, options.encoding):
+        for line in read_lines(path, encoding):
             folder, _, name = line.replace("\\", "/").lower().rpartition("/")
             listed[image_stem(name.removesuffix(".xml"))].append((folder, split))
-    for reading in readings:
-        if sample := reading.sample:
-            lines = listed.get(stem(sample.origin.annotation or "").lower()) or listed.get(
-                stem(sample.name).lower(), []
-            )
-            if len(lines) > 1:
-                folder = f"/{sample.name.lower().rpartition('/')[0]}"
-                lines = [line for line in lines if line[0] and folder.endswith(f"/{line[0]}")] or lines
-            splits = {split for _, split in lines}
-            if "trainval" in splits:
-                splits = splits - {"trainval"} | (set() if "val" in splits else {"train"})
-            if splits and sample.split not in splits:
-                reading.sample = replace(sample, split=settle(splits, sample.name, findings))
+    return listed
+
+
+def _listed_splits(sample: Sample, listed: dict[str, list[tuple[str, str]]]) -> set[str]:
+    lines = listed.get(stem(sample.origin.annotation or "").lower()) or listed.get(stem(sample.name).lower(), [])
+    if len(lines) > 1:
+        folder = f"/{sample.name.lower().rpartition('/')[0]}"
+        lines = [line for line in lines if line[0] and folder.endswith(f"/{line[0]}")] or lines
+    splits = {split for _, split in lines}
+    if "trainval" in splits:
+        splits = splits - {"trainval"} | (set() if "val" in splits else {"train"})
+    # Two splits' folders may each hold an image of this name, and each list then means its own.
+    return {sample.split} if sample.split in splits else splits
 
 
 def encode_object(box: Box) -> str:

@@ -48,6 +48,14 @@ def test_split_lists(tmp_path):
     assert codes(dataset) == ["leakage", "no-split"]
 
 
+def test_split_lists_place_good_images_too(plate):
+    folder = plate(voc())
+    image(folder / "clean.jpg")
+    put(folder / "ImageSets/Main/train.txt", "p")
+    put(folder / "ImageSets/Main/test.txt", "clean")
+    assert splits(read(folder, unlabelled="good")) == {"clean.jpg": "test", "p.jpg": "train"}
+
+
 @pytest.mark.parametrize("filename", ["p", "other.jpg", "C:\\old\\p.bmp", ""])
 def test_the_own_stem_pairs_first(plate, filename):
     folder = plate(voc(filename=filename))
