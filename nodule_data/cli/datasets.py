@@ -44,7 +44,8 @@ _RATIOS = "Train/val/test, or train/test as in 85/15."
 
 def _describe(summary: dict[str, Any]) -> str:
     splits = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
-    return f"{summary['images']:,} images ({splits}), {summary['boxes']:,} boxes, {len(summary['classes']):,} classes"
+    classes = "1 class" if len(summary["classes"]) == 1 else f"{len(summary['classes']):,} classes"
+    return f"{summary['images']:,} images ({splits}), {summary['boxes']:,} boxes, {classes}"
 
 
 def _write(data: list[Path], out: Path, to: str | None, as_json: bool, **steps: Any) -> None:

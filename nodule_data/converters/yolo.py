@@ -1,7 +1,6 @@
 """YOLO: one text file an image, with coordinates as shares of its size."""
 
 import json
-import logging
 import os
 import re
 from functools import partial
@@ -18,8 +17,6 @@ from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_text
-
-log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
 ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+[-+.\deE]+){4}")
@@ -115,8 +112,6 @@ def write_index(dataset: Dataset, folder: Path) -> None:
     folders = {split: image_folder(split) for split in dataset.splits}
     if "train" not in folders:
         folders["train"] = folders.pop(UNSPLIT, "null")
-    if not folders.keys() & {"val", "test"}:
-        log.info("There is no val split, which Ultralytics needs to train. --split 80/10/10 makes one.")
     # Ultralytics wants the key. Pointing it at the training images would score a model on what it has learnt.
     folders.setdefault("val", "null  # none: convert with --split 80/10/10 before training")
     lines = [f"{split}: {path}" for split, path in folders.items()]
