@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from nodule_data.dataset.findings import Finding, Severity
-from nodule_data.dataset.geometry import area
-from nodule_data.dataset.model import SPLIT_ORDER, XYXY, Box, Dataset, Sample
+from nodule_data.dataset.geometry import box_iou
+from nodule_data.dataset.model import SPLIT_ORDER, Box, Dataset, Sample
 
 _SAME_BOX_IOU = 0.9
 _RARE_BOXES, _RARE_SHARE = 10, 0.01  # too few to learn or to score; or this share of the commonest class
@@ -46,11 +46,6 @@ def _named(box: Box) -> str:
     return f"shape {box.id + 1} ({box.label})" if box.id >= 0 else f"a {box.label} box"
 
 
-def _nearly_same(a: XYXY, b: XYXY) -> bool:
-    shared = area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
-    return shared >= _SAME_BOX_IOU * (area(a) + area(b) - shared)
-
-
 def _duplicate_boxes(subject: _Subject) -> Iterator[Evidence]:
     for sample in subject.dataset.samples:
         boxes = sorted(sample.boxes, key=lambda box: box.xyxy)
@@ -60,7 +55,11 @@ def _duplicate_boxes(subject: _Subject) -> Iterator[Evidence]:
             reach, slack = x0 + (x1 - x0) * (1 - _SAME_BOX_IOU), (y1 - y0) * (1 / _SAME_BOX_IOU - 1)
             later = position + 1
             while later < len(boxes) and position not in repeats and (other := boxes[later]).xyxy[0] <= reach:
-                if abs(other.xyxy[1] - y0) <= slack and later not in repeats and _nearly_same(box.xyxy, other.xyxy):
+                if (
+                    abs(other.xyxy[1] - y0) <= slack
+                    and later not in repeats
+                    and box_iou(box.xyxy, other.xyxy) >= _SAME_BOX_IOU
+                ):
                     repeats.add(later)
                     first, second = sorted((box, other), key=lambda box: box.id)
                     same = box.label == other.label

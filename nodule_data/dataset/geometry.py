@@ -33,6 +33,11 @@ def area(xyxy: XYXY) -> float:
     return max(xyxy[2] - xyxy[0], 0.0) * max(xyxy[3] - xyxy[1], 0.0)
 
 
+def box_iou(a: XYXY, b: XYXY) -> float:
+    shared = area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    return shared / (area(a) + area(b) - shared) if shared else 0.0
+
+
 def clip(xyxy: XYXY, width: float, height: float) -> XYXY:
     x0, y0, x1, y1 = xyxy
     return min(max(x0, 0.0), width), min(max(y0, 0.0), height), min(max(x1, 0.0), width), min(max(y1, 0.0), height)

@@ -15,7 +15,7 @@ from nodule_data.converters.editors.reshaping import changed_notes, is_redrawn
 from nodule_data.curation.review.edits import NEW, ImageEdits
 from nodule_data.curation.review.originals import ROUNDING_PX, in_frame
 from nodule_data.dataset.findings import Finding
-from nodule_data.dataset.geometry import box_to_original, clip, transform_shape, union
+from nodule_data.dataset.geometry import box_iou, box_to_original, clip, transform_shape, union
 from nodule_data.dataset.model import XYXY, Box, Sample, Shape, Transform
 from nodule_data.evaluation.overlap import iou_matrix
 
@@ -185,10 +185,6 @@ class _Frame:
                 difficult=now.difficult if after.difficult == before.difficult else after.difficult,
             ),
         )
-
-
-def box_iou(a: XYXY, b: XYXY) -> float:
-    return float(iou_matrix(np.array([a], float), np.array([b], float))[0, 0])
 
 
 def _agree(a: Box | None, b: Box | None) -> bool:
