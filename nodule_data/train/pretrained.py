@@ -1,6 +1,7 @@
 """Where a new run's weights come from. Random weights are never a fallback."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import Tensor
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.evaluation.run import Run
 from nodule_data.train.checkpoint import WEIGHTS, WeightsHeader, load_card, load_tensors
+from nodule_data.train.feeding import Feed
 from nodule_data.train.models.network import Network
 from nodule_data.train.models.spec import Spec
 from nodule_data.train.recipe import Recipe
@@ -22,10 +24,13 @@ log = logging.getLogger(__name__)
 WEIGHTS_FOLDER = "NODULE_DATA_WEIGHTS"  # the variable that names a folder of <timm name>.safetensors
 _HUB_FILE = "model.safetensors"
 _LEAST_SHARED = 0.5  # of a network's tensors: with fewer in common, the weights are another model's
+_EXAMPLE_PIXELS = 1_200_000  # of training windows, for a backbone that is fitted to them
 _RANDOM = "or pass --no-pretrained to start from random weights"
 
 
-def load_start(network: Network, spec: Spec, recipe: Recipe, classes: Sequence[str], start: Run | None) -> str | None:
+def load_start(
+    network: Network, spec: Spec, recipe: Recipe, classes: Sequence[str], start: Run | None, feed: Feed
+) -> str | None:
     """Give a new network its first weights, and say whence. None: they are random."""
     if start is not None:
         weights, _ = load_tensors(start.folder / WEIGHTS, WeightsHeader)
@@ -39,8 +44,9 @@ def load_start(network: Network, spec: Spec, recipe: Recipe, classes: Sequence[s
     if name is None or not (recipe.pretrained or recipe.weights):
         return None
     path = Path(recipe.weights) if recipe.weights else backbone_file(name)
+    weights, windows = _read(path), feed.batch(0, math.ceil(_EXAMPLE_PIXELS / feed.window.prod())).pixels
     try:
-        network.backbone.load_classifier(_read(path))
+        network.backbone.load_classifier(weights, torch.from_numpy(windows).permute(0, 3, 1, 2) / 255)
     except RuntimeError as error:
         raise NoduleError(f"{path}: holds the weights of another model. Give those at {_address(name)}.") from error
     return recipe.weights or name

@@ -68,6 +68,10 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     device: str | None = None
     amp: bool = True
 
+    @property
+    def budget(self) -> str:
+        return " or ".join(f"{value:g} {unit}" for unit in ("epochs", "minutes") if (value := getattr(self, unit)))
+
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
@@ -91,6 +95,11 @@ def load_recipe(recipe: Recipe | StrPath | None = None, settings: Mapping[str, A
         settings = {"epochs": None, "minutes": None} | settings
     merged = _checked(asdict(base) | settings, "The training settings")
     return replace(merged, imgsz=merged.imgsz and round_up(merged.imgsz), crop=merged.crop and round_up(merged.crop))
+
+
+def asked_recipe(recipe: Recipe | StrPath | None, settings: Mapping[str, Any] | None, **named: Any) -> Recipe:
+    """`load_recipe`, then the `named` settings that are not None."""
+    return load_recipe(load_recipe(recipe, settings), {key: value for key, value in named.items() if value is not None})
 
 
 def round_up(side: float) -> int:

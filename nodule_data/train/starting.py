@@ -25,6 +25,8 @@ from nodule_data.train.schedule import State
 
 log = logging.getLogger(__name__)
 
+_EXAMPLE_BYTES = 2**28
+
 
 def start_run(
     dataset: Dataset,
@@ -41,21 +43,20 @@ def start_run(
     torch.manual_seed(recipe.seed)
     network = build_network(spec, len(dataset.classes))
     card = make_card(recipe, train, network.stride)
-    feed = Feed(train.samples, card, recipe)
+    feed = Feed(train.samples, card, recipe, memory=_EXAMPLE_BYTES)
     size = sum(parameter.numel() for parameter in network.parameters())
     recipe = choose_schedule(recipe, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
-    source = load_start(network, spec, recipe, dataset.classes, parent)
+    source = load_start(network, spec, recipe, dataset.classes, parent, feed)
     card = replace(card, about={"model": spec.stock or recipe.model, "trained_on": str(machine)})
 
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"
-    budget = [f"{value:g} {unit}" for unit in ("epochs", "minutes") if (value := getattr(recipe, unit))]
     log.info("Data      %s", ", ".join(f"{count:,} {name}" for name, count in dataset.splits.items()))
     log.info("Model     %s, %s parameters%s, from %s", recipe.model, f"{size:,}", strides, source or "random weights")
     log.info("Input     %s", f"{card.size} px tiles at scale {card.scale:g}" if card.scale else whole)
     log.info("Batch     %d windows of %dx%d px, on %s", recipe.batch, *feed.window, machine)
-    log.info("Schedule  %s, %s at %g", " or ".join(budget), recipe.optimizer, recipe.lr)
+    log.info("Schedule  %s, %s at %g", recipe.budget, recipe.optimizer, recipe.lr)
 
     # A copy that the recipe flips weighs what its original does.
     by_image = {sample.image: sampling[sample.name] for sample in train.samples if sample.name in sampling}

@@ -16,9 +16,9 @@ def test_size(name, limit):
 
 
 def test_the_backbone_computes_what_timm_does():
-    backbone = build_network(MODELS["nodule-n"], 1).backbone.eval()
+    backbone = build_network(MODELS["nodule-s"], 1).backbone.eval()
     whole, images = timm.create_model(backbone.pretrained).eval(), torch.rand(1, 3, 64, 96)
-    backbone.load_classifier(whole.state_dict())
+    backbone.load_classifier(whole.state_dict(), images)
     mean, std = (torch.tensor(whole.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     expected = whole.blocks[:3](whole.bn1(whole.conv_stem((images - mean) / std)))
     torch.testing.assert_close(backbone(images)[1], expected, rtol=1e-3, atol=1e-4)

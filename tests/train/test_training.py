@@ -82,8 +82,9 @@ def test_early_stopping_keeps_the_best_weights(quick, learned, tmp_path):
 
 def test_a_frozen_backbone_stays_as_it_was_loaded(quick, classifier, tmp_path):
     loaded = safetensors.torch.load_file(classifier)
-    frozen = weights(quick(tmp_path / "frozen", weights=str(classifier), freeze=1.0))
-    thawed = weights(quick(tmp_path / "thawed", weights=str(classifier), freeze=0.5, frozen_batch=2, settle=0))
+    frozen = weights(quick(tmp_path / "frozen", model="nodule-s", weights=str(classifier), freeze=1.0))
+    halfway = {"model": "nodule-s", "freeze": 0.5, "frozen_batch": 2, "settle": 0}
+    thawed = weights(quick(tmp_path / "thawed", weights=str(classifier), **halfway))
     assert torch.equal(frozen["backbone.layers.0.weight"], loaded["conv_stem.weight"])
     assert torch.equal(frozen["backbone.layers.1.running_mean"], loaded["bn1.running_mean"])
     assert not torch.equal(thawed["backbone.layers.0.weight"], loaded["conv_stem.weight"])

@@ -12,15 +12,21 @@ from nodule_data.train.models import papers
 from nodule_data.train.models.network import Backbone, Head, Neck, Network
 from nodule_data.train.models.slim import SlimHead, SlimNeck
 from nodule_data.train.models.spec import Spec
+from nodule_data.train.models.thinning import ThinBackbone
 from nodule_data.train.models.timm_backbone import TimmBackbone
 from nodule_data.train.recipe import Recipe
 
 T = TypeVar("T")
 Attention = Callable[[int], nn.Module]
 
+_MOBILENETV4 = "mobilenetv4_conv_small.e2400_r224_in1k"
+# The layers that are wide on a fine map: they hold few of the weights and take over half of the time.
+_COSTLY = ("conv_stem", "blocks.1.0.conv", *(f"blocks.{block}.pw_exp.conv" for block in ("2.0", "2.5", "3.0")))
+
 BACKBONES: dict[str, Callable[[Spec], Backbone]] = {
-    "mobilenetv4-short": partial(TimmBackbone, "mobilenetv4_conv_small.e2400_r224_in1k", drop=2),
-    "mobilenetv4": partial(TimmBackbone, "mobilenetv4_conv_small.e2400_r224_in1k"),
+    "mobilenetv4-thin": partial(ThinBackbone, _MOBILENETV4, drop=2, halved=_COSTLY),
+    "mobilenetv4-short": partial(TimmBackbone, _MOBILENETV4, drop=2),
+    "mobilenetv4": partial(TimmBackbone, _MOBILENETV4),
     **papers.BACKBONES,
 }
 NECKS: dict[str, Callable[[Spec, list[int], Attention], Neck]] = {
@@ -36,7 +42,7 @@ HEADS: dict[str, Callable[[Spec, list[int], int], Head]] = {
     **papers.HEADS,
 }
 MODELS: dict[str, Spec] = {
-    "nodule-n": Spec(backbone="mobilenetv4-short", neck="slim", head="slim", free_strides=True),
+    "nodule-n": Spec(backbone="mobilenetv4-thin", neck="slim", head="slim", free_strides=True),
     "nodule-s": Spec(backbone="mobilenetv4", neck="slim", head="slim", width=96, depth=2, free_strides=True),
     **papers.MODELS,
 }

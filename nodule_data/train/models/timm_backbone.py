@@ -72,9 +72,16 @@ class TimmBackbone(Backbone):
         self.register_buffer("gain", 1 / std, persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
 
-    def load_classifier(self, weights: Mapping[str, Tensor]) -> None:
-        """Take the weights of the whole timm model. Those of another model raise `RuntimeError`."""
-        for name, layer in zip(self._names, self.layers, strict=True):
+    def named_layers(self) -> Iterator[tuple[str, nn.Module]]:
+        """Under timm's names."""
+        return zip(self._names, self.layers, strict=True)
+
+    def load_classifier(self, weights: Mapping[str, Tensor], examples: Tensor) -> None:
+        """Take the weights of the whole timm model. Those of another model raise `RuntimeError`.
+
+        `examples` are some training windows, for a backbone that fits the weights to them.
+        """
+        for name, layer in self.named_layers():
             own = {key.removeprefix(f"{name}."): value for key, value in weights.items() if key.startswith(f"{name}.")}
             layer.load_state_dict(own)
 
@@ -87,8 +94,11 @@ class TimmBackbone(Backbone):
             if isinstance(module, _WideDepthwise) and module.kernel_size[0] > 3:
                 module.weight.requires_grad_(False)
 
+    def scaled(self, images: Tensor) -> Tensor:
+        return images * self.gain + self.shift
+
     def forward(self, images: Tensor) -> list[Tensor]:
-        x, maps = images * self.gain + self.shift, []
+        x, maps = self.scaled(images), []
         settled = self._settled if self.training else []
         for index, layer in enumerate(self.layers):
             x = settled[index](x) if index < len(settled) else layer(x)
