@@ -42,11 +42,12 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
     from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
-    nodes = _onnx_nodes(model) if hasattr(model, "graph") else _openvino_nodes(model)
+    is_onnx = hasattr(model, "graph")
+    nodes = _onnx_nodes(model) if is_onnx else _openvino_nodes(model)
     # NNCF's default averages each image's range, which clips the rare strong responses: the defects.
     ranges = nncf.AdvancedQuantizationParameters(activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX)
     with redirect_stdout(sys.stderr):  # NNCF's progress bars
-        return nncf.quantize(
+        model = nncf.quantize(
             model,
             nncf.Dataset(inputs, lambda images: {"images": images}),
             preset=nncf.QuantizationPreset.MIXED,
@@ -54,6 +55,32 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
             ignored_scope=nncf.IgnoredScope(names=_kept_in_float(nodes, float_ends), validate=False),
             advanced_parameters=ranges,
         )
+    # A range fitted to dim images would round every pixel again and clip brighter ones. Over the whole range, the bytes
+    # pass as they are, and the runtime drops their conversion altogether.
+    (_widen_onnx_input if is_onnx else _widen_openvino_input)(model)
+    return model
+
+
+def _widen_openvino_input(model: Any) -> None:
+    from openvino import opset13
+
+    first = next(op for op in model.get_ordered_ops() if op.get_type_name() == "FakeQuantize")
+    if first.input_value(0).get_node().get_type_name() == "Convert":  # OpenVINO has moved the 1/255 into the weights
+        for port in (2, 4):  # the highest input, and the highest output
+            highest = np.full_like(first.input_value(port).get_node().get_data(), 255)
+            first.input(port).replace_source_output(opset13.constant(highest).output(0))
+
+
+def _widen_onnx_input(model: Any) -> None:
+    from onnx import numpy_helper
+
+    source = next(node for node in model.graph.node if node.op_type == "Conv").input[0]
+    first = next(node for node in model.graph.node if source in node.output)
+    if first.op_type == "DequantizeLinear":
+        step, zero = (next(t for t in model.graph.initializer if t.name == name) for name in first.input[1:])
+        lowest, steps = numpy_helper.to_array(zero), numpy_helper.to_array(step)
+        if lowest == np.iinfo(lowest.dtype).min and steps < 1 / 255:
+            step.CopyFrom(numpy_helper.from_array(np.full_like(steps, 1 / 255), step.name))
 
 
 def _kept_in_float(nodes: list[_Node], ends: bool) -> list[str]:

@@ -17,6 +17,7 @@ from nodule_data.evaluation.predictions import predictions_frame
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
 from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.inspecting import inspect
+from nodule_data.inspection.runtime import start
 from nodule_data.train import quantising
 from nodule_data.train.counting import line_thresholds
 from nodule_data.train.exporting import export
@@ -72,6 +73,26 @@ def test_int8_is_smaller_and_still_finds_the_discs(run, exported, tmp_path, name
     assert any(op.get_element_type().to_string() == "i8" for op in loaded.graph.get_ops() if op.get_output_size() == 1)
     assert result.bytes == (tmp_path / name).stat().st_size < exported.bytes
     assert capsys.readouterr().out == ""  # stdout is for --json
+
+
+@pytest.mark.parametrize("format", ["onnx", "openvino"])
+def test_int8_calibrated_on_dim_images_takes_the_bytes_as_they_are(format):
+    class Difference(torch.nn.Module):
+        """Red less green, which stays within the calibrated range however bright the picture is."""
+
+        def __init__(self):
+            super().__init__()
+            self.conv = torch.nn.Conv2d(3, 5, 1, bias=False)
+            self.conv.weight.data[:] = torch.tensor([255.0, -255, 0]).view(3, 1, 1)
+
+        def forward(self, images):
+            return self.conv(images).flatten(2).transpose(1, 2)
+
+    card, random = ModelCard(("a",), 64, 8), np.random.default_rng(0)
+    pack = convert(trace(Difference(), card), format, [random.integers(0, 100, (1, 64, 64, 3), np.uint8)])
+    bright = random.integers(200, 256, (1, 64, 64, 3), np.uint8)
+    found = start(parse_artefact(pack(card), "model"), "model", "cpu").forward(bright)[0, :, 0]
+    assert found == pytest.approx((bright[..., 0].astype(int) - bright[..., 1]).ravel(), abs=3)
 
 
 def test_a_file_that_lost_accuracy_is_refused(run, tmp_path, monkeypatch):
