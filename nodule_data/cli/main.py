@@ -54,6 +54,8 @@ def main() -> None:
         message, findings = str(error), error.findings
     except OSError as error:
         message, findings = f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", ()
+    except MemoryError:
+        message, findings = "This machine's memory ran out. Close other programs, or give less data at a time.", ()
     show_findings(findings)
     print(f"Error: {message}", file=sys.stderr)
     if "--json" in sys.argv:

@@ -1,7 +1,6 @@
 """COCO: one JSON file a split."""
 
 import json
-import math
 import os
 import re
 from collections import defaultdict
@@ -16,14 +15,13 @@ from nodule_data.converters.drafts import Contents, Draft, Reading, declared_siz
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.findings import Finding, NoduleError
-from nodule_data.dataset.geometry import shape_bounds, union
+from nodule_data.dataset.geometry import circle_outline, polygon_area, shape_bounds, union
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Point, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import read_bytes, to_utf8
 
 Id = int | str
-_CIRCLE_SIDES = 32  # a multiple of four, so that the polygon has the circle's own box
 
 
 class Annotation(Struct, gc=False):
@@ -177,18 +175,10 @@ def read(tree: Tree, options: ReadOptions) -> Contents:
 def _ring(shape: Shape) -> tuple[Point, ...]:
     x0, y0, x1, y1 = shape_bounds(shape)
     if shape.kind == "circle":
-        radius, step = (x1 - x0) / 2, 2 * math.pi / _CIRCLE_SIDES
-        return tuple(
-            (round(x0 + radius * (1 + math.cos(i * step)), 4), round(y0 + radius * (1 + math.sin(i * step)), 4))
-            for i in range(_CIRCLE_SIDES)
-        )
+        return tuple((round(x, 4), round(y, 4)) for x, y in circle_outline(shape))
     if shape.kind in ("polygon", "oriented_rectangle") and len(shape.points) > 2:
         return shape.points
     return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
-
-
-def _ring_area(ring: tuple[Point, ...]) -> float:
-    return abs(sum(a[0] * b[1] - b[0] * a[1] for a, b in zip(ring, ring[1:] + ring[:1], strict=True))) / 2
 
 
 def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_id: Id) -> dict[str, Any]:
@@ -197,7 +187,7 @@ def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_
     covered = 0.0
     if box.shapes and (len(box.shapes) > 1 or box.shapes[0].kind != "rectangle"):
         rings = [_ring(shape) for shape in box.shapes if not shape.mask]
-        segmentation, covered = [[v for point in ring for v in point] for ring in rings], sum(map(_ring_area, rings))
+        segmentation, covered = [[v for point in ring for v in point] for ring in rings], sum(map(polygon_area, rings))
         if masks := [shape for shape in box.shapes if shape.mask]:
             from nodule_data.dataset.masks import to_rle
 

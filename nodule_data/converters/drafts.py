@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 from nodule_data.converters.labels import tidy
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.dataset.findings import Finding, NoduleError, Severity
-from nodule_data.dataset.geometry import clip
+from nodule_data.dataset.geometry import area, clip
 from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
 
 _ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
+_FARTHEST_PX = 2**21  # a drawing keeps its points when its box is clipped, and filling it takes memory by its length
 
 
 class Reading(Struct, gc=False):
@@ -157,7 +159,7 @@ class Draft:
                 self.note(
                     "degenerate", "warning", f"{which} has no area: dropped as a stray click.", len(box.shapes) or 1
                 )
-            elif inside[0] == inside[2] or inside[1] == inside[3]:
+            elif not area(inside) or (box.shapes and max(map(abs, box.xyxy)) > _FARTHEST_PX):
                 where = f"({x0:g}, {y0:g}) to ({x1:g}, {y1:g})"
                 self.note(
                     "outside", "error", f"{which} at {where} is outside the {width}x{height} image. Move or delete it."
@@ -185,7 +187,7 @@ def finite(values: Iterable[Any]) -> list[float]:
 def label_of(value: Any) -> str:
     if not isinstance(value, (str, int, float)) or not tidy(str(value)):
         raise ValueError("it has no label")
-    return str(value)
+    return sys.intern(str(value))  # two million boxes share a few names
 
 
 def declared_size(width: Any, height: Any) -> tuple[int, int] | None:

@@ -16,9 +16,9 @@ from nodule_data.converters.drafts import Contents, Draft, Reading, declared_siz
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.geometry import bounds, clip, corners, shape_bounds, union
+from nodule_data.dataset.geometry import bounds, clip, corners, same_place, scale_box, shape_bounds, union
 from nodule_data.dataset.headers import Header, image_bytes, read_header
-from nodule_data.dataset.model import Box, Dataset, Point, Sample, Shape
+from nodule_data.dataset.model import XYXY, Box, Dataset, Point, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.parallel import map_processes
 from nodule_data.dataset.text import to_utf8
@@ -56,7 +56,7 @@ def decode_shape(record: Any, index: int) -> Box:
         raise ValueError(f"a {kind} cannot have {len(points)} points")
     mask = record.get("mask") if kind == "mask" else None
     if mask:
-        _check_mask(mask)
+        _check_mask(mask, bounds(points))
         points = corners(tuple(float(int(v)) for v in bounds(points)))  # type: ignore[arg-type]
     elif kind in ("rectangle", "mask"):
         kind, points = "rectangle", corners(bounds(points))
@@ -81,11 +81,13 @@ def _decode_points(points: Any) -> tuple[Point, ...]:
         return tuple((x, y) for x, y in map(finite, msgspec.convert(points, list[tuple[Any, Any]])))
 
 
-def _check_mask(mask: Any) -> None:
+def _check_mask(mask: Any, xyxy: XYXY) -> None:
     try:
-        read_header("mask", pybase64.b64decode(mask))
+        width, height, *_ = read_header("mask", pybase64.b64decode(mask))
     except (NoduleError, TypeError, ValueError):
         raise ValueError("its mask is not a base64 PNG") from None
+    if width > 2 * (xyxy[2] - xyxy[0] + 2) or height > 2 * (xyxy[3] - xyxy[1] + 2):
+        raise ValueError(f"its {width}x{height} mask is far larger than its box")
 
 
 def _flags(flags: Any) -> dict[str, bool]:
@@ -170,18 +172,7 @@ def _scale_to_file(draft: Draft) -> None:
     message = f"was drawn on an embedded {drawn_width}x{drawn_height} copy: scaled to the {width}x{height} file."
     draft.note("rescaled", "warning", message)
     draft.declared = None
-
-    def scaled(points: Iterable[Point]) -> tuple[Point, ...]:
-        return tuple((x * width / drawn_width, y * height / drawn_height) for x, y in points)
-
-    draft.boxes = [
-        replace(
-            box,
-            xyxy=bounds(scaled(corners(box.xyxy))),
-            shapes=tuple(replace(shape, points=scaled(shape.points)) for shape in box.shapes if not shape.mask),
-        )
-        for box in draft.boxes
-    ]
+    draft.boxes = [scale_box(box, (drawn_width, drawn_height), (width, height)) for box in draft.boxes]
 
 
 def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
@@ -228,7 +219,7 @@ def _shapes_agree(box: Box, width: int, height: int) -> bool:
     if not box.shapes:
         return True
     drawn = clip(union(map(shape_bounds, box.shapes)), width, height)
-    return all(abs(a - b) <= _AGREEMENT_PX for a, b in zip(drawn, box.xyxy, strict=True))
+    return same_place(drawn, box.xyxy, _AGREEMENT_PX)
 
 
 def encode(sample: Sample, image_path: str, shapes: list[dict[str, Any]] | None = None) -> bytes:

@@ -70,11 +70,7 @@ def audit(
         raise NoduleError(f"--imgsz {imgsz}: not an input size. Give the long side in pixels, such as 640.")
     dataset = _read_all(data, options or ReadOptions())
     grouping = find_groups(dataset.samples, group or dataset.recipe.get("split", {}).get("group"), dataset.intensity)
-    by_file = {sample.name: sample for sample in dataset.samples}
-    for sample in dataset.samples if dataset.findings else ():  # the readers name annotation files
-        annotation = (sample.origin.annotation or "").removeprefix(sample.origin.root).replace("\\", "/")
-        if sample.origin.format != "coco":
-            by_file.setdefault(annotation.lstrip("/"), sample)
+    by_file = dataset.by_finding()
     # Our readers mend an image that is listed in two splits, but other tools will not.
     read = (
         replace(f, severity="error") if f.code == "leakage" and data is not dataset else f for f in dataset.findings

@@ -1,15 +1,22 @@
 """The part of a defect that lies in a window."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from nodule_data.dataset.geometry import area, bounds, clip, corners, shape_bounds, transform_box, union
+from nodule_data.dataset.geometry import (
+    area,
+    bounds,
+    circle_outline,
+    clip,
+    corners,
+    polygon_area,
+    shape_bounds,
+    transform_box,
+    union,
+)
 from nodule_data.dataset.model import XYXY, Box, Point, Shape, Transform
-
-_CIRCLE_POINTS = 32
 
 
 def cut_box(box: Box, window: Transform) -> Box | None:
@@ -41,24 +48,19 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
     elif shape.kind in ("point", "points"):
         if points := tuple((x, y) for x, y in shape.points if 0 <= x <= width and 0 <= y <= height):
             yield replace(shape, points=points)
-    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and _is_line(shape)):
+    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and polygon_area(shape.points) < 1e-6):
         runs = [list(shape.points)]
         for edge in _edges(width, height):
             runs = [piece for run in runs for piece in _cut_path(run, *edge)]
         if points := tuple(point for run in runs for point in run):  # one shape still, so that it stays one defect
             yield replace(shape, points=points)
     else:
-        outline = _circle(shape) if shape.kind == "circle" else list(shape.points)
+        outline = circle_outline(shape) if shape.kind == "circle" else list(shape.points)
         for edge in _edges(width, height):  # Sutherland and Hodgman's clipping
             outline = [point for run in _cut_path(outline + outline[:1], *edge) for point in run]
             outline = [point for point, after in pairwise(outline + outline[:1]) if point != after]
         if len(outline) > 2 and area(bounds(outline)):
             yield replace(shape, kind="polygon", points=tuple(outline))
-
-
-def _is_line(polygon: Shape) -> bool:
-    edges = pairwise(polygon.points + polygon.points[:1])
-    return abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in edges)) < 1e-6  # twice the area
 
 
 def _edges(width: int, height: int) -> tuple[tuple[int, float, int], ...]:
@@ -82,12 +84,6 @@ def _cut_path(path: Sequence[Point], axis: int, limit: float, inward: int) -> li
             runs[-1].append(point)
         previous, was_inside = point, inside
     return [run for run in runs if run]
-
-
-def _circle(shape: Shape) -> list[Point]:
-    (x, y), radius = shape.points[0], math.dist(*shape.points)
-    angles = (math.tau * step / _CIRCLE_POINTS for step in range(_CIRCLE_POINTS))
-    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
 
 
 def _cut_mask(shape: Shape, visible: XYXY) -> Iterator[Shape]:

@@ -57,13 +57,13 @@ def expand(
             f"No split named {' or '.join(missing) or repr('')} to flip. "
             f"Give --flip-splits some of: {', '.join(dataset.splits)}."
         )
-    present = set(map(_view, dataset.samples))
+    present = set(map(view_of, dataset.samples))
     samples = []
     for sample in dataset.samples:
         samples.append(sample)
         for how in flips if sample.split in splits else ():
             copy = flip(sample, how)
-            if (view := _view(copy)) not in present:  # expanding twice adds nothing twice
+            if (view := view_of(copy)) not in present:  # expanding twice adds nothing twice
                 present.add(view)
                 samples.append(copy)
     recipe = {**dataset.recipe, "expand": {"flips": flips, "splits": splits}}
@@ -75,6 +75,6 @@ def expand(
     )
 
 
-def _view(sample: Sample) -> tuple[str, str, Transform]:
-    origin = sample.origin
-    return origin.root, origin.name, origin.transform or Transform(0, 0, sample.width, sample.height)
+def view_of(sample: Sample) -> tuple[tuple[str, str], Transform]:
+    """The same for two images that show one part of one photograph, the same way up."""
+    return sample.origin.photograph, sample.origin.transform or Transform(0, 0, sample.width, sample.height)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nodule_data.converters.yolo import quote
-from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.model import Dataset
 
 
 def write_fold_lists(folder: Path, dataset: Dataset) -> None:
@@ -13,7 +13,7 @@ def write_fold_lists(folder: Path, dataset: Dataset) -> None:
         # Ultralytics takes a path as relative to the list only if it starts with "./".
         files = {
             f"{fold}-train.list": [f"./../{s.name}" for s in samples if s.fold != fold],
-            f"{fold}-val.list": [f"./../{s.name}" for s in samples if s.fold == fold and not _mirrored(s)],
+            f"{fold}-val.list": [f"./../{s.name}" for s in samples if s.fold == fold and not s.origin.mirrored],
         }
         if dataset.format == "yolo":
             names = ", ".join(map(quote, dataset.classes))
@@ -21,9 +21,3 @@ def write_fold_lists(folder: Path, dataset: Dataset) -> None:
         (folder / "folds").mkdir(exist_ok=True)
         for name, lines in files.items():
             (folder / "folds" / name).write_bytes("".join(f"{line}\n" for line in lines).encode())
-
-
-def _mirrored(sample: Sample) -> bool:
-    """A mirrored copy is for training only."""
-    transform = sample.origin.transform
-    return transform is not None and (transform.flip_h or transform.flip_v)

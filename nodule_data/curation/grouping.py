@@ -43,7 +43,7 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
     ]
     duplicates = find_duplicates(samples, intensity)
     links = [
-        *_equal(((sample.origin.root, sample.origin.name) for sample in samples), "origin"),
+        *_equal((sample.origin.photograph for sample in samples), "origin"),
         *(Link(first, second, "exact") for first, second in duplicates.exact),
         *(Link(first, second, "near") for first, second in duplicates.near),
         *(Link(first, second, "name") for first, second in named_copies(names)),

@@ -34,9 +34,9 @@ def match_earlier(dataset: Dataset, earlier: Dataset | None) -> tuple[list[Sampl
     matches: list[Sample | None] = [None] * len(dataset.samples)
     if earlier is None:
         return matches, []
-    places = [(sample.origin.root, sample.origin.name) for sample in dataset.samples]
+    places = [sample.origin.photograph for sample in dataset.samples]
     # Flips and tiles follow their original, so the first of each origin stands for it.
-    left = {(sample.origin.root, sample.origin.name): sample for sample in reversed(earlier.samples)}
+    left = {sample.origin.photograph: sample for sample in reversed(earlier.samples)}
     found = {place: left.pop(place) for place in set(places) & left.keys()}
     new = set(places) - found.keys()
     old_names, new_names = Counter(name for _, name in left), Counter(name for _, name in new)

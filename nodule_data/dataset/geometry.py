@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -10,6 +11,8 @@ from nodule_data.dataset.model import XYXY, Box, Point, Sample, Shape, Transform
 # Lines and points have no area. Ultralytics discards boxes of 2 px or less, so they get twice that.
 MIN_THICKNESS = 4.0
 THIN_KINDS = frozenset({"line", "linestrip", "point", "points"})
+ROUNDING_PX = 0.51  # a conversion, or a file of whole numbers, may have moved an edge this far
+_CIRCLE_SIDES = 32  # a multiple of four, so that the polygon has the circle's own box
 
 
 def bounds(points: Sequence[Point]) -> XYXY:
@@ -36,6 +39,24 @@ def area(xyxy: XYXY) -> float:
 def box_iou(a: XYXY, b: XYXY) -> float:
     shared = area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
     return shared / (area(a) + area(b) - shared) if shared else 0.0
+
+
+def same_place(a: XYXY, b: XYXY, within: float = ROUNDING_PX) -> bool:
+    return all(abs(p - q) <= within for p, q in zip(a, b, strict=True))
+
+
+def same_box(a: Box, b: Box) -> bool:
+    return a.label == b.label and same_place(a.xyxy, b.xyxy)
+
+
+def polygon_area(ring: tuple[Point, ...]) -> float:
+    return abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in pairwise(ring + ring[:1]))) / 2
+
+
+def circle_outline(circle: Shape) -> list[Point]:
+    (x, y), radius = circle.points[0], math.dist(*circle.points)
+    angles = (math.tau * step / _CIRCLE_SIDES for step in range(_CIRCLE_SIDES))
+    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
 
 
 def clip(xyxy: XYXY, width: float, height: float) -> XYXY:
@@ -98,6 +119,16 @@ def transform_box(box: Box, transform: Transform) -> Box:
         xyxy=bounds([to_copy(corner, transform) for corner in corners(box.xyxy)]),
         shapes=tuple(transform_shape(shape, transform) for shape in box.shapes),
     )
+
+
+def scale_box(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
+    """A box on the same picture at another size. Of a mask, only the box is kept."""
+
+    def scaled(points: Iterable[Point]) -> tuple[Point, ...]:
+        return tuple((x * new[0] / old[0], y * new[1] / old[1]) for x, y in points)
+
+    shapes = tuple(replace(shape, points=scaled(shape.points)) for shape in box.shapes if not shape.mask)
+    return replace(box, xyxy=bounds(scaled(corners(box.xyxy))), shapes=shapes)
 
 
 def derive(sample: Sample, transform: Transform, suffix: str, boxes: Iterable[Box]) -> Sample:

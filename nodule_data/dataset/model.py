@@ -68,6 +68,15 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
     coco_id: int | str | None = None
     transform: Transform | None = None  # from the original's frame to this image's
 
+    @property
+    def photograph(self) -> tuple[str, str]:
+        """The same for an image and all of its flips and tiles."""
+        return self.root, self.name
+
+    @property
+    def mirrored(self) -> bool:
+        return self.transform is not None and (self.transform.flip_h or self.transform.flip_v)
+
 
 class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     """One image with its boxes: defective (boxes), good (no boxes) or unlabelled."""
@@ -121,6 +130,15 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
         """Images in each split: train, val and test first."""
         counts = Counter(sample.split for sample in self.samples)
         return {name: counts[name] for name in (*SPLIT_ORDER, *sorted(counts)) if name in counts}
+
+    def by_finding(self) -> dict[str, Sample]:
+        """Each image under the names that a finding may give it: its own, and those of the files that were read."""
+        named = {sample.name: sample for sample in self.samples}
+        for sample in self.samples if self.findings else ():
+            if sample.origin.format != "coco":  # whose one file holds many images
+                for file in filter(None, (sample.origin.annotation, sample.image)):
+                    named.setdefault(file.removeprefix(sample.origin.root).replace("\\", "/").lstrip("/"), sample)
+        return named
 
     def subset(self, *splits: str) -> "Dataset":
         samples = tuple(sample for sample in self.samples if sample.split in splits)

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -31,6 +31,19 @@ def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] 
         raise NoduleError(f"{out}: exists and was not made by nodule-data, so it is never replaced. Choose another.")
     if not overwrite:
         raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another folder.")
+
+
+def check_file(out: StrPath, overwrite: bool, kind: str, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse to replace any file but an earlier one of this `kind`, and that only when asked."""
+    path = Path(out)
+    if path.is_dir():
+        raise NoduleError(f"{out}: is a folder. Give the name of one file.")
+    if not path.exists():
+        return
+    if not is_ours(path):
+        raise NoduleError(f"{out}: exists and is not {kind}, so it is never replaced. Choose another name.")
+    if not overwrite:
+        raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another name.")
 
 
 @contextmanager
@@ -73,6 +86,8 @@ def staged_folder(out: StrPath, overwrite: bool = False, sources: Iterable[StrPa
             if folder.exists():
                 folder.rename(old)
             staging.rename(folder)
+            if old.exists():  # half deleted under its own name, it could be put back as a whole one
+                old.rename(staging)
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -81,7 +96,6 @@ def staged_folder(out: StrPath, overwrite: bool = False, sources: Iterable[StrPa
             ) from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
 
 
 def write_file(path: StrPath, data: bytes | str) -> None:
@@ -92,5 +106,7 @@ def write_file(path: StrPath, data: bytes | str) -> None:
     try:
         partial.write_bytes(data.encode() if isinstance(data, str) else data)
         partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # it would name the hidden file, or none
     finally:
         partial.unlink(missing_ok=True)

@@ -25,7 +25,10 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures ar
 
 def _decode(data: bytes, name: str, reduce: int = 1, grey: bool = False) -> np.ndarray:
     flags = _REDUCED.get(reduce, _FULL)[grey]
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    except cv2.error as error:  # a damaged file gives None instead
+        raise NoduleError(f"{name}: the image is too large to decode in this machine's memory. Cut it up.") from error
     if pixels is None:
         raise NoduleError(f"{name}: the image is corrupt or cut off. Copy it again from where it was taken.")
     return pixels

@@ -26,7 +26,7 @@ class Resamples:
         rng = np.random.default_rng(0)
         # Flips and tiles of one photograph are not independent, so they are drawn together.
         originals: dict[tuple[str, str], int] = {}
-        original = [originals.setdefault((s.origin.root, s.origin.name), len(originals)) for s in samples]
+        original = [originals.setdefault(s.origin.photograph, len(originals)) for s in samples]
         self.units = min(len(originals), _MAX_UNITS)
         self.unit = (rng.permutation(len(originals)) % self.units)[original]
         draws = rng.integers(self.units, size=(RESAMPLES, self.units)) + np.arange(RESAMPLES)[:, None] * self.units

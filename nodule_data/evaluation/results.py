@@ -1,6 +1,7 @@
 """Reading any detector's output: COCO results, or a folder of scored YOLO text files."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from nodule_data.converters.labels import spellings
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.options import ReadOptions
@@ -116,10 +118,8 @@ def _category_labels(
             f"{path}: category_id {listed(unknown)} is not among the data's: {_numbered(names)}. "
             "Give each row a category_name, or fix the order with --classes."
         )
-    # The readers merge spellings that differ in case or outer blanks.
-    spellings = {label.strip().casefold(): label for label in dataset.classes}
-    labels = [rename.get(key, key) if isinstance(key, str) else names[key or 0] for key in keys]
-    return [name if name in dataset.classes else spellings.get(name.strip().casefold(), name) for name in labels]
+    spelt = spellings(Counter(key for key in keys if isinstance(key, str)), dataset.classes, dict(rename))
+    return [spelt[key] if isinstance(key, str) else names[key or 0] for key in keys]
 
 
 def _numbered(names: Mapping[int, str]) -> str:

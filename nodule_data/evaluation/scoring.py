@@ -112,8 +112,8 @@ class Evaluation:
 
     def interval(self, draws: np.ndarray) -> bootstrap.Interval | None:
         """The 95% interval of one of `draws`, or of a difference of two. One photograph alone gives none."""
-        first = self.dataset.samples[0].origin
-        several = any((s.origin.root, s.origin.name) != (first.root, first.name) for s in self.dataset.samples)
+        first = self.dataset.samples[0].origin.photograph
+        several = any(s.origin.photograph != first for s in self.dataset.samples)
         return bootstrap.interval(draws) if several else None
 
     @cached_property

@@ -63,13 +63,3 @@ def thumbnails(requests: Sequence[Request], intensity: Intensity | None = None, 
 
     drawn = map_threads(draw_all, list(by_image.values()), "Drawing pictures")
     return [jpeg for _, jpeg in sorted(item for batch in drawn for item in batch.items())]
-
-
-def thumbnail(
-    sample: Sample,
-    marks: Iterable[Mark] = (),
-    intensity: Intensity | None = None,
-    around: XYXY | None = None,
-    size: int = 192,
-) -> bytes:
-    return _draw(load_image(sample, intensity, None if around else size), (sample, marks, around), size)

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from platformdirs import user_data_path
 
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.output import StrPath
+from nodule_data.dataset.output import StrPath, check_file
 from nodule_data.dataset.stored import FORMAT_VERSION
 from nodule_data.evaluation.grading import GRADES
 from nodule_data.evaluation.tables import write_rows
@@ -167,16 +167,11 @@ def describe_totals(totals: dict[str, int]) -> str:
 
 
 def check_csv(path: StrPath, overwrite: bool) -> None:
-    """Refuse to replace anything but an earlier export, and that only when asked."""
-    if not Path(path).exists():
-        return
-    with open(path, "rb") as file:
-        if not file.read(32).startswith("time,file,grade,".encode("utf-8-sig")):
-            raise NoduleError(
-                f"{path}: exists and is not a line log's export, so it is never replaced. Choose another."
-            )
-    if not overwrite:
-        raise NoduleError(f"{path}: already exists. Pass --overwrite to replace it, or choose another name.")
+    def is_export(existing: Path) -> bool:
+        with existing.open("rb") as file:
+            return file.read(32).startswith("time,file,grade,".encode("utf-8-sig"))
+
+    check_file(path, overwrite, "a line log's export", is_export)
 
 
 def read_log(

@@ -12,13 +12,15 @@ from msgspec.structs import replace
 
 from nodule_data.converters.reading import Data, open_tree, read_dataset
 from nodule_data.curation.review.folder import is_fix_folder, write_folder
-from nodule_data.curation.review.launching import has_screen, labelme_command, open_labelme
-from nodule_data.curation.review.originals import read_originals, refreshed, same_box
+from nodule_data.curation.review.launching import labelme_command, open_labelme
+from nodule_data.curation.review.originals import read_originals, refreshed
 from nodule_data.curation.review.suggestions import Proposals, Suggestion, from_predictions, from_suspects
 from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.geometry import same_box
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
+from nodule_data.dataset.screen import has_screen
 from nodule_data.evaluation.run import Run, is_run
 
 if TYPE_CHECKING:
@@ -245,14 +247,9 @@ def _from_checks(dataset: Dataset) -> Proposals:
     """With no model, the worst images are those with the most warnings."""
     from nodule_data.curation.checks import label_findings
 
-    warnings = Counter(f.file for f in (*dataset.findings, *label_findings(dataset)) if f.severity != "info")
-
-    def count(sample: Sample) -> float:
-        file = Path(sample.origin.annotation or sample.image)
-        own = sample.origin.coco_id is None and file.is_relative_to(sample.origin.root)
-        return warnings[sample.name] + (warnings[file.relative_to(sample.origin.root).as_posix()] if own else 0)
-
-    return Proposals({}, {sample.name: count(sample) for sample in dataset.samples})
+    samples, findings = dataset.by_finding(), (*dataset.findings, *label_findings(dataset))
+    warnings = Counter(samples[f.file].name for f in findings if f.severity != "info" and f.file in samples)
+    return Proposals({}, {sample.name: warnings[sample.name] for sample in dataset.samples})
 
 
 def _current(dataset: Dataset, samples: list[Sample], read_again: bool) -> tuple[Dataset, list[tuple[Sample, Sample]]]:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from nodule_data.curation.splitting import assign_folds
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.output import StrPath, exclusive
 from nodule_data.evaluation.evaluating import score_run
 from nodule_data.evaluation.run import Run, fingerprint
@@ -116,10 +116,6 @@ def predict_fold(fold: Fold) -> pd.DataFrame:
 def without_flips(dataset: Dataset) -> Dataset:
     """A flipped copy would only repeat its original's suspects."""
 
-    def flipped(sample: Sample) -> bool:
-        transform = sample.origin.transform
-        return transform is not None and (transform.flip_h or transform.flip_v)
-
-    upright = {(sample.origin.root, sample.origin.name) for sample in dataset.samples if not flipped(sample)}
-    kept = (s for s in dataset.samples if not flipped(s) or (s.origin.root, s.origin.name) not in upright)
+    upright = {sample.origin.photograph for sample in dataset.samples if not sample.origin.mirrored}
+    kept = (s for s in dataset.samples if not s.origin.mirrored or s.origin.photograph not in upright)
     return replace(dataset, samples=tuple(kept))

@@ -13,13 +13,14 @@ from msgspec.structs import replace
 
 from nodule_data.converters.labels import unify
 from nodule_data.converters.reading import merge_datasets, read_dataset
-from nodule_data.curation.flipping import expand
+from nodule_data.curation.flipping import expand, view_of
 from nodule_data.curation.review.hard import hard_examples
-from nodule_data.curation.review.originals import same_box, source_of
+from nodule_data.curation.review.originals import source_of
 from nodule_data.curation.splitting import training_splits
 from nodule_data.curation.tiling import tile
 from nodule_data.dataset import extras, stored
 from nodule_data.dataset.findings import Finding, NoduleError
+from nodule_data.dataset.geometry import same_box
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination
@@ -123,7 +124,9 @@ def retrain(
     new_classes = dataset.classes[len(parent.dataset.classes) :]
     marked = {root: hard_examples(root) for root in {sample.origin.root for sample in dataset.samples}}
     hard = [sample for sample in dataset.samples if sample.origin.name in marked[sample.origin.root]]
-    shown, held_out = ({_place(s) for s in hard if (s.split == "train") == trained} for trained in (True, False))
+    shown, held_out = (
+        {s.origin.photograph for s in hard if (s.split == "train") == trained} for trained in (True, False)
+    )
 
     told = [f"{split}: {change.text()}" for split, change in changes.items() if change != SplitChanges()]
     log.info("Images    %s", "; ".join(told) or f"the same as for {parent.folder.name}, with the same labels")
@@ -166,7 +169,7 @@ def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None =
     for path in add:
         sources.setdefault(os.path.realpath(path), options or ReadOptions())
     log.info("Sources   %s", ", ".join(sources))
-    known = set(map(_place, earlier.samples))
+    known = {sample.origin.photograph for sample in earlier.samples}
     parts = [_labelled(read_dataset(path, how), how, known) for path, how in sources.items()]
     dataset = parts[0] if len(parts) == 1 else merge_datasets(parts)
     samples, classes, _, _ = unify(list(dataset.samples), dataset.classes, earlier.classes, {})
@@ -180,15 +183,11 @@ def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None =
     return _named_as_before(dataset, earlier)
 
 
-def _place(sample: Sample) -> tuple[str, str]:
-    return sample.origin.root, sample.origin.name
-
-
 def _labelled(dataset: Dataset, options: ReadOptions, known: set[tuple[str, str]]) -> Dataset:
     """YOLO counts an image with no label file as good. A new one may only be waiting for its labels."""
     if options.unlabelled == "good" or dataset.format != "yolo":
         return dataset
-    waiting = {s.name for s in dataset.samples if not s.origin.annotation and _place(s) not in known}
+    waiting = {s.name for s in dataset.samples if not s.origin.annotation and s.origin.photograph not in known}
     message = "is new and has no label file: left out. If it shows no defect, give it an empty one."
     return replace(
         dataset,
@@ -197,21 +196,19 @@ def _labelled(dataset: Dataset, options: ReadOptions, known: set[tuple[str, str]
     )
 
 
-def _view(sample: Sample) -> tuple[object, ...]:
-    return *_place(sample), sample.origin.transform
-
-
 def _named_as_before(dataset: Dataset, earlier: Dataset) -> Dataset:
     """`compare` pairs images by name, and the earlier run may have seen them in a converted folder."""
-    names = {_view(sample): sample.name for sample in earlier.samples}
-    samples = tuple(replace(sample, name=names.get(_view(sample), sample.name)) for sample in dataset.samples)
+    names = {view_of(sample): sample.name for sample in earlier.samples}
+    samples = tuple(replace(sample, name=names.get(view_of(sample), sample.name)) for sample in dataset.samples)
     return replace(dataset, samples=samples) if len({sample.name for sample in samples}) == len(samples) else dataset
 
 
 def count_changes(earlier: Dataset, dataset: Dataset) -> dict[str, SplitChanges]:
-    then, now = ({_place(sample): sample.split for sample in data.samples} for data in (earlier, dataset))
-    views = {_view(sample): sample for sample in earlier.samples}
-    relabelled = {_place(s) for s in dataset.samples if _view(s) in views and not _same_labels(views[_view(s)], s)}
+    then, now = ({sample.origin.photograph: sample.split for sample in data.samples} for data in (earlier, dataset))
+    views = {view_of(sample): sample for sample in earlier.samples}
+    relabelled = {
+        s.origin.photograph for s in dataset.samples if view_of(s) in views and not _same_labels(views[view_of(s)], s)
+    }
     new = Counter(split for place, split in now.items() if then.get(place) != split)
     gone = Counter(split for place, split in then.items() if now.get(place) != split)
     changed = Counter(now[place] for place in relabelled)

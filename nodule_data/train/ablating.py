@@ -19,7 +19,7 @@ from nodule_data.dataset.output import MANIFEST, StrPath, check_destination, exc
 from nodule_data.evaluation.run import Run, fingerprint, is_run
 from nodule_data.train.ablation import Ablation, measure
 from nodule_data.train.grids import SHARED_SETTINGS, Grid, build_grid
-from nodule_data.train.recipe import Recipe, load_recipe
+from nodule_data.train.recipe import Recipe, asked_recipe, load_recipe
 from nodule_data.train.spread import spread
 from nodule_data.train.training import train_model, training_data
 
@@ -68,8 +68,7 @@ def ablate(
     finished, goes on with one that was stopped, and adds new ones.
     """
     extras.require("train")
-    named = {"epochs": epochs, "minutes": minutes, "imgsz": imgsz, "seed": seed}
-    base = load_recipe(load_recipe(recipe, settings), {key: value for key, value in named.items() if value is not None})
+    base = asked_recipe(recipe, settings, epochs=epochs, minutes=minutes, imgsz=imgsz, seed=seed)
     # Stopping early would give the rows unequal budgets.
     base = replace(base, patience=0, minutes=base.minutes or (None if base.epochs else DEFAULT_MINUTES))
     changes = build_grid(grid, vary, also)
@@ -91,9 +90,8 @@ def ablate(
         rows = _plan(folder, record)
         for stale in Ablation.FILES:  # so that an old table never passes for this one
             (folder / stale).unlink(missing_ok=True)
-        budget = " or ".join(f"{value:g} {unit}" for unit in ("epochs", "minutes") if (value := getattr(base, unit)))
-        _train_rows(rows, dataset, options, budget, ray)
-        ablation = measure({row.name: Run.open(row.folder) for row in rows}, folder, budget)
+        _train_rows(rows, dataset, options, base.budget, ray)
+        ablation = measure({row.name: Run.open(row.folder) for row in rows}, folder, base.budget)
         ablation.save()
     return ablation
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.output import StrPath, write_file
+from nodule_data.dataset.output import StrPath, check_file, write_file
 from nodule_data.evaluation.grading import Grades
 from nodule_data.evaluation.run import Run
 from nodule_data.inspection.artefact import parse_artefact, read_artefact
@@ -75,7 +75,7 @@ def export(
     if format not in ("onnx", "openvino"):
         raise NoduleError(f"No export format is named {format!r}. There are: onnx, openvino.")
     run = run if isinstance(run, Run) else Run.open(run)
-    _check_out(Path(out), overwrite)
+    check_file(out, overwrite, "an exported model", _is_export)
     from nodule_data.evaluation.evaluating import evaluate
     from nodule_data.evaluation.metrics import quick_ap
     from nodule_data.train.checkpoint import load_network
@@ -126,16 +126,9 @@ def export(
     return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
 
 
-def _check_out(out: Path, overwrite: bool) -> None:
-    if out.is_dir():
-        raise NoduleError(f"{out}: is a folder. An export is one file, such as {out / 'model.zip'}.")
-    if not out.exists():
-        return
+def _is_export(path: Path) -> bool:
     try:
-        read_artefact(out)
+        read_artefact(path)
     except NoduleError:
-        raise NoduleError(
-            f"{out}: exists and is not an exported model, so it is never replaced. Choose another."
-        ) from None
-    if not overwrite:
-        raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another name.")
+        return False
+    return True

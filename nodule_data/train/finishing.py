@@ -10,10 +10,11 @@ from nodule_data.evaluation.evaluating import score_run
 from nodule_data.evaluation.predictions import write_predictions
 from nodule_data.evaluation.run import Run
 from nodule_data.train.checkpoint import CARD, CHECKPOINT, load_network
+from nodule_data.train.forwarding import torch_detector
 from nodule_data.train.machine import find_machine, memory_format
 from nodule_data.train.predicting import predict_samples
 from nodule_data.train.recipe import load_recipe
-from nodule_data.train.validating import Validator, make_detector
+from nodule_data.train.validating import Validator
 
 
 def finish_run(run: Run, score: bool, started: float) -> None:
@@ -24,7 +25,7 @@ def finish_run(run: Run, score: bool, started: float) -> None:
     if score:
         deadline = started + 60 * (recipe.minutes or math.inf)
         card = Validator(run.dataset.subset("val"), card).tune(network, lambda: time.time() < deadline)
-        detector = make_detector(network, card)
+        detector = torch_detector(network, card)
         for split in {"val", "test"} & set(run.dataset.splits):
             part = run.dataset.subset(split)
             write_predictions(predict_samples(detector, part.samples), run.dataset, run.predictions_file(split))

@@ -6,6 +6,7 @@ from torch import nn
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.evaluation.run import Run
+from nodule_data.inspection.card import ModelCard
 from nodule_data.inspection.detector import Detector, Forward
 from nodule_data.inspection.runtime import COMPILED_SHAPES, Device
 from nodule_data.train.checkpoint import load_network
@@ -64,6 +65,10 @@ class CudaForward:
         return graph, given, output
 
 
+def torch_detector(network: nn.Module, card: ModelCard, forward: Forward | None = None) -> Detector:
+    return Detector(card, forward or torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
+
+
 def run_detector(run: Run, device: Device = "auto") -> Detector:
     network, card = load_network(run)
     where = find_machine("cpu" if device == "cpu" else None).devices[0]
@@ -72,5 +77,4 @@ def run_detector(run: Run, device: Device = "auto") -> Detector:
             "This machine's torch finds no GPU. Install a build that supports yours, or pass --device cpu."
         )
     network.to(where, memory_format=memory_format(where))
-    forward = CudaForward(network) if where.type == "cuda" else torch_forward(network)
-    return Detector(card, forward, max(_BATCH_PIXELS // card.size**2, 1))
+    return torch_detector(network, card, CudaForward(network) if where.type == "cuda" else None)

@@ -15,7 +15,7 @@ from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
 from nodule_data.dataset.model import Dataset, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.dataset.output import MANIFEST, StrPath
+from nodule_data.dataset.output import MANIFEST, StrPath, check_file
 from nodule_data.dataset.parallel import map_threads
 from nodule_data.dataset.pixels import load_image
 from nodule_data.dataset.progress import track
@@ -82,7 +82,7 @@ def predict(
     if conf is not None and not 0 < conf <= 1:
         raise NoduleError(f"--conf {conf}: give a number above 0 and at most 1.")
     if out is not None:
-        _check_out(Path(out), overwrite)
+        check_file(out, overwrite, "an output of `predict`", _is_predictions)
     dataset = images if isinstance(images, Dataset) else read_images(images, split is not None, options)
     samples = dataset.subset(split).samples if split else dataset.samples
     if ray is None:
@@ -96,15 +96,10 @@ def predict(
     return frame
 
 
-def _check_out(out: Path, overwrite: bool) -> None:
-    if not out.exists():
-        return
-    with out.open("rb") as file:
+def _is_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
         start = file.read(4096)
-    if start != b"[]" and not (start.startswith(b"[{") and b'"category_name"' in start):
-        raise NoduleError(f"{out}: exists and was not made by `predict`, so it is never replaced. Choose another name.")
-    if not overwrite:
-        raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another name.")
+    return start == b"[]" or (start.startswith(b"[{") and b'"category_name"' in start)
 
 
 def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: ReadOptions | None) -> Dataset:

@@ -19,7 +19,7 @@ from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath, check_destination, exclusive
 from nodule_data.dataset.pixels import fit_intensity
 from nodule_data.evaluation.run import Run, fingerprint, is_run
-from nodule_data.train.recipe import Recipe, load_recipe
+from nodule_data.train.recipe import Recipe, asked_recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +51,7 @@ def train_model(
     """
     started = time.time()
     extras.require("train")
-    named = {"model": model, "epochs": epochs, "minutes": minutes, "imgsz": imgsz, "seed": seed}
-    asked = load_recipe(load_recipe(recipe, settings), {key: v for key, v in named.items() if v is not None})
+    asked = asked_recipe(recipe, settings, model=model, epochs=epochs, minutes=minutes, imgsz=imgsz, seed=seed)
     parent = start if start is None or isinstance(start, Run) else Run.open(start)
     earlier = Run.open(out, unfinished=True) if resume and is_run(out) else None
     if earlier is not None:

@@ -11,12 +11,11 @@ from nodule_data.evaluation.metrics import quick_ap
 from nodule_data.evaluation.predictions import predictions_frame
 from nodule_data.inspection.boxes import Detections
 from nodule_data.inspection.card import ModelCard
-from nodule_data.inspection.detector import Detector, Prepared, select
-from nodule_data.train.forwarding import torch_forward
+from nodule_data.inspection.detector import Prepared, select
+from nodule_data.train.forwarding import torch_detector
 from nodule_data.train.predicting import prepare_sample
 
 _CONF = 0.02  # weaker boxes move AP by little, and are most of the work
-_BATCH_PIXELS = 2**19
 _MAX_IMAGES = 500  # of a larger val split, an even spread of this many
 _NMS_IOUS, _VOTE_IOUS = (0.3, 0.4, 0.5, 0.6), (0.5, 0.75)
 _LEAST_GAIN = 0.002  # a smaller one is noise, and the usual settings stay
@@ -24,10 +23,6 @@ _LEAST_GAIN = 0.002  # a smaller one is noise, and the usual settings stay
 
 def fitness(map50: float, map_: float) -> float:
     return (map50 + map_) / 2
-
-
-def make_detector(network: nn.Module, card: ModelCard) -> Detector:
-    return Detector(card, torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
 
 
 def input_pixels(dataset: Dataset, card: ModelCard) -> int:
@@ -44,11 +39,11 @@ class Validator:
 
     def score(self, network: nn.Module) -> tuple[float, float]:
         """mAP@0.5 and mAP@0.5:0.95."""
-        return self._ap(make_detector(network, self.card).detect_all(self._images(), _CONF))
+        return self._ap(torch_detector(network, self.card).detect_all(self._images(), _CONF))
 
     def tune(self, network: nn.Module, has_time: Callable[[], bool] = lambda: True) -> ModelCard:
         """The card with the NMS and voting thresholds that score best, of those that there was time to try."""
-        detector = make_detector(network, self.card)
+        detector = torch_detector(network, self.card)
         seen = [detector.candidates(image, _CONF) for image in self._images()]
 
         def merit(card: ModelCard) -> float:

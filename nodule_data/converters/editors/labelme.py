@@ -12,7 +12,7 @@ from nodule_data.converters.editors.changes import Change, ImageChanges
 from nodule_data.converters.editors.jsontext import Container, escape
 from nodule_data.converters.editors.reshaping import changed_notes, is_redrawn, reshape, rounded
 from nodule_data.converters.editors.target import Target
-from nodule_data.dataset.geometry import bounds, corners
+from nodule_data.dataset.geometry import bounds, corners, scale_box
 from nodule_data.dataset.model import Box, Sample, Shape
 
 
@@ -39,9 +39,9 @@ class _Shapes:
         self.dropped: set[int] = set()
         self.groups = [record.get("group_id") for record in self.records]
         self.parts_by_shape = {id(part.shapes[0]): part.id for part in self.parts if part.shapes}
-        size = declared_size(document.get("imageWidth"), document.get("imageHeight"))
+        self.size = sample.width, sample.height
         # Shapes drawn on an embedded copy of another size were scaled on reading.
-        self.scale = (size[0] / sample.width, size[1] / sample.height) if size else (1, 1)
+        self.drawn_size = declared_size(document.get("imageWidth"), document.get("imageHeight")) or self.size
 
     def finish(self) -> Container:
         self.items.drop(self.dropped)
@@ -124,14 +124,7 @@ class _Shapes:
         return group
 
     def _scaled(self, box: Box) -> Box:
-        if self.scale == (1, 1):
-            return box
-
-        def scaled(points: Sequence[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
-            return tuple((x * self.scale[0], y * self.scale[1]) for x, y in points)
-
-        shapes = tuple(replace(shape, points=scaled(shape.points)) for shape in box.shapes if not shape.mask)
-        return replace(box, xyxy=bounds(scaled(corners(box.xyxy))), shapes=shapes)
+        return box if self.size == self.drawn_size else scale_box(box, self.size, self.drawn_size)
 
 
 def _notes(record: dict[str, Any], before: Box, after: Box) -> dict[str, Any]:

@@ -6,10 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from nodule_data.converters.editors.changes import DECIMALS, moved_edges
-from nodule_data.dataset.geometry import corners, shape_bounds, union
+from nodule_data.dataset.geometry import corners, same_place, shape_bounds, union
 from nodule_data.dataset.model import XYXY, Box, Point, Shape
-
-_FIT_PX = 0.5
 
 
 def outline(shapes: Sequence[Shape]) -> list[Shape]:
@@ -52,7 +50,7 @@ def reshape(written: Box, before: Box, after: Box) -> Box:
     if xyxy != written.xyxy and shapes:
         drawn = union(map(shape_bounds, shapes))
         shapes = tuple(_stretch(shape, drawn, xyxy) for shape in shapes)
-        if max(abs(a - b) for a, b in zip(union(map(shape_bounds, shapes)), xyxy, strict=True)) > _FIT_PX:
+        if not same_place(union(map(shape_bounds, shapes)), xyxy):
             shapes = (Shape("rectangle", corners(xyxy), extra=shapes[0].extra),)
     return replace(after, xyxy=xyxy, shapes=shapes)
 

@@ -73,7 +73,7 @@ def _worth_comparing(samples: Sequence[Sample]) -> Iterator[int]:
     seen = set()
     for index, sample in enumerate(samples):
         cut = sample.origin.transform
-        key = sample.origin.root, sample.origin.name, (cut.x, cut.y) if cut else (0, 0)
+        key = sample.origin.photograph, (cut.x, cut.y) if cut else (0, 0)
         if key not in seen and (cut is None or sample.boxes):
             seen.add(key)
             yield index

@@ -91,15 +91,9 @@ def _findings(dataset: Dataset, read_pixels: bool) -> dict[str, list[Finding]]:
     from nodule_data.curation.checks import label_findings
 
     found = audit(dataset).findings if read_pixels else (*dataset.findings, *label_findings(dataset))
-    # The audit names a sample; a reader names the file that it read.
-    names = {sample.name: sample.name for sample in dataset.samples}
-    for sample in dataset.samples if dataset.findings else ():
-        if sample.origin.format != "coco":
-            for file in filter(None, (sample.origin.annotation, sample.image)):
-                names.setdefault(file, sample.name)
-                names.setdefault(file.removeprefix(sample.origin.root)[1:].replace("\\", "/"), sample.name)
+    samples = dataset.by_finding()
     findings = defaultdict(list)
     for finding in dict.fromkeys(found):
-        if finding.file in names and finding.severity != "info":
-            findings[names[finding.file]].append(finding)
+        if finding.file in samples and finding.severity != "info":
+            findings[samples[finding.file].name].append(finding)
     return dict(findings)

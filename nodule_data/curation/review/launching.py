@@ -16,6 +16,7 @@ import yaml
 from nodule_data.curation.review.folder import Sent
 from nodule_data.dataset import extras
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.screen import opencv_qt_variables
 
 # Labels are cool colours and suggestions warm ones.
 _LABELS = ((0, 220, 90), (0, 200, 255), (70, 120, 255), (170, 255, 200), (0, 150, 140), (180, 200, 255))
@@ -33,10 +34,6 @@ def labelme_command() -> list[str]:
         return [found]
     extras.require("annotate")
     return [sys.executable, "-P", "-m", "labelme"]
-
-
-def has_screen() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
 
 
 def open_labelme(folder: Path, sent: Sent) -> None:
@@ -84,8 +81,7 @@ def _settings(sent: Sent) -> dict[str, Any]:
 
 def _environment() -> dict[str, str]:
     """Labelme saves its window's state, and makes a `.labelmerc` if there is none: both go to a folder of ours."""
-    # opencv-python points Qt at its own plugins, which no other Qt can load.
-    env = {name: value for name, value in os.environ.items() if not (name.startswith("QT_") and "cv2" in value)}
+    env = {name: os.environ[name] for name in os.environ.keys() - opencv_qt_variables()}
     env["ORT_DISABLE_TELEMETRY"] = "1"  # Labelme loads ONNX Runtime, which would report home
     home = platformdirs.user_state_path("nodule-data", False, ensure_exists=True) / "labelme"
     home.mkdir(exist_ok=True)

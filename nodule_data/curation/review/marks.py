@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from nodule_data.curation.review import schema
 from nodule_data.curation.review.edits import NEW, ImageEdits
+from nodule_data.curation.review.merging import SAME_DEFECT
 from nodule_data.curation.review.schema import (
     ACCEPT,
     DELETE,
@@ -17,17 +18,15 @@ from nodule_data.curation.review.schema import (
     TRUTH,
     Document,
     detections,
-    same_place,
     to_pixels,
 )
 from nodule_data.dataset.findings import Finding
-from nodule_data.dataset.geometry import area, clip
+from nodule_data.dataset.geometry import area, clip, same_place
 from nodule_data.dataset.model import Box, Sample
 from nodule_data.evaluation.overlap import iou_matrix
 
 # The App stores fractions of the image, so an untouched box comes back a rounding error away.
 _UNMOVED_PX = 0.01
-_SAME_DEFECT = 0.5  # IoU
 _OUTCOME_KEYS = frozenset(
     key for m in MODELS for key in (m.key, f"{m.key}_id", f"{m.key}_iou", m.cause, m.near, "explains")
 )
@@ -146,7 +145,7 @@ def read_edits(document: Document, sent: Sample) -> tuple[ImageEdits, list[Findi
             notes.append("a new box has no class or no area, so it is not taken. Mend it or delete it.")
         elif any(same_place(box.xyxy, xyxy) for xyxy in alike):
             continue
-        elif number >= len(drawn) and alike and iou_matrix(np.array([box.xyxy]), np.array(alike)).max() >= _SAME_DEFECT:
+        elif number >= len(drawn) and alike and iou_matrix(np.array([box.xyxy]), np.array(alike)).max() >= SAME_DEFECT:
             notes.append("an accepted box lies on a label of its class, so it is not added. Delete that label first.")
         else:
             result.append(box)

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from nodule_data.converters.editors.changes import Change, moved_edges
 from nodule_data.converters.editors.reshaping import changed_notes, is_redrawn
 from nodule_data.curation.review.edits import NEW, ImageEdits
-from nodule_data.curation.review.originals import ROUNDING_PX, in_frame
+from nodule_data.curation.review.originals import in_frame
 from nodule_data.dataset.findings import Finding
-from nodule_data.dataset.geometry import box_iou, box_to_original, clip, transform_shape, union
+from nodule_data.dataset.geometry import ROUNDING_PX, box_iou, box_to_original, clip, same_place, transform_shape, union
 from nodule_data.dataset.model import XYXY, Box, Sample, Shape, Transform
 from nodule_data.evaluation.overlap import iou_matrix
 
@@ -169,7 +169,7 @@ class _Frame:
             return Change(now, None)
         before, after = self._placed(change.before), self._placed(change.after)
         shapes = now.shapes
-        whole = max(abs(a - b) for a, b in zip(before.xyxy, now.xyxy, strict=True)) < ROUNDING_PX
+        whole = same_place(before.xyxy, now.xyxy)
         if is_redrawn(before, after) and whole:
             shapes = after.shapes
         elif notes := changed_notes(before, after):

@@ -11,10 +11,9 @@ from nodule_data.converters.reading import read_with_errors
 from nodule_data.curation.cutting import cut_box
 from nodule_data.curation.tiling import cut_boxes
 from nodule_data.dataset.findings import NoduleError
+from nodule_data.dataset.geometry import same_box
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform
 from nodule_data.dataset.options import ReadOptions
-
-ROUNDING_PX = 0.51  # a conversion, or a file of whole numbers, may have moved an edge this far
 
 
 class Original(NamedTuple):
@@ -57,10 +56,6 @@ def fits(original: Sample, copy: Sample) -> bool:
     if (t := copy.origin.transform) is None:
         return (original.width, original.height) == (copy.width, copy.height)
     return t.x + t.width <= original.width and t.y + t.height <= original.height
-
-
-def same_box(a: Box, b: Box) -> bool:
-    return a.label == b.label and all(abs(p - q) < ROUNDING_PX for p, q in zip(a.xyxy, b.xyxy, strict=True))
 
 
 def refreshed(copy: Sample, originals: dict[str, Original]) -> Sample:

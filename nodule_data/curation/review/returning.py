@@ -15,11 +15,10 @@ from nodule_data.curation.review import folder as layout
 from nodule_data.curation.review.edits import NEW, Edits, ImageEdits
 from nodule_data.curation.review.folder import ACCEPT, BOX_KEY, SUGGESTION_KEY, Page
 from nodule_data.curation.review.merging import SAME_DEFECT, TOUCHING
-from nodule_data.curation.review.originals import same_box
 from nodule_data.curation.review.suggestions import MARK, Suggestion
 from nodule_data.dataset import stored
 from nodule_data.dataset.findings import Finding, NoduleError
-from nodule_data.dataset.geometry import box_iou, clip, corners
+from nodule_data.dataset.geometry import box_iou, clip, corners, same_box
 from nodule_data.dataset.model import Box, Sample, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import MANIFEST, StrPath

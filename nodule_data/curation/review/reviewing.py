@@ -13,6 +13,7 @@ from nodule_data.dataset import extras
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.output import StrPath
+from nodule_data.dataset.screen import has_screen
 from nodule_data.evaluation.run import Run, is_run
 
 if TYPE_CHECKING:
@@ -81,7 +82,6 @@ def review(
         # Imported here, while the other process imports FiftyOne.
         from nodule_data.curation.review.content import gather
         from nodule_data.curation.review.database import connect
-        from nodule_data.curation.review.launching import has_screen
         from nodule_data.curation.review.loading import load
         from nodule_data.curation.review.store import review_name, source_paths
         from nodule_data.curation.review.views import saved_views

@@ -36,8 +36,6 @@ MODELS = (
 PROPOSAL_FIELDS = (SUGGESTIONS, NEAR_MISSES, *(field for model in MODELS for field in (model.field, model.below)))
 LABEL_FIELDS = (TRUTH, *PROPOSAL_FIELDS)
 
-# A saved coordinate may be rounded to a whole pixel.
-_SAME_PLACE_PX = 0.51
 _pack = struct.Struct("<4d").pack
 
 
@@ -79,10 +77,6 @@ def to_pixels(detection: Document, sample: Sample) -> XYXY:
     x, y, width, height = detection["bounding_box"]
     x0, y0, x1, y1 = x * sample.width, y * sample.height, (x + width) * sample.width, (y + height) * sample.height
     return round(x0, 4), round(y0, 4), round(x1, 4), round(y1, 4)
-
-
-def same_place(a: XYXY, b: XYXY, within: float = _SAME_PLACE_PX) -> bool:
-    return all(abs(p - q) <= within for p, q in zip(a, b, strict=True))
 
 
 def detections(document: Document, field: str) -> list[Document]:

@@ -2,11 +2,11 @@
 
 import os
 import signal
-import sys
 from collections.abc import Iterable
 
 from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.output import StrPath
+from nodule_data.dataset.screen import has_screen, opencv_qt_variables
 from nodule_data.evaluation.grading import Grades
 from nodule_data.inspection.logbook import LineLog, default_log
 from nodule_data.inspection.runtime import Device
@@ -26,12 +26,10 @@ def run_station(
     device: Device = "auto",
 ) -> dict[str, int]:
     """Show the window until it is closed, and give the shift's totals."""
-    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+    if not has_screen():
         raise NoduleError("There is no screen to show the station on. Use `nodule-data inspect`, which needs none.")
-    # Importing opencv-python points Qt at its own plugins, which are for another version of Qt.
-    for name in ("QT_QPA_PLATFORM_PLUGIN_PATH", "QT_QPA_FONTDIR"):
-        if "cv2" in os.environ.get(name, ""):
-            del os.environ[name]
+    for name in opencv_qt_variables():
+        del os.environ[name]
     try:
         from PySide6.QtCore import QTimer
         from PySide6.QtWidgets import QApplication
