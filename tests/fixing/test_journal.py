@@ -2,12 +2,8 @@
 
 import errno
 import itertools
-import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,20 +12,18 @@ from nodule_data import NoduleError, apply, read_dataset
 from nodule_data.curation.review import journal
 from nodule_data.dataset.output import APPLYING
 from tests.fixing.reviewer import fix_plates, image, rectangle, snapshot
+from tests.forking import forking
 
 
 @pytest.fixture(scope="module")
 def killer():
-    command = [sys.executable, Path(__file__).with_name("killer.py")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with forking("nodule_data.loop.applying") as forked:
 
         def kill(folder, step, undo=False, power_cut=False):
             """Whether `apply` was killed, rather than done before that step."""
-            order = {"folder": str(folder), "step": step, "undo": undo, "power_cut": power_cut}
-            print(json.dumps(order), file=process.stdin, flush=True)
-            code, said = json.loads(process.stdout.readline())
-            assert code in (0, -signal.SIGKILL) and "Traceback" not in said, said
-            return code != 0
+            ended = forked("apply", folder, "--undo" if undo else "--yes", kill_at=step, power_cut=power_cut)
+            assert ended.killed or ended.code == 0, ended.stderr
+            return ended.killed
 
         yield kill
 
@@ -60,7 +54,6 @@ def restorer(*folders):
     return restore
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs fork")
 @pytest.mark.parametrize("undo", [False, True], ids=["apply", "undo"])
 def test_killed_at_each_step_the_source_is_wholly_old_or_wholly_new(source, fixes, killer, undo):
     folder, old, new = fixes
@@ -78,7 +71,6 @@ def test_killed_at_each_step_the_source_is_wholly_old_or_wholly_new(source, fixe
     assert step > 10 and snapshot(source) == (old if undo else new)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs fork")
 def test_after_a_power_cut_at_each_step_nothing_reads_half_a_change(source, fixes, killer):
     folder, old, new = fixes
     apply(folder, undo=True)

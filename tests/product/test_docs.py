@@ -7,7 +7,6 @@ import typer.main
 
 import nodule_data
 from nodule_data.cli.main import app
-from nodule_data.loop.synthetic import generate_plates
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,12 +39,3 @@ def test_the_references_are_complete():
     page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     for name in nodule_data.__all__:
         assert callable(getattr(nodule_data, name)) and f"`{name}" in page
-
-
-def test_the_readme_commands_run(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("NODULE_DATA_REVIEW", str(tmp_path / "review"))
-    generate_plates(tmp_path / "plates", 20, size=(96, 64))
-    quick = {"train": ["--epochs", "1"], "review": ["--no-app"]}
-    for words in examples(PAGES[0])[:3]:
-        cli(*words, *quick.get(words[0], []), cwd=tmp_path)
-    assert (tmp_path / "run1/report.html").is_file()

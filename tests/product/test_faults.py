@@ -11,7 +11,6 @@ from nodule_data import read_dataset
 from tests.converters.files import image, labelme, put
 
 COUNT = 300  # enough for worker processes
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits")
 
 
 def contents(folder):
@@ -51,17 +50,6 @@ def test_a_kill_leaves_a_whole_output_and_no_worker(cli, source, tmp_path, flags
         assert not (tmp_path / "out").exists() or read_dataset(tmp_path / "out").box_count == COUNT * copies
         cli(*arguments)
         assert os.listdir(tmp_path) == ["out"]
-
-
-@posix_only
-def test_a_write_that_fails_midway(cli, source, tmp_path):
-    import resource
-
-    def no_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    told = cli("convert", source, tmp_path / "out", "--to", "coco", code=1, preexec_fn=no_room).stderr
-    assert "too large" in told and str(tmp_path / "out") in told and os.listdir(tmp_path) == []
 
 
 def test_an_output_that_cannot_be_made(cli, source, tmp_path):

@@ -1,0 +1,105 @@
+"""Commands and scripts in forks of one process that has imported the heavy libraries: a fresh one takes seconds."""
+
+import importlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import psutil
+import pytest
+
+TRAINING = ("nodule_data.train.adapter.trainer", "nodule_data.train.finishing", "timm", "nncf", "matplotlib.figure")
+CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir"}
+COMMAND = "from nodule_data.cli.main import main; main()"
+
+
+class Ended(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+    changes: int  # that it made to the disk
+
+    @property
+    def killed(self):
+        return self.code == -signal.SIGKILL
+
+
+@contextmanager
+def forking(*modules, prefix=()):
+    """Yields a function that runs `nodule-data *args`, or a `script`. `kill_at` counts its changes to the disk."""
+    if os.name == "nt":
+        pytest.skip("needs fork")
+    command = [*prefix, sys.executable, __file__, *modules]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as server:
+
+        def run(*args, script=COMMAND, cwd=".", env=None, kill_at=None, power_cut=False):
+            job = {"args": args, "script": script, "cwd": cwd, "env": env, "kill_at": kill_at, "power_cut": power_cut}
+            print(json.dumps(job, default=str), file=server.stdin, flush=True)
+            reply = server.stdout.readline()
+            assert reply, server.stderr.read()
+            ended = Ended(*json.loads(reply))
+            assert "Traceback" not in ended.stderr, ended.stderr
+            return ended
+
+        run.pid = server.pid
+        yield run
+
+
+def _child(tally, args, script, cwd, env, kill_at, power_cut):
+    steps = itertools.count()
+
+    def hook(event, details):
+        writes = event == "open" and isinstance(details[1], str) and set(details[1]) & set("wx")
+        if (writes or event in CHANGES) and "__pycache__" not in str(details[0]):
+            os.write(tally, b".")
+            if next(steps) == kill_at:
+                for guard in psutil.Process().children() if power_cut else ():
+                    guard.kill()
+                os.killpg(0, signal.SIGKILL)
+
+    os.setpgid(0, 0)
+    os.chdir(cwd)
+    os.environ.update(env or {})
+    sys.argv[1:] = map(str, args)
+    sys.addaudithook(hook)
+    try:
+        exec(script, {})
+    except SystemExit as stop:
+        return stop.code or 0
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def _serve():
+    for line in sys.stdin:
+        reader, writer = os.pipe()
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile() as tally:
+            if not (child := os.fork()):
+                os.dup2(out.fileno(), 1)
+                os.dup2(writer, 2)
+                code = _child(tally.fileno(), **json.loads(line))
+                sys.stdout.flush()
+                os._exit(code)
+            os.close(writer)
+            with open(reader) as errors:  # it ends when every process that shares it has
+                said = errors.read()
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            out.seek(0)
+            print(json.dumps([code, out.read(), said, tally.seek(0, os.SEEK_END)]), flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # these networks are too small to gain from more
+    for name in ("nodule_data.inspection", "nodule_data.cli.main", *sys.argv[1:]):
+        importlib.import_module(name)
+    _serve()
