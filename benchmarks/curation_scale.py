@@ -11,7 +11,7 @@ COMMANDS = {
     "convert": ["--to", "coco", "--images", "none"],
     "audit": [],
     "split": ["--to", "coco", "--images", "none"],
-    "expand": ["--to", "coco", "--images", "none", "--flip", "h"],
+    "expand": ["--to", "coco", "--images", "none"],
     "tile": ["--to", "coco", "--images", "none", "--size", "80"],
 }
 

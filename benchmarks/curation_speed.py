@@ -12,6 +12,8 @@ import numpy as np
 
 from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, best_of, peer_environment, print_table, run
 
+# Each further lot is cut from new blends of the photographs, or ever more images would share a crop with another.
+LOT = 20_000
 CLEANVISION = """
 import sys
 from cleanvision import Imagelab
@@ -38,7 +40,14 @@ def distinct_images(data: Path, count: int, boxes: int = 2, side: int = 200) -> 
         x, y = rng.randrange(200 - half), rng.randrange(200 - half)
         return rng.choice(classes[label])[y : y + half, x : x + half]
 
+    def blend(originals: list[np.ndarray]) -> np.ndarray:
+        first, second = (cv2.flip(image, rng.randint(-1, 1)) for image in rng.sample(originals, 2))
+        return cv2.addWeighted(first, 0.5, second, 0.5, 0)
+
+    photographs = classes
     for number in range(count):
+        if number and number % LOT == 0:
+            classes = {label: [blend(images) for _ in images] for label, images in photographs.items()}
         label = rng.choice(list(classes))
         mosaic = cv2.vconcat([cv2.hconcat([crop(label), crop(label)]) for _ in range(2)])
         cv2.imwrite(str(folder / "JPEGImages" / f"{number}.jpg"), mosaic)

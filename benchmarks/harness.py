@@ -14,8 +14,6 @@ import psutil
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SCRATCH = Path(tempfile.gettempdir()) / "nodule-data-benchmarks"
 NODULE_DATA = (sys.executable, "-m", "nodule_data")
-# An installed package has its bytecode cached, so a checkout may cache its own.
-_ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 Command = Sequence[str | os.PathLike[str]]
 
 
@@ -35,13 +33,14 @@ def _memory_mb(pid: int) -> float:
 
 
 def run(command: Command, memory: bool = False, codes: Sequence[int] = (0,)) -> Timing:
-    """Run one whole process. Watching its memory takes CPU time, so time it in another run."""
+    """Run one whole process. Watching its memory takes CPU time, so time a short one in another run."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode cached too
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start, peak = time.perf_counter(), 0.0 if memory else float("nan")
-        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, env=_ENVIRONMENT)
+        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, env=environment)
         while memory and process.poll() is None:
             peak = max(peak, _memory_mb(process.pid))
-            time.sleep(0.02)
+            time.sleep(max(0.02, (time.perf_counter() - start) / 200))
         process.wait()
         seconds = time.perf_counter() - start
         out.seek(0)

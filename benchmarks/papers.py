@@ -71,6 +71,8 @@ def main() -> None:
     parser.add_argument("--rebar-epochs", type=int, default=6)
     parser.add_argument("--neu-epochs", type=int, default=10)
     parser.add_argument("--fit-steps", type=int, default=300)
+    parser.add_argument("--fit-size", type=int, default=224)
+    parser.add_argument("--fit-models", nargs="+", default=list(papers.MODELS))
     given, began = parser.parse_args(), time.monotonic()
     out = given.out.resolve()
 
@@ -91,8 +93,8 @@ def main() -> None:
                 }
         fits: dict[str, list[Future[list[list[str]]]]] = {}
         if "fit" in given.parts:
-            steps = {"epochs": given.fit_steps, "minutes": given.minutes}
-            fits["fit"] = [pool.submit(fit, sixteen(neu), out / "fit", [model], steps) for model in papers.MODELS]
+            steps = {"epochs": given.fit_steps, "minutes": given.minutes, "imgsz": given.fit_size}
+            fits["fit"] = [pool.submit(fit, sixteen(neu), out / "fit", [model], steps) for model in given.fit_models]
         if "listed" in given.parts:
             models, once = (
                 [*table.MODELS, *table.STOCK_MODELS],
