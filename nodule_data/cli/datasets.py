@@ -51,7 +51,7 @@ def _describe(summary: dict[str, Any]) -> str:
 def _write(data: list[Path], out: Path, to: str | None, as_json: bool, **steps: Any) -> None:
     from nodule_data.curation.converting import convert
 
-    dataset = convert(data, out, to, **steps)
+    dataset = convert(data, out, to, lazy=True, **steps)
     summary = dataset.summary()
     if folds := Counter(sample.fold for sample in dataset.samples if sample.fold is not None):
         summary["folds"] = [folds[fold] for fold in range(max(folds) + 1)]

@@ -36,10 +36,11 @@ def convert(
     images: ImageMode = "copy",
     overwrite: bool = False,
     options: ReadOptions | None = None,
+    lazy: bool = False,
 ) -> Dataset:
     """Write `data` (several sources are merged) to `out` in the format `to`, by default its own.
 
-    The source's splits are kept, unless `split`, `group`, `keep` or `folds` asks for new ones.
+    The source's splits are kept, unless `split`, `group`, `keep` or `folds` asks for new ones. `lazy` is `expand`'s.
     """
     if to:
         format_named(to)
@@ -64,7 +65,7 @@ def convert(
     if tile is not None:
         dataset = tiling.tile(dataset, tile, overlap, empty, seed)
     if flip:
-        dataset = flipping.expand(dataset, flip, flip_splits)
+        dataset = flipping.expand(dataset, flip, flip_splits, lazy=lazy)
     to = to or dataset.format
     if to == "yolo" and "val" not in dataset.splits and not folds:
         log.info("Ultralytics trains only with a val split, and this dataset has none. For one, add --split 80/10/10.")

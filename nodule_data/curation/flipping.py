@@ -1,6 +1,7 @@
 """Mirrored copies of images, with their boxes and shapes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from nodule_data.converters.reading import Data, read_dataset
 from nodule_data.curation.names import distinct_names
 from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.geometry import derive, transform_box
-from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample, Transform
+from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Box, Dataset, Sample, Transform
 from nodule_data.dataset.options import ReadOptions
 
 FLIPS = ("h", "v", "hv")
@@ -26,10 +27,25 @@ def parse_flips(flips: str | Iterable[str]) -> list[str]:
     return parsed
 
 
-def flip(sample: Sample, how: str) -> Sample:
+@dataclass(frozen=True, slots=True)
+class _Mirrored:
+    """A copy's boxes, worked out each time that they are read."""
+
+    boxes: tuple[Box, ...]
+    transform: Transform
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __iter__(self) -> Iterator[Box]:
+        return (transform_box(box, self.transform) for box in self.boxes)
+
+
+def flip(sample: Sample, how: str, lazy: bool = False) -> Sample:
     """A copy mirrored left to right ("h"), top to bottom ("v") or both ways ("hv")."""
     transform = Transform(0, 0, sample.width, sample.height, "h" in how, "v" in how)
-    return derive(sample, transform, f"_{how}", (transform_box(box, transform) for box in sample.boxes))
+    boxes = _Mirrored(sample.boxes, transform)
+    return replace(derive(sample, transform, f"_{how}", ()), boxes=boxes if lazy else tuple(boxes))
 
 
 def expand(
@@ -38,10 +54,12 @@ def expand(
     splits: str | Sequence[str] = ("train",),
     *,
     options: ReadOptions | None = None,
+    lazy: bool = False,
 ) -> Dataset:
     """Add mirrored copies of the images in `splits`, or of all images if there are no splits.
 
-    A copy keeps its original's split, group and origin, so a later split never parts them.
+    A copy keeps its original's split, group and origin, so a later split never parts them. With `lazy`, the copies'
+    boxes take no memory, but can only be counted and iterated: enough to write them.
     """
     flips, splits = parse_flips(flips), parse_list(splits)
     dataset = read_dataset(data, options)
@@ -62,7 +80,7 @@ def expand(
     for sample in dataset.samples:
         samples.append(sample)
         for how in flips if sample.split in splits else ():
-            copy = flip(sample, how)
+            copy = flip(sample, how, lazy)
             if (view := view_of(copy)) not in present:  # expanding twice adds nothing twice
                 present.add(view)
                 samples.append(copy)

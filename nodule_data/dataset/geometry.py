@@ -18,8 +18,8 @@ _CIRCLE_SIDES = 32  # a multiple of four, so that the polygon has the circle's o
 def bounds(points: Sequence[Point]) -> XYXY:
     if len(points) == 2:  # most shapes, and a third of the time
         (x0, y0), (x1, y1) = points
-        if x0 <= x1 and y0 <= y1:
-            return x0, y0, x1, y1
+        x0, x1 = (x0, x1) if x0 <= x1 else (x1, x0)
+        return (x0, y0, x1, y1) if y0 <= y1 else (x0, y1, x1, y0)
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 
@@ -114,11 +114,9 @@ def transform_shape(shape: Shape, transform: Transform) -> Shape:
 
 def transform_box(box: Box, transform: Transform) -> Box:
     """Move a box and its shapes with the pixels. Nothing is clipped."""
-    return replace(
-        box,
-        xyxy=bounds([to_copy(corner, transform) for corner in corners(box.xyxy)]),
-        shapes=tuple(transform_shape(shape, transform) for shape in box.shapes),
-    )
+    xyxy = bounds((to_copy(box.xyxy[:2], transform), to_copy(box.xyxy[2:], transform)))
+    shapes = box.shapes and tuple(transform_shape(shape, transform) for shape in box.shapes)
+    return replace(box, xyxy=xyxy, shapes=shapes)
 
 
 def scale_box(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:

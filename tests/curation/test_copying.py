@@ -12,6 +12,7 @@ from nodule_data.curation.flipping import FLIPS, flip
 from nodule_data.dataset.geometry import box_to_original, shape_bounds, union
 from nodule_data.dataset.masks import decode_mask, encode_mask
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Shape
+from nodule_data.loop.synthetic import generate_plates
 
 points = st.tuples(st.integers(4, 296).map(float), st.integers(4, 96).map(float))
 shapes = st.one_of(
@@ -121,3 +122,12 @@ def test_boxes_sit_on_their_defects_after_tiling_and_flipping(tmp_path, save):
     for sample in samples:
         x, y, width, height = cv2.boundingRect(load_image(sample, grey=True))
         assert [box.xyxy for box in sample.boxes] == [(x, y, x + width, y + height)]
+
+
+@pytest.mark.parametrize("to", ["coco", "voc", "yolo", "labelme"])
+def test_lazy_flips_write_the_same_files(tmp_path, to):
+    plates, written = generate_plates(tmp_path / "plates", 4, size=(96, 64)), []
+    for lazy in (False, True):
+        summary = convert(plates, tmp_path / "out", to, flip="h,v,hv", overwrite=True, lazy=lazy).summary()
+        written.append((summary, {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}))
+    assert written[0] == written[1] and written[0][0]["boxes"] > 0
