@@ -11,6 +11,7 @@ from nodule_data.inspection.detector import Detector, Forward
 from nodule_data.inspection.runtime import COMPILED_SHAPES, Device
 from nodule_data.train.checkpoint import load_network
 from nodule_data.train.machine import find_machine, memory_format
+from nodule_data.train.replaying import record
 
 _BATCH_PIXELS = 2**19  # small inputs share a batch
 
@@ -38,7 +39,7 @@ def torch_forward(network: nn.Module) -> Forward:
 
 
 class CudaForward:
-    """Replays recorded kernels: launching a small network's kernels one by one takes longer than running them."""
+    """One recording for each shape of input."""
 
     def __init__(self, network: nn.Module) -> None:
         self._model, self._eager = FromBytes(network), torch_forward(network)
@@ -55,11 +56,10 @@ class CudaForward:
         return output.cpu().numpy()
 
     def _record(self, images: np.ndarray) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None:
-        given, graph = torch.from_numpy(images).cuda(), torch.cuda.CUDAGraph()
-        self._eager(images)  # the libraries set themselves up on the first pass, which cannot be recorded
+        given = torch.from_numpy(images).cuda()
         try:
-            with torch.no_grad(), torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                output = self._model(given).float().contiguous()
+            with torch.no_grad():
+                graph, output = record(lambda: self._model(given).float().contiguous())
         except RuntimeError:  # a network that waits for the CPU on its way
             return None
         return graph, given, output

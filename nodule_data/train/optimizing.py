@@ -1,6 +1,7 @@
 """The optimiser for a recipe."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from nodule_data.train.models.network import Network
 from nodule_data.train.recipe import Recipe
+from nodule_data.train.replaying import replayed
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # as in torch.optim.Muon
 _ADAM_RMS = 0.2  # updates are scaled to AdamW's usual size, so that one rate serves both
@@ -31,6 +33,7 @@ class Muon(torch.optim.AdamW):
     """
 
     dtype = torch.float32
+    orthogonalise: Callable[[Tensor], Tensor] = staticmethod(orthogonalise)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
@@ -55,7 +58,7 @@ class Muon(torch.optim.AdamW):
         stacked = torch.stack(gradients)
         matrices = stacked.flatten(2).to(self.dtype)
         tall = matrices.shape[1] > matrices.shape[2]
-        updates = orthogonalise(matrices.mT).mT if tall else orthogonalise(matrices)
+        updates = self.orthogonalise(matrices.mT).mT if tall else self.orthogonalise(matrices)
         size = _ADAM_RMS * max(matrices.shape[1:]) ** 0.5
         torch._foreach_mul_(parameters, 1 - lr * decay)
         torch._foreach_add_(parameters, stacked.copy_(updates.reshape(stacked.shape)).unbind(), alpha=-lr * size)
@@ -85,4 +88,6 @@ def build_optimizer(network: Network, recipe: Recipe, device: torch.device, half
     kind = Muon if recipe.optimizer == "muon" else torch.optim.AdamW
     optimizer = kind(groups.values(), recipe.lr, (recipe.momentum, _SQUARES_DECAY), fused=fused)
     optimizer.dtype = half if half == torch.bfloat16 else torch.float32
+    if device.type == "cuda":
+        optimizer.orthogonalise = replayed(orthogonalise)
     return optimizer

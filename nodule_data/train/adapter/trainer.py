@@ -33,6 +33,7 @@ from nodule_data.train.models.table import build_network
 from nodule_data.train.monitoring import Monitor
 from nodule_data.train.optimizing import build_optimizer
 from nodule_data.train.recipe import load_recipe
+from nodule_data.train.replaying import Replay
 from nodule_data.train.schedule import State, advance, rate
 
 _CACHE_SHARE = 0.4  # of the free memory, for images
@@ -151,6 +152,9 @@ class Trainer(BaseTrainer):
         self.model = self.network
         if self.world_size > 1:
             self.model = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=True)
+        # Ultralytics' loss has shapes that depend on the boxes, and a recording holds neither scaling nor exchange.
+        fixed = self.state.spec.stock is None and self.world_size == 1 and not self.scaler.is_enabled()
+        self._replay = Replay(self.network, self._loss) if fixed and self.device.type == "cuda" else None
         total = (frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
         count = max(total // self.world_size, 1)
         first = self.state.seen + count * (RANK if self.world_size > 1 else 0)
@@ -178,8 +182,11 @@ class Trainer(BaseTrainer):
         gain, offset = light.T[..., None, None, None]
         images = pixels.float().mul_(gain).add_(offset).clamp_(0, 1).permute(0, 3, 1, 2)
         images = images.contiguous(memory_format=memory_format(self.device))
-        total, terms = self._loss(images, targets)
-        self.scaler.scale(total).backward()
+        if self._replay is not None:
+            terms = self._replay.backward(images, targets)
+        else:
+            total, terms = self._loss(images, targets)
+            self.scaler.scale(total).backward()
         self.optimizer_step()
         self.monitor.add(terms)
         self.state.step += 1
