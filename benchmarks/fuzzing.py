@@ -33,8 +33,9 @@ HOSTILE = (
 
 
 def seed_folder(format: str) -> Path:
-    shutil.rmtree(SCRATCH / "fuzz", ignore_errors=True)
-    dataset = read_dataset(generate_plates(SCRATCH / "fuzz/plates", 1, size=(64, 48)))
+    folder = SCRATCH / f"fuzz-{format}" / "in"
+    shutil.rmtree(folder.parent, ignore_errors=True)
+    dataset = read_dataset(generate_plates(folder.with_name("plates"), 1, size=(64, 48)))
     mask = Shape("mask", ((4, 4), (9, 7)), encode_mask(np.ones((4, 6))))
     polygon, circle = Shape("polygon", ((1, 1), (9, 2), (5, 9))), Shape("circle", ((20, 20), (23, 24)))
     boxes = (
@@ -42,7 +43,6 @@ def seed_folder(format: str) -> Path:
         Box("b", (1, 1, 25, 25), 1, (polygon, circle)),
         Box("a", (2, 3, 8, 9)),
     )
-    folder = SCRATCH / "fuzz" / format
     write_dataset(
         replace(dataset, classes=("a", "b"), samples=(replace(dataset.samples[0], boxes=boxes, split="val"),)),
         folder,
@@ -71,7 +71,7 @@ def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
         try:
             dataset = read_dataset(folder)
             read += 1
-            write_dataset(dataset, SCRATCH / "fuzz/out", rng.choice(list(FORMATS)), overwrite=True)
+            write_dataset(dataset, folder.with_name("out"), rng.choice(list(FORMATS)), overwrite=True)
         except NoduleError:
             pass
         except Exception as error:
@@ -84,10 +84,11 @@ def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("formats", nargs="*", default=list(FORMATS))
     parser.add_argument("--seconds", type=float, default=600, help="for each reader")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rows = [(format, *fuzz(format, args.seconds, args.seed)) for format in FORMATS]
+    rows = [(format, *fuzz(format, args.seconds, args.seed)) for format in args.formats]
     print_table(("Reader", "Inputs", "Read", "Kinds of crash"), rows)
     sys.exit(any(row[-1] for row in rows))
 

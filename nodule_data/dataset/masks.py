@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from hotcoco import mask as rle_codec  # pycocotools writes past its buffer on a damaged string
 from PIL import Image
-from pycocotools import mask as rle_codec
 
 from nodule_data.dataset.model import Shape, Transform
 
@@ -42,12 +42,9 @@ def from_rle(rle: dict[str, Any], width: int, height: int) -> Shape | None:
     if rle.get("size") != [height, width]:
         raise ValueError(f"its mask has size {rle.get('size')}, not the image's {[height, width]}")
     counts = msgspec.convert(rle.get("counts"), str | list[int])
-    rle = {"size": [height, width], "counts": counts}
-    if isinstance(counts, list):
-        if min(counts, default=0) < 0 or sum(counts) != width * height:
-            raise ValueError("its mask's run lengths do not add up to the image")
-        rle = rle_codec.frPyObjects(rle, height, width)
-    mask = rle_codec.decode(rle)
+    if isinstance(counts, list) and (min(counts, default=0) < 0 or sum(counts) != width * height):
+        raise ValueError("its mask's run lengths do not add up to the image")
+    mask = rle_codec.decode({"size": [height, width], "counts": counts})
     xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
     if not len(xs):
         return None

@@ -18,7 +18,7 @@ from nodule_data.dataset.parallel import cores
 # What each part must be able to do. Our own packages come first where they switch a library's telemetry off.
 # Each runs in a process of its own, since a broken library can take its process down. What it prints is shown.
 _PROBES = {
-    "base": "import cv2, hotcoco, lxml.etree, pandas, pycocotools.mask, scipy; print('OpenCV', cv2.__version__)",
+    "base": "import cv2, hotcoco, lxml.etree, pandas, scipy; print('OpenCV', cv2.__version__)",
     "train": "import nodule_data.train.adapter, timm, torch, torchvision.ops, ultralytics\n"
     "from nodule_data.train.machine import find_machine\n"
     "print(f'torch {torch.__version__}, Ultralytics {ultralytics.__version__}; trains on {find_machine(None)}')",

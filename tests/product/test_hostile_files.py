@@ -54,6 +54,7 @@ FILES = {
     "mask bomb": ("p.json", mask_bomb),
     "far mask": ("p.json", lambda: labelme([shape("mask", ((-1e308, 4), (9, 7)), mask=encoded(size=(6, 4)))])),
     "run-length bomb": ("p.json", lambda: coco([{"segmentation": {"size": [10**6] * 2, "counts": [10**12]}}])),
+    "endless run": ("p.json", lambda: coco([{"segmentation": {"size": [80, 100], "counts": "x" * 300 + ".jpg"}}])),
     "class id bomb": ("p.txt", lambda: "999999999999 0.5 0.5 0.1 0.1"),
 }
 
