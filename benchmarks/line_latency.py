@@ -26,6 +26,7 @@ from nodule_data.inspection.line import Line
 from nodule_data.train.predicting import open_model
 
 PEERS = ("yolo11n", "yolo26n")
+WARM_UP_S = 0.2  # until the threads of the model before have stopped spinning
 Timer = Callable[[np.ndarray], float]  # milliseconds for one RGB frame
 
 
@@ -42,14 +43,14 @@ def as_floats(pixels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32) / 255
 
 
-def ours(path: Path, size: int, counts: list[int]) -> Timer:
+def ours(path: Path, size: int, counts: dict[int, int]) -> Timer:
     detector = open_model(path)
     line = Line(dataclasses.replace(detector, card=replace(detector.card, size=size, scale=None)), path.name)
 
     def timer(pixels: np.ndarray) -> float:
         plate = line.process(Frame("frame", pixels, (size, size))).plate
         assert plate.count is not None and plate.latency_ms, plate.error
-        counts.append(plate.count)
+        counts[id(pixels)] = plate.count
         return plate.latency_ms
 
     return timer
@@ -103,18 +104,27 @@ def main() -> None:
     args = parser.parse_args()
     paths = sorted((args.images or args.data / "rebar").rglob("*.jpg"))[:12]
     frames = [cv2.resize(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), (args.size, args.size)) for path in paths]
-    counts: dict[str, list[int]] = {path.name: [] for path in args.models}
+    counts: dict[str, dict[int, int]] = {path.name: {} for path in args.models}
     timers = {path.name: ours(path, args.size, counts[path.name]) for path in args.models}
     for name in () if args.no_peers else PEERS:
         timers |= peer(name, frames)
     times: dict[str, list[float]] = {name: [] for name in timers}
     for _ in range(args.rounds):  # in turns, so that a slow spell of the machine falls on all alike
         for name, timer in timers.items():
-            times[name] += [timer(pixels) for pixels in (*frames[:2], *frames)][2:]
+            warm = time.perf_counter() + WARM_UP_S
+            while time.perf_counter() < warm:
+                timer(frames[0])
+            times[name] += map(timer, frames)
     medians = {name: statistics.median(values) for name, values in times.items()}
     first = next(iter(medians.values()))
     rows = [
-        (name, round(statistics.mean(counts.get(name, [0]))), median, np.percentile(times[name], 99), median / first)
+        (
+            name,
+            round(statistics.mean(counts.get(name, {0: 0}).values())),
+            median,
+            np.percentile(times[name], 99),
+            median / first,
+        )
         for name, median in medians.items()
     ]
     print_table(("Model", "Boxes a frame", "Median ms", "99th percentile", "Times the first"), rows)

@@ -44,9 +44,9 @@ def load_start(
     if name is None or not (recipe.pretrained or recipe.weights):
         return None
     path = Path(recipe.weights) if recipe.weights else backbone_file(name)
-    weights, windows = _read(path), feed.batch(0, math.ceil(_EXAMPLE_PIXELS / feed.window.prod())).pixels
+    classifier, windows = _read(path), feed.batch(0, math.ceil(_EXAMPLE_PIXELS / feed.window.prod())).pixels
     try:
-        network.backbone.load_classifier(weights, torch.from_numpy(windows).permute(0, 3, 1, 2) / 255)
+        network.backbone.load_classifier(classifier, torch.from_numpy(windows).permute(0, 3, 1, 2) / 255)
     except RuntimeError as error:
         raise NoduleError(f"{path}: holds the weights of another model. Give those at {_address(name)}.") from error
     return recipe.weights or name

@@ -64,13 +64,15 @@ class SlimHead(Head):
     def forward(self, maps: list[Tensor]) -> Cells:
         features = [tower(x) for tower, x in zip(self.towers, maps, strict=True)]
         boxes, logits = (
-            torch.cat([conv(x).permute(0, 2, 3, 1).flatten(1, 2) for conv, x in zip(convs, features, strict=True)], 1)
+            torch.cat([conv(x).flatten(2) for conv, x in zip(convs, features, strict=True)], 2).float().transpose(1, 2)
             for convs in (self.boxes, self.classes)
         )
-        return Cells(boxes.float(), logits.float(), [(x.shape[2], x.shape[3]) for x in maps], self.strides)
+        return Cells(boxes, logits, [(x.shape[2], x.shape[3]) for x in maps], self.strides)
 
     def decode(self, raw: Cells) -> Tensor:
-        return torch.cat([to_boxes(raw.boxes, raw.grid()), raw.logits.sigmoid()], 2)
+        """With the cells along the last axis, where a runtime can take sixteen at a time."""
+        boxes, logits = raw.boxes.transpose(1, 2), raw.logits.transpose(1, 2)
+        return torch.cat([to_boxes(boxes, raw.grid().T, -2), logits.sigmoid()], 1).transpose(1, 2)
 
     def loss(self, raw: Cells, targets: Tensor) -> dict[str, Tensor]:
         return aligned_loss(raw, targets, self.box_loss)

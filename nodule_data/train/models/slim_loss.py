@@ -38,11 +38,11 @@ class Cells(NamedTuple):
         return torch.cat(levels)
 
 
-def to_boxes(outputs: Tensor, grid: Tensor) -> Tensor:
-    stride = grid[..., 2:]
-    centre = grid[..., :2] + outputs[..., :2] * stride
-    half = outputs[..., 2:].clamp(max=_MAX_LOG_SIZE).exp() * (stride * (_BASE_SIZE / 2))
-    return torch.cat([centre - half, centre + half], -1)
+def to_boxes(outputs: Tensor, grid: Tensor, dim: int = -1) -> Tensor:
+    """`dim` is the axis of a cell's values, in both."""
+    (shift, size), (place, stride) = outputs.split(2, dim), grid.split(2, dim)
+    centre, half = place + shift * stride, size.clamp(max=_MAX_LOG_SIZE).exp() * (stride * (_BASE_SIZE / 2))
+    return torch.cat([centre - half, centre + half], dim)
 
 
 def _near(cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:

@@ -49,7 +49,8 @@ def _waists(backbone: TimmBackbone, names: Collection[str]) -> Iterator[_Waist]:
 
 def telling_channels(covariance: Tensor, weight: Tensor, count: int) -> Tensor:
     """One by one, the channel that explains most of what the others leave unexplained in the layer's output."""
-    left, kept = covariance.clone(), []
+    kept: list[int] = []
+    left = covariance
     felt = torch.einsum("oixy,ojxy->ij", weight, weight).double() @ left
     for _ in range(count):
         gains = (felt * left).sum(0) / left.diag().clamp(min=1e-30)
