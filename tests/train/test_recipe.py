@@ -35,6 +35,7 @@ def test_a_file_as_notepad_saves_it(tmp_path, encoding):
         ("lr: .nan", "lr"),
         ("box_loss: siou", "box_loss"),
         ("- a list", "Expected `object`"),
+        ("\n", "is empty"),
         ("lr: [", "not YAML"),
         ("model: !!python/object/apply:print [ran]", "not YAML"),
         pytest.param("[" * 1200, "not YAML", id="deep"),
