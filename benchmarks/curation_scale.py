@@ -26,6 +26,8 @@ def main() -> None:
     for name in args.commands:
         for count in args.images:
             source = distinct_images(args.data, count, boxes=10, side=96)
+            for file in source.rglob("*.*"):  # into the file cache
+                file.read_bytes()
             paths = [source] if name == "audit" else [source, out]
             timing = run([*NODULE_DATA, name, *paths, *COMMANDS[name]], memory=True)
             shutil.rmtree(out, ignore_errors=True)
