@@ -58,7 +58,8 @@ def _child(tally, args, script, cwd, env, kill_at, power_cut):
 
     def hook(event, details):
         writes = event == "open" and isinstance(details[1], str) and set(details[1]) & set("wx")
-        if (writes or event in CHANGES) and "__pycache__" not in str(details[0]):
+        # Not the bytecode that a fresh install caches, which is written through a file descriptor.
+        if (writes or event in CHANGES) and not isinstance(details[0], int) and "__pycache__" not in str(details[0]):
             os.write(tally, b".")
             if next(steps) == kill_at:
                 for guard in psutil.Process().children() if power_cut else ():

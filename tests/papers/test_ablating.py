@@ -53,7 +53,7 @@ def test_varied_settings_are_crossed_with_each_other_and_with_the_grid():
     [
         ("- yolov5s", "is not a grid"),
         ("model: yolov5s", "is not a grid"),
-        ("", "is not a grid"),
+        ("", "is empty"),
         ("a: {model: yolov5s", "is not YAML"),
         ("a: {epochs: 9}", "all rows share"),
         ("a: {}\nb: {modle: yolov5s}", "Row 'b'.*model"),

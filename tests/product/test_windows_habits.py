@@ -17,7 +17,7 @@ assert locale.getpreferredencoding(False) != "utf-8"
 for stream in (sys.stdout, sys.stderr):
     stream.reconfigure(encoding="ascii", errors="strict")
 os.symlink = os.fork = refuse
-parallel.FORK, parallel._MIN_ITEMS_SPAWN = False, 20
+parallel.FORK, parallel._MIN_ITEMS_SPAWN = False, 21
 {COMMAND}
 """
 LOOP = """
@@ -35,6 +35,8 @@ inspect 模型.onnx 铜板 --annotated 图 --log 日志.sqlite --csv 班次.csv 
 def test_the_loop_runs_on_chinese_names(tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     generate_plates(tmp_path / "铜板", 20, size=(96, 64))
+    # One more file to read than to link: a spawned worker would have the real os.symlink.
+    (tmp_path / "铜板/settings.json").write_text("{}")
     with forking(*TRAINING) as forked:
         for line in LOOP.strip().splitlines():
             ended = forked(*line.split(), script=AS_WINDOWS, cwd=tmp_path)
