@@ -48,7 +48,7 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
     elif shape.kind in ("point", "points"):
         if points := tuple((x, y) for x, y in shape.points if 0 <= x <= width and 0 <= y <= height):
             yield replace(shape, points=points)
-    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and polygon_area(shape.points) < 1e-6):
+    elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and polygon_area(shape.points) < 5e-7):
         runs = [list(shape.points)]
         for edge in _edges(width, height):
             runs = [piece for run in runs for piece in _cut_path(run, *edge)]

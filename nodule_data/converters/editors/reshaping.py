@@ -9,6 +9,8 @@ from nodule_data.converters.editors.changes import DECIMALS, moved_edges
 from nodule_data.dataset.geometry import corners, same_place, shape_bounds, union
 from nodule_data.dataset.model import XYXY, Box, Point, Shape
 
+_FIT_PX = 0.5
+
 
 def outline(shapes: Sequence[Shape]) -> list[Shape]:
     """The shapes without their notes. A lone rectangle says no more than its box, and counts as none."""
@@ -50,7 +52,7 @@ def reshape(written: Box, before: Box, after: Box) -> Box:
     if xyxy != written.xyxy and shapes:
         drawn = union(map(shape_bounds, shapes))
         shapes = tuple(_stretch(shape, drawn, xyxy) for shape in shapes)
-        if not same_place(union(map(shape_bounds, shapes)), xyxy):
+        if not same_place(union(map(shape_bounds, shapes)), xyxy, _FIT_PX):
             shapes = (Shape("rectangle", corners(xyxy), extra=shapes[0].extra),)
     return replace(after, xyxy=xyxy, shapes=shapes)
 
