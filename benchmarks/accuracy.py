@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, print_table, run
 from nodule_data import Run, evaluate, load_image
-from nodule_data.dataset.parallel import cores
-from nodule_data.evaluation.predictions import predictions_frame
+from nodule_data.converters.predictions.frame import predictions_frame
+from nodule_data.system.parallel import cores
 
 KEYS = ("map50", "map", "precision", "recall")
 # What serves a short run on a CPU: Ultralytics' defaults score far lower in the same time.

@@ -9,7 +9,7 @@ import shutil
 import sys
 
 from benchmarks.harness import NODULE_DATA, SCRATCH, print_table, run
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 # In order: later ones use the run, the export and the folder of fixes that earlier ones leave. `@` is an output.
 COMMANDS = (

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, best_of, peer_environment, print_table, run
-from nodule_data.loop.synthetic import draw_plate
+from nodule_data.workflows.synthetic_plates import draw_plate
 
 OUT = SCRATCH / "converted"
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from benchmarks.harness import print_table
-from nodule_data.inspection.artefact import parse_artefact
-from nodule_data.inspection.card import ModelCard
-from nodule_data.inspection.runtime import start
-from nodule_data.train.forwarding import torch_forward
-from nodule_data.train.graphs import convert, trace
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.exported_file import parse_artefact
+from nodule_data.inference.runtimes import start
+from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import MODELS, STOCK_MODELS, build_network, model_spec
 from nodule_data.train.recipe import Recipe
+from nodule_data.train.torch_detector import torch_forward
 
 
 def main() -> None:

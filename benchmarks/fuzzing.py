@@ -17,8 +17,8 @@ from nodule_data import Box, NoduleError, read_dataset, write_dataset
 from nodule_data.converters.table import FORMATS
 from nodule_data.dataset.masks import encode_mask
 from nodule_data.dataset.model import Shape
-from nodule_data.dataset.output import MANIFEST
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.system.output import MANIFEST
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 TOKEN = re.compile(rb'"[^"]*"|[-\d.]+|null|\[\]|\{\}|<[^>]*>|\w+')
 HOSTILE = (

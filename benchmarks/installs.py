@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import SCRATCH, print_table
 from nodule_data import export, train_model
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = SCRATCH / "installs"
@@ -22,7 +22,7 @@ JOBS = {
     "train": "train plates --out out --epochs 1",
     "ray": "models",
 }
-PROGRAMS = {"station": "nodule_data.inspection.station.window", "annotate": "labelme", "ray": "ray"}
+PROGRAMS = {"station": "nodule_data.line.station.window", "annotate": "labelme", "ray": "ray"}
 
 
 def check(name: str, source: str, lowest: bool) -> tuple[str, str]:

@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from benchmarks.harness import DATA, SCRATCH
 from benchmarks.label_noise import corrupt, hits, recall_at
 from benchmarks.label_peers import cleanlab_flags, fiftyone_flags
-from nodule_data.converters.reading import read_dataset
-from nodule_data.curation.splitting import training_splits
-from nodule_data.evaluation.predictions import read_predictions, write_predictions
-from nodule_data.evaluation.suspects import rank_suspects
-from nodule_data.evaluation.suspicion import KINDS
-from nodule_data.loop.crossval import FLOOR, Fold, plan_folds, predict_fold
-from nodule_data.train.predicting import predict
+from nodule_data.converters.predictions.frame import read_predictions, write_predictions
+from nodule_data.converters.read import read_dataset
+from nodule_data.curation.split.split import training_splits
+from nodule_data.evaluation.suspects.ranking import rank_suspects
+from nodule_data.evaluation.suspects.suspicion import KINDS
+from nodule_data.workflows.predict import predict
+from nodule_data.workflows.suspect_folds import FLOOR, Fold, plan_folds, predict_fold
 
 RATE = 0.05
 PEERS = {"cleanlab": cleanlab_flags, "FiftyOne": fiftyone_flags}

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from nodule_data.converters.predictions.frame import CORNERS
 from nodule_data.dataset.geometry import clip
 from nodule_data.dataset.model import XYXY, Box, Dataset, Sample
 from nodule_data.evaluation.overlap import iou_matrix
-from nodule_data.evaluation.predictions import CORNERS
-from nodule_data.evaluation.suspicion import KINDS
+from nodule_data.evaluation.suspects.suspicion import KINDS
 
 SHARE = 0.10
 SHIFT, SHIFTED_IOU = 0.15, (0.4, 0.8)  # the spread of centre and size, in box sizes; the overlap left afterwards

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from nodule_data.converters.predictions.frame import CORNERS
 from nodule_data.dataset.model import Dataset
-from nodule_data.evaluation.evaluating import evaluate
-from nodule_data.evaluation.predictions import CORNERS
+from nodule_data.evaluation.evaluate import evaluate
 
 COLUMNS = ["image", "box_id", *CORNERS, "suspicion"]
 
@@ -56,7 +56,7 @@ def fiftyone_flags(dataset: Dataset, predictions: pd.DataFrame) -> Iterator[pd.D
 
     It calls a box missing only above a confidence of 0.95, so a second setting squeezes the scores into that range.
     """
-    from nodule_data.curation.review.database import connect
+    from nodule_data.review_app.database import connect
 
     thresholds = evaluate(dataset, predictions, "all").thresholds
     kept = predictions[predictions.score >= predictions.label.map(thresholds)]

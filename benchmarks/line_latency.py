@@ -21,9 +21,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness import DATA, SCRATCH, print_table
-from nodule_data.inspection.frames import Frame
-from nodule_data.inspection.line import Line
-from nodule_data.train.predicting import open_model
+from nodule_data.line.engine import Line
+from nodule_data.line.sources.files import Frame
+from nodule_data.workflows.models import open_model
 
 PEERS = ("yolo11n", "yolo26n")
 WARM_UP_S = 0.2  # until the threads of the model before have stopped spinning

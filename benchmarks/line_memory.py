@@ -13,7 +13,7 @@ import cv2
 import psutil
 
 from benchmarks.harness import NODULE_DATA, SCRATCH, print_table
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 SIZE = 320, 240
 

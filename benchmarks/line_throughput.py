@@ -14,7 +14,7 @@ from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, print_table, run
 
 OURS = "import sys, nodule_data; nodule_data.inspect(*sys.argv[1:])"
 PEER = """
-import sys, nodule_data.train.adapter, nodule_data.inspection
+import sys, nodule_data.train.adapter, nodule_data.inference
 from ultralytics import YOLO
 print([len(r.boxes) for r in YOLO(sys.argv[1], task="detect").predict(sys.argv[2], stream=True, verbose=False)])
 """

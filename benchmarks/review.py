@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.harness import NODULE_DATA, SCRATCH, Timing, print_table, run
 from benchmarks.scored_plates import generate
-from nodule_data.curation.review.database import FOLDER_VARIABLE, connect
+from nodule_data.review_app.database import FOLDER_VARIABLE, connect
 
 # FiftyOne's COCO importer and evaluator. Its database is running already, and it is not asked for mAP.
 PEER = """

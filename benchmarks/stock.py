@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 
 import nodule_data.train.adapter  # noqa: F401  (keeps Ultralytics offline, and off the user's settings)
-from nodule_data.converters.writing import write_dataset
+from nodule_data.converters.write import write_dataset
 from nodule_data.dataset.model import Dataset
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI only a test marked `gpu` may skip: any other skip would hide a missing program or dataset."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"May not skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if os.environ.get("CI") and report.skipped:
+        report.outcome, report.longrepr = "failed", f"May not skip in CI: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +52,23 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def spot_files(tmp_path_factory):
+    """A model that finds red spots, in both exported formats."""
+    from nodule_data.train.export.graphs import convert, trace
+    from tests.inference.spots import CARD, Spots
+
+    folder, graph = tmp_path_factory.mktemp("models"), trace(Spots().eval(), CARD)
+    files = {"onnx": folder / "spots.onnx", "openvino": folder / "spots.zip"}
+    for format, path in files.items():
+        path.write_bytes(convert(graph, format)(CARD))
+    return files
+
+
+@pytest.fixture(scope="session")
+def spot_model(spot_files):
+    from nodule_data import load_exported
+
+    return load_exported(spot_files["openvino"], "cpu")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-TRAINING = ("nodule_data.train.adapter.trainer", "nodule_data.train.finishing", "timm", "nncf", "matplotlib.figure")
+TRAINING = ("nodule_data.train.fit.trainer", "nodule_data.train.fit.finish", "timm", "nncf", "matplotlib.figure")
 CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 COMMAND = "from nodule_data.cli.main import main; main()"
 
@@ -101,6 +101,6 @@ def _serve():
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"  # these networks are too small to gain from more
-    for name in ("nodule_data.inspection", "nodule_data.cli.main", *sys.argv[1:]):
+    for name in ("nodule_data.inference", "nodule_data.cli.main", *sys.argv[1:]):
         importlib.import_module(name)
     _serve()

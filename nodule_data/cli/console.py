@@ -4,16 +4,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nodule_data.dataset.findings import Finding
+    from nodule_data.system.findings import Finding
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of nodule-data.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 
 _EXAMPLES = 3  # of each kind of finding, on the terminal
 

@@ -9,13 +9,11 @@ from typing import Annotated
 
 import typer
 
-from nodule_data.cli import ablating, datasets, evaluating, fixing, inspecting, reviewing, starting, training
 from nodule_data.cli.console import emit, show_findings
+from nodule_data.cli.stages import StagedGroup
 
 # Plain help, because drawing it with rich takes longer than the rest of start-up.
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (datasets, training, evaluating, reviewing, fixing, ablating, inspecting, starting):
-    app.add_typer(commands.app)
+app = typer.Typer(cls=StagedGroup, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
 def _version(asked: bool) -> None:
@@ -36,7 +34,7 @@ def _root(
 
 
 def main() -> None:
-    from nodule_data.dataset.findings import NoduleError
+    from nodule_data.system.findings import NoduleError
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

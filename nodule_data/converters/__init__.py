@@ -1,1 +1,1 @@
-"""Readers and writers, one module a format."""
+"""A package for each format, with its reader, its writer and its editor."""

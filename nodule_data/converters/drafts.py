@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.converters.labels import tidy
+from nodule_data.converters.class_names import tidy
 from nodule_data.converters.tree import Tree, stem
-from nodule_data.dataset.findings import Finding, NoduleError, Severity
 from nodule_data.dataset.geometry import area, clip
 from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import Finding, NoduleError, Severity
 
 _ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
 _FARTHEST_PX = 2**21  # a drawing keeps its points when its box is clipped, and filling it takes memory by its length

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.output import StrPath
-from nodule_data.dataset.text import read_bytes, to_text
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath
+from nodule_data.system.text import read_bytes, to_text
 
 T = TypeVar("T")
 RESTORE = "Restore it from a copy, or label the image again"

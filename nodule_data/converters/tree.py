@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
-from nodule_data.dataset.findings import Finding
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS
 from nodule_data.dataset.model import UNSPLIT
-from nodule_data.dataset.output import MANIFEST
+from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.output import MANIFEST, StrPath
 
 _IGNORED = frozenset({"__macosx", "__pycache__", "$recycle.bin", "system volume information", "@eadir", MANIFEST})
 _SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_ ]?(?:\d{4}|set|data|images?)?")
@@ -203,3 +203,14 @@ class Tree:
             return None
         path = os.path.normpath(os.path.join(folder, written))
         return path if path in self.image_set or (not self.holds(path) and os.path.isfile(path)) else None
+
+
+def open_tree(path: StrPath) -> Tree:
+    full = os.path.realpath(path)
+    if not os.path.exists(full):
+        raise NoduleError(f"{path}: no such folder. Check the path; one with spaces needs quotes.")
+    if os.path.isdir(full):
+        return Tree(full)
+    folder = os.path.dirname(full)
+    name = os.path.basename(folder)
+    return Tree(os.path.dirname(folder) if name.lower() == "annotations" or split_named(name) else folder, only=full)

@@ -1,1 +1,1 @@
-"""The data model, findings, box geometry, image loading and safe output."""
+"""The data model, geometry, pixels and grades."""

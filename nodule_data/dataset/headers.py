@@ -8,8 +8,8 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 import msgspec
 import pybase64
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.text import read_bytes, to_utf8
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.text import read_bytes, to_utf8
 
 if TYPE_CHECKING:
     from PIL import Image

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import UNSPLIT, Dataset, Intensity, Origin, Sample, Source
-from nodule_data.dataset.output import MANIFEST
-from nodule_data.dataset.stored import Stored, decode
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import MANIFEST
+from nodule_data.system.records import Record, folder_kind, load
 
 UNKNOWN_ID = -1
 
@@ -23,7 +23,7 @@ class Entry(Struct, gc=False, omit_defaults=True):
     fold: int | None = None
 
 
-class Manifest(Stored):
+class Manifest(Record, tag="dataset"):
     format: str
     classes: tuple[str, ...]
     recipe: dict[str, Any]
@@ -32,26 +32,20 @@ class Manifest(Stored):
     images: dict[str, Entry]  # by path below the folder
 
 
-class _Kind(Stored):
-    dataset: Raw = Raw()  # a run's
-    batch: Raw = Raw()  # a folder of fixes'
-    demo: bool = False
+_NOT_DATASETS = {
+    "run": "is a run, not a dataset. Give the folder that it was trained on.",
+    "fixes": "holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.",
+    "demo": "is the demo's folder. Give the folder `plates` or `run` inside it.",
+    "ablation": "holds the runs of an ablation, not a dataset. Give the folder that they were trained on.",
+}
 
 
 def load_manifest(root: str) -> Manifest | None:
     """None if this tool did not make the folder. Its other kinds of folder are not datasets."""
-    path = Path(root, MANIFEST)
-    if not path.is_file():
-        return None
-    data = path.read_bytes()
-    kind = decode(data, _Kind, path)
-    if kind.dataset:
-        raise NoduleError(f"{root}: is a run, not a dataset. Give the folder that it was trained on.")
-    if kind.batch:
-        raise NoduleError(f"{root}: holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.")
-    if kind.demo:
-        raise NoduleError(f"{root}: is the demo's folder. Give {Path(root, 'plates')} or {Path(root, 'run')}.")
-    return decode(data, Manifest, path)
+    kind = folder_kind(root)
+    if kind in _NOT_DATASETS:
+        raise NoduleError(f"{root}: {_NOT_DATASETS[kind]}")
+    return load(Path(root, MANIFEST), Manifest) if kind else None
 
 
 def describe(dataset: Dataset) -> Manifest:

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.dataset.findings import Finding, NoduleError
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import Finding, NoduleError
 
 Point = tuple[float, float]
 XYXY = tuple[float, float, float, float]

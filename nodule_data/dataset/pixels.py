@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.headers import image_bytes, read_header
 from nodule_data.dataset.model import Intensity, Sample, Transform
+from nodule_data.system.findings import NoduleError
 
 # OpenCV's flags by reduction, for colour and for grey. Each applies the EXIF orientation and drops alpha.
 _REDUCED = {

@@ -2,8 +2,8 @@
 
 import math
 
-from nodule_data.dataset.findings import NoduleError
 from nodule_data.dataset.model import Transform
+from nodule_data.system.findings import NoduleError
 
 
 def tile_starts(length: int, size: int, overlap: int) -> list[int]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nodule_data.evaluation.arrays import Boxes
+from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.evaluation.metrics import IOUS, match
 from nodule_data.evaluation.overlap import Pairs, overlapping
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import hotcoco
 import numpy as np
 
+from nodule_data.converters.predictions.arrays import Boxes, truth_boxes
+from nodule_data.converters.predictions.frame import from_frame
 from nodule_data.dataset.model import Dataset, Sample
-from nodule_data.evaluation.arrays import Boxes, truth_boxes
-from nodule_data.evaluation.predictions import from_frame
 
 if TYPE_CHECKING:
     import pandas as pd

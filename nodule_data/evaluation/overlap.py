@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from hotcoco.primitives import bbox_iou
 
-from nodule_data.evaluation.arrays import Boxes
+from nodule_data.converters.predictions.arrays import Boxes
 
 _MAX_CELLS = 4_000_000  # of one IoU matrix, so that an image with thousands of boxes takes bounded memory
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.dataset.model import Dataset, Intensity, Sample
-from nodule_data.evaluation.arrays import Boxes
 from nodule_data.evaluation.overlap import overlapping
 
 SIZE_EDGES = (8, 16, 32, 96)  # the square root of the box's area
@@ -54,7 +54,7 @@ def geometric_slicings(samples: Sequence[Sample], truth: Boxes, scales: np.ndarr
 
 def contrast_slicing(dataset: Dataset, truth: Boxes) -> Slicing:
     """This one reads the images."""
-    from nodule_data.dataset.parallel import map_threads
+    from nodule_data.system.parallel import map_threads
 
     images = np.unique(truth.image)
     images = images[:: 1 + len(images) // _CONTRAST_IMAGES]

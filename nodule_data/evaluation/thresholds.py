@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nodule_data.dataset.findings import NoduleError
+from nodule_data.converters.predictions.names import listed
 from nodule_data.evaluation.matching import Matching
-from nodule_data.evaluation.naming import listed
+from nodule_data.system.findings import NoduleError
 
 FALLBACK_CONF = 0.25
 MIN_TRUTHS = 10  # a threshold fitted to fewer defects is mostly chance

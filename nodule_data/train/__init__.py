@@ -1,4 +1,4 @@
-"""Models, recipes, training, prediction and export."""
+"""Models, recipes, training and export."""
 
 import os
 

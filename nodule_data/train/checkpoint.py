@@ -9,28 +9,27 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from nodule_data.dataset import stored
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.output import StrPath, write_file
-from nodule_data.evaluation.run import Run
-from nodule_data.inspection.card import ModelCard
-from nodule_data.train.models.network import Network
-from nodule_data.train.models.spec import Spec
+from nodule_data.inference.card import ModelCard
+from nodule_data.runs.run import CARD, Run
+from nodule_data.system import records
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath, write_file
 from nodule_data.train.models.table import build_network
+from nodule_data.train.network import Network
+from nodule_data.train.spec import Spec
 
-T = TypeVar("T", bound=stored.Stored)
+T = TypeVar("T", bound=records.Record)
 
-CARD = "card.json"
 WEIGHTS = "weights.safetensors"  # the best on val
 CHECKPOINT = "checkpoint.safetensors"  # all that --resume needs; gone once the run has finished
 _HEADER = "nodule-data"
 
 
-class WeightsHeader(stored.Stored):
+class WeightsHeader(records.Record, tag="weights"):
     spec: Spec
 
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: stored.Stored) -> None:
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: records.Record) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     write_file(path, safetensors.torch.save(plain, {_HEADER: msgspec.json.encode(header).decode()}))
 
@@ -38,7 +37,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], header: stored.Store
 def load_tensors(path: Path, kind: type[T]) -> tuple[dict[str, Tensor], T]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = stored.decode((file.metadata() or {}).get(_HEADER, ""), kind, path)
+            header = records.decode((file.metadata() or {}).get(_HEADER, ""), kind, path)
             # Copies, since Windows cannot replace a file that is still mapped.
             return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
     except (OSError, safetensors.SafetensorError) as error:
@@ -48,7 +47,7 @@ def load_tensors(path: Path, kind: type[T]) -> tuple[dict[str, Tensor], T]:
 
 
 def load_card(run: Run) -> ModelCard:
-    return stored.load(run.folder / CARD, ModelCard)
+    return records.load(run.folder / CARD, ModelCard)
 
 
 def load_network(run: Run | StrPath) -> tuple[Network, ModelCard]:

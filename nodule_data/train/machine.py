@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from nodule_data.dataset.findings import NoduleError
+from nodule_data.system.findings import NoduleError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

@@ -11,9 +11,9 @@ import yaml
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.dataset.output import StrPath
-from nodule_data.train.models.spec import BoxLoss, Stride
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath
+from nodule_data.train.spec import BoxLoss, Stride
 
 BUILT_IN = Path(__file__).with_name("recipes")
 _MAX_BYTES = 64_000

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from nodule_data import load_image, read_dataset, write_dataset
-from nodule_data.dataset import parallel, text
+from nodule_data.system import parallel, text
 from tests.converters import files
 from tests.converters.files import BOX, boxes, codes, image, labelme, picture, put, read, shape, splits, stops
 

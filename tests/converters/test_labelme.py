@@ -8,7 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from nodule_data import load_image, write_dataset
-from nodule_data.converters.abridged import read_abridged
+from nodule_data.converters.labelme.abridged import read_abridged
 from nodule_data.dataset.masks import encode_mask
 from tests.converters.files import BOX, boxes, codes, encoded, image, labelme, put, read, shape, stops
 

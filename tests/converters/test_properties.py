@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodule_data import NoduleError, write_dataset
-from nodule_data.converters.labels import fold
+from nodule_data.converters.class_names import fold
 from nodule_data.dataset.geometry import box_to_original, compose, transform_box
 from nodule_data.dataset.model import Transform
 from tests.converters.files import image, labelme, put, read, shape

@@ -21,7 +21,7 @@ def test_a_plain_convert_imports_nothing_heavy(plates, tmp_path):
     ]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "nodule_data.curation.converting" in imported
+    assert "nodule_data.curation.convert" in imported
     assert not imported & {"numpy", "pandas", "cv2", "scipy", "rich"}
 
 

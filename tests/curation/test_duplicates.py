@@ -9,8 +9,8 @@ from benchmarks.copies import EDITS, save_copy
 from benchmarks.leak_proofing import plant, worst_share
 from nodule_data import NoduleError, read_dataset, split
 from nodule_data.curation.duplicates.neighbours import Forest
-from nodule_data.curation.grouping import find_groups
-from nodule_data.curation.names import group_keys, named_copies
+from nodule_data.curation.split.groups import find_groups
+from nodule_data.curation.split.name_groups import group_keys, named_copies
 
 
 def families(folder):

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from nodule_data.converters.predictions.frame import COLUMNS, write_predictions
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample
-from nodule_data.evaluation.predictions import COLUMNS, write_predictions
-from nodule_data.evaluation.run import Run, RunRecord, fingerprint
+from nodule_data.runs.run import Run, RunRecord, fingerprint
 
 
 def sample(name, boxes=(), split="test", size=(400, 400), root="/plates", **fields):

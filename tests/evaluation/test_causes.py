@@ -1,8 +1,8 @@
 import pytest
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.evaluation.evaluating import evaluate
-from nodule_data.evaluation.grading import Grades, parse_grades
+from nodule_data.dataset.grades import Grades, parse_grades
+from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import dataset, draw, frame, grid, sample
 
 LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodule_data.converters.reading import read_dataset
-from nodule_data.dataset.findings import NoduleError
+from nodule_data.converters.read import read_dataset
 from nodule_data.evaluation import metrics
-from nodule_data.evaluation.evaluating import evaluate
-from nodule_data.evaluation.wording import describe
+from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.evaluation.summary import describe
+from nodule_data.system.findings import NoduleError
 from tests.evaluation.oracle import assert_same_figures, oracle_counts, pycocotools_eval
 from tests.evaluation.scenes import dataset, detector, frame, grid, plates, sample
 

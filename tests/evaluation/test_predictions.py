@@ -3,8 +3,8 @@ import json
 import pandas as pd
 import pytest
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.evaluation.predictions import read_predictions, write_predictions
+from nodule_data.converters.predictions.frame import read_predictions, write_predictions
+from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import dataset, detector, plates, sample
 
 VOC = dataset(

@@ -8,13 +8,14 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from nodule_data.cli.evaluating import app
-from nodule_data.converters.writing import write_dataset
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.evaluation.evaluating import evaluate, score_run
-from nodule_data.evaluation.predictions import write_predictions
-from nodule_data.evaluation.report import write_report
-from nodule_data.evaluation.suspects import rank_suspects, save_suspects
+from nodule_data.cli.main import app
+from nodule_data.converters.predictions.frame import write_predictions
+from nodule_data.converters.write import write_dataset
+from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.evaluation.report.pages import write_report
+from nodule_data.evaluation.report.run_files import score_run
+from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
+from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import detector, draw, frame, plates, save_run
 
 LABELS = ("<script>alert(1)</script>", "=1+1 $\\frac$ 铜")
@@ -27,7 +28,7 @@ def run(tmp_path_factory):
     draw(data)
     predictions = detector(data, 0, found=0.97)
     run = save_run(folder / "run", data, predictions)
-    (run.folder / "card.json").write_text('{"size": 100, "grades": {"good": 5, "neutral": 20}}')
+    (run.folder / "card.json").write_text('{"classes": ["a"], "size": 100, "grades": {"good": 5, "neutral": 20}}')
     (run.folder / "history.csv").write_text("epoch,loss,map50\n1,2.0,\n2,1.0,0.5\n")
     save_suspects(run, rank_suspects(data, predictions))
     score_run(run)

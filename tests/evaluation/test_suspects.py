@@ -2,17 +2,17 @@ import pandas as pd
 import pytest
 
 from benchmarks.label_noise import corrupt, hits, recall_at
-from nodule_data.converters.reading import read_dataset
-from nodule_data.curation.flipping import expand
-from nodule_data.curation.splitting import split
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.evaluation.arrays import scored_boxes
-from nodule_data.evaluation.run import Run
-from nodule_data.evaluation.suspects import describe_suspects, load_suspects, rank_suspects, save_suspects
-from nodule_data.loop.crossval import find_suspects, plan_folds
-from nodule_data.loop.mirroring import average_views
-from nodule_data.loop.synthetic import generate_plates
-from nodule_data.train.training import train_model
+from nodule_data.converters.predictions.arrays import scored_boxes
+from nodule_data.converters.read import read_dataset
+from nodule_data.curation.flips import expand
+from nodule_data.curation.split.split import split
+from nodule_data.evaluation.suspects.ranking import describe_suspects, load_suspects, rank_suspects, save_suspects
+from nodule_data.runs.run import Run
+from nodule_data.system.findings import NoduleError
+from nodule_data.train.train import train_model
+from nodule_data.workflows.mirror_average import average_views
+from nodule_data.workflows.suspect_folds import find_suspects, plan_folds
+from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.evaluation.scenes import dataset, detector, frame, grid, plates, sample
 
 CLEAN = plates(60)

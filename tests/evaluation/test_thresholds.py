@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nodule_data.dataset.findings import NoduleError
-from nodule_data.evaluation.evaluating import evaluate
+from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import dataset, detector, frame, grid, plates, sample
 
 DATA = plates(20)

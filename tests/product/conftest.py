@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from nodule_data import export, inspect, predict, train_model
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nodule_data.dataset.output import MANIFEST
+from nodule_data.system.output import MANIFEST
 from tests.forking import TRAINING, forking
 
 # The command, what it leaves in {out} once it is done, and the flag with which it is run again.

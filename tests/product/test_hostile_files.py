@@ -61,7 +61,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def capped():
-    with forking("nodule_data.curation.auditing") as forked:
+    with forking("nodule_data.curation.audit.audit") as forked:
         yield lambda *args: forked(*args, script=CAPPED)
 
 

@@ -10,9 +10,9 @@ import sys
 
 import pytest
 
-from nodule_data.curation.review.mongod import find_mongod
+from nodule_data.review_app.mongod import find_mongod
+from nodule_data.train.fit.pretrained import backbone_file
 from nodule_data.train.models.table import MODELS, build_network
-from nodule_data.train.pretrained import backbone_file
 
 LOOP = """
 demo demo --plates 24 --minutes 0.1 --no-app --json

@@ -2,7 +2,7 @@
 
 import json
 
-from nodule_data.loop.synthetic import generate_plates
+from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.forking import COMMAND, TRAINING, forking
 
 AS_WINDOWS = f"""

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from nodule_data.converters.reading import read_dataset
-from nodule_data.curation.splitting import split
+from nodule_data.converters.read import read_dataset
+from nodule_data.curation.split.split import split
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample
-from nodule_data.loop.synthetic import generate_plates
-from nodule_data.train.training import train_model
+from nodule_data.train.train import train_model
+from nodule_data.workflows.synthetic_plates import generate_plates
 
 
 @pytest.fixture(scope="module", autouse=True)

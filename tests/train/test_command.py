@@ -7,9 +7,9 @@ import sys
 import safetensors.torch
 import torch
 
-from nodule_data.evaluation.run import Run
+from nodule_data.runs.run import Run
 from nodule_data.train.checkpoint import CHECKPOINT, WEIGHTS, load_network, load_tensors
-from nodule_data.train.schedule import State
+from nodule_data.train.fit.schedule import State
 
 # The command, ended at once if it looks up or connects to any address.
 OFFLINE = """

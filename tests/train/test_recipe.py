@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from nodule_data.dataset.findings import NoduleError
+from nodule_data.system.findings import NoduleError
 from nodule_data.train.models.table import model_spec
 from nodule_data.train.recipe import Recipe, load_recipe, recipe_file, recipe_names
 

@@ -13,10 +13,10 @@ from ultralytics.utils import ROOT, YAML
 from ultralytics.utils.loss import BboxLoss
 from ultralytics.utils.ops import xyxy2xywh
 
-from nodule_data.dataset.findings import NoduleError
+from nodule_data.system.findings import NoduleError
 from nodule_data.train.losses.boxes import box_loss
-from nodule_data.train.models.network import Backbone, Head, Network
-from nodule_data.train.models.spec import Spec
+from nodule_data.train.network import Backbone, Head, Network
+from nodule_data.train.spec import Spec
 
 _DETECTORS = re.compile(r"(yolov?\d+)([a-z]?)(-(?:tiny|spp|ghost|p2|p6))?")
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from nodule_data.train.losses.anchor import GAINS_SIDE, anchor_boxes, anchor_loss
 from nodule_data.train.models.anchors import ANCHORS_PER_CELL, fit_anchors
-from nodule_data.train.models.network import Head
-from nodule_data.train.models.spec import Spec
+from nodule_data.train.network import Head
+from nodule_data.train.spec import Spec
 
 _UNFITTED = ((4.0, 4.0), (3.0, 6.0), (6.0, 3.0))  # in cells, until `prepare` has seen the data
 _PRIOR_OBJECTS = 8  # that a level expects in an image before it has learnt anything

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from nodule_data.train.models.anchor_head import AnchorHead
 from nodule_data.train.models.attention import BiFormer
-from nodule_data.train.models.network import Backbone
-from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.timm_backbone import TimmBackbone
 from nodule_data.train.models.yolov4 import BifpnLite, Fpn, Panet, cspdarknet_53
 from nodule_data.train.models.yolov5 import C3Panet, cspdarknet_s
+from nodule_data.train.network import Backbone
+from nodule_data.train.spec import Spec
 
 BACKBONES: dict[str, Callable[[Spec], Backbone]] = {
     "cspdarknet-s": cspdarknet_s,

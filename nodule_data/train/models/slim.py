@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nodule_data.train.models.network import Head, Neck
 from nodule_data.train.models.slim_loss import Cells, aligned_loss, to_boxes
-from nodule_data.train.models.spec import Spec
+from nodule_data.train.network import Head, Neck
+from nodule_data.train.spec import Spec
 
 _PRIOR = 0.001  # every score starts here
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nodule_data.train.losses.boxes import box_loss
-from nodule_data.train.models.spec import BoxLoss
+from nodule_data.train.spec import BoxLoss
 
 _REACH = 2  # cells on each side of a box's centre that may answer for it
 _CHOSEN = 10  # of those, over all levels

@@ -6,8 +6,8 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from nodule_data.train.models.network import Backbone, fold_norms
-from nodule_data.train.models.spec import Spec
+from nodule_data.train.network import Backbone, fold_norms
+from nodule_data.train.spec import Spec
 
 _CLASSIFIER_STARTS = ("global_pool", "conv_head")
 _PROBE = 64

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from nodule_data.train.models.network import Backbone
+from nodule_data.train.network import Backbone
 
 
 class Conv(nn.Sequential):

@@ -6,9 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from nodule_data.train.models.network import Neck
-from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.yolo_blocks import Bottleneck, Conv, CrossStage, Darknet, PyramidPooling, upsample
+from nodule_data.train.network import Neck
+from nodule_data.train.spec import Spec
 
 FUSION_EPSILON = 1e-4
 

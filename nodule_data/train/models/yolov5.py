@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from nodule_data.train.models.network import Neck
-from nodule_data.train.models.spec import Spec
 from nodule_data.train.models.yolo_blocks import Bottleneck, Conv, CrossStage, Darknet, PyramidPooling, upsample
+from nodule_data.train.network import Neck
+from nodule_data.train.spec import Spec
 
 
 def _c3(inputs: int, outputs: int, depth: int, shortcut: bool) -> CrossStage:

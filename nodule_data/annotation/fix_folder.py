@@ -1,0 +1,109 @@
+"""A Labelme folder of images to fix. Its manifest records what was sent."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodule_data.annotation.suggestions import Suggestion
+from nodule_data.converters.labelme.writer import encode, encode_box, encode_boxes
+from nodule_data.converters.output_names import output_names
+from nodule_data.converters.tree import stem
+from nodule_data.converters.write import place_image
+from nodule_data.dataset.geometry import corners
+from nodule_data.dataset.model import Box, Dataset, Sample, Shape
+from nodule_data.system import records
+from nodule_data.system.output import MANIFEST, StrPath, staged_folder
+from nodule_data.system.parallel import map_threads
+
+# Labelme keeps the keys that it does not know, so they lead from a shape back to what it was sent as.
+BOX_KEY, SUGGESTION_KEY = "nodule_id", "nodule_suggestion"
+ACCEPT = "accept"  # a flag on a suggestion
+ACCEPT_ALL, HARD, GOOD = "accept all suggestions", "hard example", "no defects"  # flags on an image
+
+_SHOWN_AS_IS = ("JPEG", "PNG", "BMP")
+_HALO_PX = 3  # a suggestion about a label is drawn round it, so that both can be seen and picked
+
+
+class Page(Struct, frozen=True, omit_defaults=True):
+    image: str  # its file in the folder
+    sample: Sample
+    suggestions: tuple[Suggestion, ...] = ()
+
+    @property
+    def file(self) -> str:
+        return f"{stem(self.image)}.json"
+
+
+class Sent(records.Record, tag="fixes"):
+    """The folder's `nodule-data.json`."""
+
+    batch: str
+    data: Dataset  # without its samples
+    pages: list[Page]
+
+
+def is_fix_folder(path: StrPath) -> bool:
+    return records.folder_kind(path) == "fixes"
+
+
+def write_folder(
+    out: StrPath,
+    dataset: Dataset,
+    images: Sequence[tuple[Sample, Sequence[Suggestion]]],
+    ranked: bool,
+    overwrite: bool,
+) -> Sent:
+    """With `ranked`, file names start with a number, since Labelme lists files by name."""
+    samples = [sample for sample, _ in images]
+    names = [name.lstrip("/") for name in output_names(samples, lambda _: "")]
+    pages = []
+    for rank, (name, (sample, suggestions)) in enumerate(zip(names, images, strict=True), 1):
+        name = name if _shown_as_is(sample) else f"{stem(name)}.png"
+        name = f"{rank:0{len(str(len(names)))}}_{name}" if ranked else name
+        if len({box.id for box in sample.boxes if box.id >= 0}) < len(sample.boxes):
+            sample = replace(sample, boxes=tuple(replace(box, id=id) for id, box in enumerate(sample.boxes)))
+        pages.append(Page(name, sample, tuple(suggestions)))
+    sent = Sent(uuid.uuid4().hex, replace(dataset, samples=(), findings=()), pages)
+    with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in samples)}) as folder:
+        map_threads(lambda page: _write_page(folder, page, dataset), pages, "Writing")
+        records.save(folder / MANIFEST, sent, indent=False)
+    return sent
+
+
+def _shown_as_is(sample: Sample) -> bool:
+    return sample.codec in _SHOWN_AS_IS and not sample.deep
+
+
+def _write_page(folder: Path, page: Page, dataset: Dataset) -> None:
+    if _shown_as_is(page.sample):
+        place_image(page.sample, str(folder / page.image))
+    else:  # in the 8 bits that the model sees
+        from nodule_data.dataset.pixels import encode_image, load_image
+
+        (folder / page.image).write_bytes(encode_image(load_image(page.sample, dataset.intensity)[..., ::-1], ".png"))
+    (folder / page.file).write_bytes(encode_page(page))
+
+
+def label_records(sample: Sample) -> list[dict[str, Any]]:
+    records = encode_boxes(sample.boxes, sample.width, sample.height)
+    ids = (box.id for box in sample.boxes for _ in encode_boxes([box], sample.width, sample.height))
+    return [record | {BOX_KEY: id} for record, id in zip(records, ids, strict=True)]
+
+
+def encode_page(page: Page) -> bytes:
+    records = label_records(page.sample)
+    for number, suggestion in enumerate(page.suggestions):
+        x0, y0, x1, y1 = suggestion.xyxy
+        if suggestion.kind in ("spurious", "wrong_class"):
+            x0, y0 = max(x0 - _HALO_PX, 0), max(y0 - _HALO_PX, 0)
+            x1, y1 = min(x1 + _HALO_PX, page.sample.width), min(y1 + _HALO_PX, page.sample.height)
+        description = f"Suggested by the model ({suggestion.weight:.0%}). Tick '{ACCEPT}' if it is right."
+        extra = {"description": description, "flags": {ACCEPT: False}, SUGGESTION_KEY: number}
+        shape = Shape("rectangle", corners((x0, y0, x1, y1)), extra=extra)
+        records += encode_box(Box(suggestion.shown_as, (x0, y0, x1, y1), shapes=(shape,)))
+    flags = [*[ACCEPT_ALL] * bool(page.suggestions), HARD if page.sample.labelled else GOOD]
+    return encode(replace(page.sample, extra={"flags": dict.fromkeys(flags, False)}), page.image, records)

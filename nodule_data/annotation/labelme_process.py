@@ -1,0 +1,97 @@
+"""Labelme as a separate process, with settings of its own."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import yaml
+
+from nodule_data.annotation.fix_folder import Sent
+from nodule_data.system import extras
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.screen import opencv_qt_variables
+
+# Labels are cool colours and suggestions warm ones.
+_LABELS = ((0, 220, 90), (0, 200, 255), (70, 120, 255), (170, 255, 200), (0, 150, 140), (180, 200, 255))
+_SUGGESTIONS = {
+    "missing": (255, 0, 200),
+    "badly_placed": (255, 200, 0),
+    "wrong_class": (255, 130, 0),
+    "spurious": (255, 30, 30),
+}
+
+
+def labelme_command() -> list[str]:
+    """The `annotate` extra's Labelme, else one on PATH."""
+    if extras.missing_modules("annotate") and (found := shutil.which("labelme")):
+        return [found]
+    extras.require("annotate")
+    return [sys.executable, "-P", "-m", "labelme"]
+
+
+def open_labelme(folder: Path, sent: Sent) -> None:
+    """Returns when the window is closed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        config = Path(scratch, "labelmerc")
+        config.write_text(yaml.safe_dump(_settings(sent)), "ascii")
+        command = [*labelme_command(), str(folder.resolve()), "--config", str(config), "--logger-level", "warning"]
+        result = subprocess.run(
+            command, env=_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
+        )
+    if result.returncode:
+        cause = " ".join([f"exit code {result.returncode}.", *result.stderr.strip().splitlines()[-3:]])
+        raise NoduleError(f"{folder}: is written, but Labelme stopped ({cause}). Open the folder in any Labelme.")
+
+
+def _own_file() -> Path:
+    return Path("~/.labelmerc").expanduser()
+
+
+def _settings(sent: Sent) -> dict[str, Any]:
+    """The user's shortcuts and layout, with this folder's classes and colours."""
+    try:
+        own = yaml.safe_load(_own_file().read_bytes())
+    except (OSError, yaml.YAMLError):
+        own = None
+    colours = dict(zip(sent.data.classes, cycle(_LABELS), strict=False))
+    colours |= {s.shown_as: _SUGGESTIONS[s.kind] for page in sent.pages for s in page.suggestions}
+    return {
+        # With Labelme's defaults the handles hide a small defect, and every click on it grabs one of them.
+        "shape": {"point_size": 4},
+        "epsilon": 4.0,
+        **(own if isinstance(own, dict) else {}),
+        "labels": list(sent.data.classes),
+        "flags": None,
+        "label_flags": None,  # with any set, the label dialog drops the flags that a shape has
+        "validate_label": None,
+        "shape_color": "manual",
+        "label_colors": {label: list(colour) for label, colour in colours.items()},
+        "auto_save": True,
+        "keep_prev": False,  # it would copy the last image's labels on to a good one
+        "file_search": None,
+    }
+
+
+def _environment() -> dict[str, str]:
+    """Labelme saves its window's state, and makes a `.labelmerc` if there is none: both go to a folder of ours."""
+    env = {name: os.environ[name] for name in os.environ.keys() - opencv_qt_variables()}
+    env["ORT_DISABLE_TELEMETRY"] = "1"  # Labelme loads ONNX Runtime, which would report home
+    home = platformdirs.user_state_path("nodule-data", False, ensure_exists=True) / "labelme"
+    home.mkdir(exist_ok=True)
+    if sys.platform == "linux":
+        env["XDG_CONFIG_HOME"] = str(home)
+        input_method = platformdirs.user_config_path("ibus")
+        if input_method.is_dir() and not os.path.lexists(home / "ibus"):
+            (home / "ibus").symlink_to(input_method)
+    if not _own_file().exists():
+        env.setdefault("XAUTHORITY", str(Path("~/.Xauthority").expanduser()))
+        env.setdefault("PYTHONUSERBASE", site.getuserbase())
+        env["HOME"] = env["USERPROFILE"] = str(home)
+    return env

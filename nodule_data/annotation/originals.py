@@ -1,0 +1,71 @@
+"""The user's own files behind a dataset, read as they are now."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodule_data.converters.class_names import unify
+from nodule_data.converters.read import read_with_errors
+from nodule_data.curation.clipped_boxes import cut_box
+from nodule_data.curation.tiles import cut_boxes
+from nodule_data.dataset.geometry import same_box
+from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import NoduleError
+
+
+class Original(NamedTuple):
+    path: str
+    options: ReadOptions
+    dataset: Dataset
+    samples: dict[str, Sample]  # by name
+
+
+def source_of(dataset: Dataset, origin: Origin) -> tuple[str, ReadOptions]:
+    """What was read to get an image, and how."""
+    source = dataset.originals.get(origin.root)
+    return (source.path, source.options) if source else (origin.root, ReadOptions(format=origin.format))
+
+
+def read_originals(dataset: Dataset, samples: Iterable[Sample]) -> dict[str, Original]:
+    """The sources of `samples` by their roots, with unlabelled images, and with classes spelt as in `dataset`."""
+    originals = {}
+    for root, origin in {sample.origin.root: sample.origin for sample in samples}.items():
+        path, options = source_of(dataset, origin)
+        if not os.path.exists(path):
+            raise NoduleError(f"{path}: the labels came from here, but it is gone. Put it back at that path.")
+        options = replace(options, unlabelled="keep", need_images=True)
+        now = read_with_errors(path, options)
+        spelt, classes, _, _ = unify(list(now.samples), now.classes, dataset.classes, {})
+        now = replace(now, samples=tuple(spelt), classes=classes)
+        originals[root] = Original(path, options, now, {sample.name: sample for sample in spelt})
+    return originals
+
+
+def in_frame(original: Sample, transform: Transform | None) -> list[Box]:
+    """The original's boxes as a flipped or cut copy shows them, slivers included."""
+    if transform is None:
+        return list(original.boxes)
+    return [piece for box in original.boxes if (piece := cut_box(box, transform))]
+
+
+def fits(original: Sample, copy: Sample) -> bool:
+    """False if the image was replaced by one of another size."""
+    if (t := copy.origin.transform) is None:
+        return (original.width, original.height) == (copy.width, copy.height)
+    return t.x + t.width <= original.width and t.y + t.height <= original.height
+
+
+def refreshed(copy: Sample, originals: dict[str, Original]) -> Sample:
+    """The image with the labels that its source has now. It stays as it is if the source no longer has it."""
+    original = originals[copy.origin.root].samples.get(copy.origin.name)
+    if original is None or not fits(original, copy) or not original.origin.annotation:
+        return copy
+    transform, boxes = copy.origin.transform, original.boxes
+    if transform:
+        shown = {box.id for box in cut_boxes(original, transform)}
+        pieces = in_frame(original, transform)
+        boxes = tuple(p for p in pieces if p.id in shown or any(same_box(p, box) for box in copy.boxes))
+    return replace(copy, boxes=boxes, labelled=True, origin=replace(original.origin, transform=transform))

@@ -1,0 +1,39 @@
+"""`demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nodule_data.cli.console import emit
+from nodule_data.cli.options import Json, Overwrite, Seed
+
+if TYPE_CHECKING:
+    from nodule_data.evaluation.evaluation import Evaluation
+    from nodule_data.review_app.review import Review
+
+
+def command(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder for the plates, the dataset and the run.")],
+    plates: Annotated[int, typer.Option(min=20, help="How many plates to generate.")] = 240,
+    minutes: Annotated[float, typer.Option(min=0.05, help="The time for training.")] = 4.0,
+    seed: Seed = 0,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The App's port. Default: 5151 or next.")] = None,
+    no_app: Annotated[bool, typer.Option("--no-app", help="Load the results and exit.")] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Run the whole loop on synthetic plates, in about five minutes.
+
+    Run it again to go on after a stop, or to open the App again.
+    """
+    from nodule_data.workflows.demo import demo
+
+    def show(evaluation: "Evaluation", review: "Review") -> None:
+        summary, report = evaluation.summary(), out / "run" / "report.html"
+        text = f"mAP@0.5 on synthetic test plates: {summary['map50']:.3f}. The report is {report}\n{review.text()}"
+        emit(as_json, {"run": out / "run", "test": summary, "review": review, "url": review.url}, text)
+
+    result = demo(out, plates, minutes, seed, port=port, app=not no_app, overwrite=overwrite, ready=show)
+    if no_app:
+        show(*result)

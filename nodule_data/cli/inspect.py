@@ -1,0 +1,70 @@
+"""`inspect`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from nodule_data.cli.console import emit
+from nodule_data.cli.line_options import Device, Every, GradeLimits, Keep, Log, Model, Watch
+from nodule_data.cli.options import Json, Overwrite
+
+if TYPE_CHECKING:
+    from nodule_data.inference.detector import Detector
+    from nodule_data.line.log import Plate
+
+
+def _show(plate: "Plate") -> None:
+    note = f": {plate.error}" if plate.error else " (doubtful)" if plate.doubtful else ""
+    print(f"{plate.grade:<8}{'-' if plate.count is None else plate.count:>5}  {plate.file}{note}", flush=True)
+
+
+def command(
+    model: Model,
+    source: Annotated[list[str], typer.Argument(help="Images, a folder, a video, a camera number or an address.")],
+    watch: Watch = False,
+    conf: Annotated[float | None, typer.Option(min=0, max=1, help="The least score. Default: the model's.")] = None,
+    iou: Annotated[float | None, typer.Option(min=0, max=1, help="Boxes that overlap more are one defect.")] = None,
+    grades: GradeLimits = None,
+    log: Log = None,
+    csv: Annotated[Path | None, typer.Option(help="Write this run's plates to a CSV file at the end.")] = None,
+    annotated: Annotated[Path | None, typer.Option(help="Save each picture with its boxes in this folder.")] = None,
+    keep: Keep = None,
+    every: Every = 0,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many plates.")] = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Count and grade plates from files, a watched folder, a video or a camera."""
+    from nodule_data.line.inspect import inspect
+    from nodule_data.runs.run import is_run
+
+    result = inspect(
+        _run_detector(model, device) if is_run(model) else model,
+        source,
+        watch=watch,
+        conf=conf,
+        iou=iou,
+        grades=grades,
+        log=log,
+        csv=csv,
+        annotated=annotated,
+        keep=keep,
+        every=every,
+        limit=limit,
+        device=device,
+        overwrite=overwrite,
+        on_plate=None if as_json else _show,
+    )
+    emit(as_json, result.summary(), result.text())
+    if 0 < result.grades["Error"] == sum(result.grades.values()):
+        print(f"Error: no plate could be graded. {result.plates[-1].file}: {result.plates[-1].error}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _run_detector(run: Path, device: Literal["auto", "cpu", "gpu"]) -> "Detector":
+    from nodule_data.workflows.models import open_model
+
+    return open_model(run, device)

@@ -1,0 +1,35 @@
+"""`suspects`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nodule_data.cli.console import emit
+from nodule_data.cli.options import Json, Ray, Seed
+from nodule_data.cli.score_options import check_outputs
+
+if TYPE_CHECKING:
+    pass
+
+
+def command(
+    run: Annotated[Path, typer.Argument(help="A finished run. The ranking is stored in it.")],
+    minutes: Annotated[float | None, typer.Option(help="The time for all folds together. Default: 10.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Epochs for each fold, in place of a time.")] = None,
+    folds: Annotated[int | None, typer.Option(min=2, help="Default: those of `split --folds`, else 3.")] = None,
+    seed: Seed = 0,
+    ray: Ray = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the whole ranking.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Rank labels that are likely missing, spurious, badly placed or wrongly named, by cross-validation."""
+    from nodule_data.evaluation.suspects.ranking import describe_suspects, summarise_suspects
+    from nodule_data.system.csv_files import write_csv
+    from nodule_data.workflows.suspect_folds import find_suspects
+
+    check_outputs(None, csv)
+    ranking = find_suspects(run, minutes, folds, seed, ray, epochs=epochs)
+    if csv:
+        write_csv(ranking, csv)
+    emit(as_json, summarise_suspects(ranking), describe_suspects(ranking))

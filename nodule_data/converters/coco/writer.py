@@ -1,0 +1,84 @@
+"""Write COCO: one JSON file a split."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nodule_data.converters.coco.reader import Id
+from nodule_data.dataset.geometry import circle_outline, polygon_area, shape_bounds
+from nodule_data.dataset.model import Box, Dataset, Point, Sample, Shape
+
+
+def _ring(shape: Shape) -> tuple[Point, ...]:
+    x0, y0, x1, y1 = shape_bounds(shape)
+    if shape.kind == "circle":
+        return tuple((round(x, 4), round(y, 4)) for x, y in circle_outline(shape))
+    if shape.kind in ("polygon", "oriented_rectangle") and len(shape.points) > 2:
+        return shape.points
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_id: Id) -> dict[str, Any]:
+    x0, y0, x1, y1 = box.xyxy
+    segmentation: Any = []
+    covered = 0.0
+    if box.shapes and (len(box.shapes) > 1 or box.shapes[0].kind != "rectangle"):
+        rings = [_ring(shape) for shape in box.shapes if not shape.mask]
+        segmentation, covered = [[v for point in ring for v in point] for ring in rings], sum(map(polygon_area, rings))
+        if masks := [shape for shape in box.shapes if shape.mask]:
+            from nodule_data.dataset.masks import to_rle
+
+            segmentation, covered = to_rle(masks, segmentation, sample.width, sample.height)
+    record = {
+        "id": id,
+        "image_id": image_id,
+        "category_id": category_id,
+        "bbox": (x0, y0, x1 - x0, y1 - y0),
+        "area": covered or (x1 - x0) * (y1 - y0),
+        "iscrowd": int(box.crowd),
+        "segmentation": segmentation,
+    }
+    if box.difficult:
+        record["difficult"] = 1
+    if box.score is not None:
+        record["score"] = box.score
+    return record
+
+
+def image_folder(split: str) -> str:
+    return f"images/{split}"
+
+
+def write_index(dataset: Dataset, folder: Path) -> None:
+    """Images are numbered through all splits, from 1, and so are annotations; categories are in class order."""
+    (folder / "annotations").mkdir()
+    class_ids = {name: i for i, name in enumerate(dataset.classes, 1)}
+    numbered = defaultdict(list)
+    for image_id, sample in enumerate(dataset.samples, 1):
+        numbered[sample.split].append((image_id, sample))
+    next_id = 1
+    for split, samples in numbered.items():
+        head = {
+            "info": {"description": "Written by nodule-data"},
+            "licenses": [],
+            "categories": [{"id": i, "name": name, "supercategory": ""} for name, i in class_ids.items()],
+            "images": [
+                {"id": i, "file_name": s.name.rpartition("/")[2], "width": s.width, "height": s.height}
+                for i, s in samples
+            ],
+        }
+        with open(folder / "annotations" / f"instances_{split}.json", "wb") as file:
+            # json escapes names to ASCII, since pycocotools opens files in the system's encoding. The annotations
+            # hold no names, and are streamed.
+            file.write(json.dumps(head)[:-1].encode() + b', "annotations": [')
+            separator = b"\n"
+            for image_id, sample in samples:
+                if sample.boxes:
+                    boxes = enumerate(sample.boxes, next_id)
+                    records = [encode_annotation(box, sample, i, image_id, class_ids[box.label]) for i, box in boxes]
+                    file.write(separator + msgspec.json.encode(records)[1:-1])
+                    next_id, separator = next_id + len(records), b",\n"
+            file.write(b"\n]}\n")

@@ -1,0 +1,178 @@
+"""Labelme: one JSON file an image. Written as `<split>/<stem>.json` beside the image."""
+
+import os
+from functools import partial
+from typing import Any
+
+import msgspec
+import pybase64
+from msgspec.structs import replace
+
+from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
+from nodule_data.converters.labelme.abridged import read_abridged
+from nodule_data.converters.text import decode_json
+from nodule_data.converters.tree import Tree, image_stem, stem
+from nodule_data.dataset.geometry import bounds, corners, scale_box, shape_bounds, union
+from nodule_data.dataset.headers import Header, image_bytes, read_header
+from nodule_data.dataset.model import XYXY, Box, Point, Shape
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.parallel import map_processes
+from nodule_data.system.text import to_utf8
+
+# The fewest and the most points of each shape type.
+_POINTS = {
+    "rectangle": (1, 4),
+    "polygon": (1, None),
+    "oriented_rectangle": (4, 4),
+    "circle": (1, 2),
+    "line": (1, None),
+    "linestrip": (1, None),
+    "point": (1, None),
+    "points": (1, None),
+    "mask": (2, 2),
+}
+_SHAPE_KEYS = frozenset({"label", "points", "shape_type", "mask"})
+_SHAPE_DEFAULTS = frozenset({"group_id", "description", "flags"})
+_FILE_KEYS = frozenset({"version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"})
+
+
+def decode_shape(record: Any, index: int) -> Box:
+    """One entry of `shapes`, unclipped and ungrouped."""
+    if not isinstance(record, dict):
+        raise ValueError("it is not an object")
+    kind = record.get("shape_type") or "polygon"
+    kind = "oriented_rectangle" if kind == "rotation" else kind  # X-AnyLabeling's name
+    if not isinstance(kind, str) or kind not in _POINTS:
+        raise ValueError(f"shape_type {kind!r:.40} is not one of {', '.join(_POINTS)}")
+    points = _decode_points(record.get("points"))
+    fewest, most = _POINTS[kind]
+    if not fewest <= len(points) <= (most or len(points)):
+        raise ValueError(f"a {kind} cannot have {len(points)} points")
+    mask = record.get("mask") if kind == "mask" else None
+    if mask:
+        _check_mask(mask, bounds(points))
+        points = corners(tuple(float(int(v)) for v in bounds(points)))  # type: ignore[arg-type]
+    elif kind in ("rectangle", "mask"):
+        kind, points = "rectangle", corners(bounds(points))
+    elif kind == "circle" and len(points) == 1:
+        points *= 2
+    label, extra = label_of(record.get("label")), {}
+    for key, value in record.items():
+        if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
+            extra[key] = value
+    if kind == "rectangle" and not extra:
+        return Box(label, points[0] + points[1], index)
+    flags = clean_flags(extra.get("flags"))
+    shape = Shape(kind, points, mask or None, extra or None)
+    difficult = flags.get("difficult", False) or extra.get("difficult") is True
+    return Box(label, shape_bounds(shape), index, (shape,), difficult, flags.get("crowd", False))
+
+
+def _decode_points(points: Any) -> tuple[Point, ...]:
+    try:
+        return tuple([(x + 0.0, y + 0.0) for x, y in points])  # JSON's own numbers are all finite
+    except (TypeError, ValueError, OverflowError):
+        return tuple((x, y) for x, y in map(finite, msgspec.convert(points, list[tuple[Any, Any]])))
+
+
+def _check_mask(mask: Any, xyxy: XYXY) -> None:
+    try:
+        width, height, *_ = read_header("mask", pybase64.b64decode(mask))
+    except (NoduleError, TypeError, ValueError):
+        raise ValueError("its mask is not a base64 PNG") from None
+    if width > 2 * (xyxy[2] - xyxy[0] + 2) or height > 2 * (xyxy[3] - xyxy[1] + 2):
+        raise ValueError(f"its {width}x{height} mask is far larger than its box")
+
+
+def clean_flags(flags: Any) -> dict[str, bool]:
+    return {name: bool(value) for name, value in flags.items()} if isinstance(flags, dict) else {}
+
+
+def group_id_of(shape: Shape) -> int | str | None:
+    group = (shape.extra or {}).get("group_id")
+    return group if isinstance(group, int | str) else None
+
+
+def join_groups(boxes: list[Box]) -> list[Box]:
+    """Shapes with one label and one group id are one instance."""
+    instances: dict[Any, list[Box]] = {}
+    for box in boxes:
+        has_area = box.xyxy[0] < box.xyxy[2] and box.xyxy[1] < box.xyxy[3]
+        group = group_id_of(box.shapes[0]) if box.shapes and has_area else None
+        instances.setdefault(box.id if group is None else (box.label, group), []).append(box)
+    return [
+        replace(parts[0], xyxy=union(p.xyxy for p in parts), shapes=tuple(p.shapes[0] for p in parts))
+        if len(parts) > 1
+        else parts[0]
+        for parts in instances.values()
+    ]
+
+
+def _fill(draft: Draft) -> None:
+    path, tree = draft.annotation or "", draft.tree
+    data = read_abridged(path)
+    try:
+        document: dict[str, Any] = decode_json(to_utf8(data, draft.options.encoding), dict)
+    except ValueError:
+        if not data.strip(b" \r\n\t\0") or b'"version"' in data or b'"shapes"' in data or tree.with_stem(stem(path)):
+            raise
+        document = {}
+    if "shapes" not in document:
+        if "imagePath" in document:
+            raise ValueError("it has no list of shapes. Save it again in Labelme")
+        return draft.pass_over("Labelme")
+    if not isinstance(document["shapes"], list):
+        raise ValueError("its shapes are not a list. Save it again in Labelme")
+    draft.written = str(document.get("imagePath") or "")
+    draft.declared = declared_size(document.get("imageWidth"), document.get("imageHeight"))
+    draft.extra = {k: v for k, v in document.items() if k not in _FILE_KEYS and (v or k != "flags")} or None
+    for index, record in enumerate(document["shapes"]):
+        draft.add_shape(index, decode_shape, record, index)
+    draft.image = _find_image(tree, path, draft.written)
+    draft.split = tree.split_of(path, draft.image)
+    if (embedded := document.get("imageData")) and isinstance(embedded, str):
+        if draft.image:
+            _scale_to_file(draft)
+        else:
+            draft.embedded = _embedded_header(path, embedded)
+    if any(box.shapes for box in draft.boxes):
+        for box in draft.boxes:
+            if box.shapes and box.shapes[0].kind == "polygon" and len(set(box.shapes[0].points)) == 2:
+                draft.note("two-point-polygon", "warning", f"shape {box.id + 1} ({box.label}) has two points: kept.")
+        draft.boxes = join_groups(draft.boxes)
+    return None
+
+
+def _embedded_header(path: str, abridged: str) -> Header:
+    try:
+        return read_header(path, pybase64.b64decode(abridged))
+    except NoduleError:  # its start and end did not tell
+        return read_header(path, image_bytes(path, embedded=True))
+
+
+def _find_image(tree: Tree, path: str, written: str) -> str | None:
+    at_path = tree.at_path(os.path.dirname(path), written)
+    if at_path and (tree.holds(at_path) or not os.path.isabs(written)):
+        return at_path
+    return tree.find_image(path, (image_stem(written), stem(path)), written) or at_path
+
+
+def _scale_to_file(draft: Draft) -> None:
+    """Labelme draws on the embedded copy. Where the file on disk is that picture at another size, the file wins."""
+    width, height = draft.header[:2]
+    drawn_width, drawn_height = draft.declared or (width, height)
+    if drawn_width == width or abs(drawn_width * height - drawn_height * width) > width + height:
+        return  # the same size, or another picture, which the size check stops
+    message = f"was drawn on an embedded {drawn_width}x{drawn_height} copy: scaled to the {width}x{height} file."
+    draft.note("rescaled", "warning", message)
+    draft.declared = None
+    draft.boxes = [scale_box(box, (drawn_width, drawn_height), (width, height)) for box in draft.boxes]
+
+
+def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
+    return Draft(tree, options, "labelme", path).read(_fill)
+
+
+def read(tree: Tree, options: ReadOptions) -> Contents:
+    return Contents(map_processes(partial(read_file, tree, options), tree.annotations(".json"), "Reading"), {}, [])

@@ -1,0 +1,1 @@
+"""Any detector's output: as arrays, as a frame, and as COCO results or scored YOLO files."""

@@ -1,0 +1,174 @@
+"""Read one or more sources into a dataset, accounting for every image and shape."""
+
+import codecs
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+
+from msgspec.structs import replace
+
+from nodule_data.converters.class_names import unify
+from nodule_data.converters.detect import detect_format
+from nodule_data.converters.drafts import Draft, Reading
+from nodule_data.converters.split_lists import settle
+from nodule_data.converters.table import format_named
+from nodule_data.converters.text import read_lines
+from nodule_data.converters.tree import Tree, open_tree
+from nodule_data.dataset import manifest
+from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.output import APPLYING, MANIFEST, StrPath
+from nodule_data.system.parallel import map_processes
+
+Data = StrPath | Sequence[StrPath] | Dataset
+
+
+def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
+    """Read a folder, a COCO file or a `data.yaml`; several are merged. A `Dataset` is returned as it is.
+
+    Raises `NoduleError` with every problem as a finding, unless `options.skip_bad` leaves those images out.
+    """
+    if isinstance(data, Dataset):
+        return data
+    dataset = read_with_errors(data, options)
+    where, findings = ", ".join(dataset.sources), dataset.findings
+    if errors := sum(finding.severity == "error" for finding in findings):
+        if not (options and options.skip_bad):
+            problems = "1 problem" if errors == 1 else f"{errors:,} problems"
+            raise NoduleError(f"{where}: {problems} to mend. Or pass --skip-bad to leave those images out.", findings)
+        findings = tuple(
+            replace(f, severity="warning", message=f"Left out: {f.message}") if f.severity == "error" else f
+            for f in findings
+        )
+    if not dataset.samples:
+        raise NoduleError(f"{where}: no image with a {dataset.format} annotation. Is this the right folder?", findings)
+    return replace(dataset, findings=findings)
+
+
+def read_with_errors(data: Data, options: ReadOptions | None = None) -> Dataset:
+    """The images that can be read, which may be none, with the errors of the others among the findings."""
+    if isinstance(data, Dataset):
+        return data
+    options = options or ReadOptions()
+    try:
+        codecs.lookup(options.encoding or "utf-8")
+    except LookupError:
+        raise NoduleError(
+            f"Unknown encoding {options.encoding!r}. Common ones: gbk, big5, shift_jis, cp1252."
+        ) from None
+    paths = [data] if isinstance(data, str | PathLike) else list(data)
+    parts = [_read_source(path, options) for path in paths]
+    dataset = parts[0] if len(parts) == 1 else merge_datasets(parts)
+    # An output's classes were settled when it was written, so two spellings in its list are meant.
+    settled = len(paths) == 1 and os.path.isfile(os.path.join(paths[0], MANIFEST)) and not options.rename
+    fixed = options.classes or (dataset.classes if settled else ())
+    samples, classes, mapping, merged = unify(list(dataset.samples), dataset.classes, fixed, options.rename)
+    return replace(
+        dataset,
+        samples=tuple(samples),
+        classes=classes,
+        findings=(*dataset.findings, *merged),
+        category_ids={key: mapping.get(name, name) for key, name in dataset.category_ids.items()},
+    )
+
+
+def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
+    tree = open_tree(path)
+    if os.path.isfile(marker := os.path.join(tree.root, APPLYING)):
+        raise NoduleError(" ".join(read_lines(marker)))
+    record = manifest.load_manifest(tree.root)
+    format = options.format or (record.format if record else detect_format(tree))
+    readings, categories, findings, assign_splits = format_named(format).read(tree, options)
+    if not tree.only:
+        readings += _unlabelled(tree, readings, format, options)
+    if assign_splits:
+        assign_splits(readings, findings)
+    findings = [*tree.findings, *findings, *(finding for reading in readings for finding in reading.findings)]
+    samples = _one_each([reading.sample for reading in readings if reading.sample], tree, findings)
+    declared = tuple(categories[key] for key in sorted(categories))
+    source = Source(tree.only or tree.root, replace(options, format=format, need_images=True))
+    dataset = Dataset((), declared, (), format, (source.path,), category_ids=categories)
+    originals = {}
+    if record:
+        samples = [manifest.restore(s, record.images[s.name]) if s.name in record.images else s for s in samples]
+        dataset = replace(dataset, classes=declared or record.classes, recipe=record.recipe, intensity=record.intensity)
+        originals = {root: _renamed(original, options.rename) for root, original in record.originals.items()}
+    if any(sample.origin.root == tree.root for sample in samples):
+        originals[tree.root] = source
+    counts = Counter(sample.split for sample in samples if sample.labelled)
+    if counts[UNSPLIT] and len(counts) > 1:
+        message = f"{counts[UNSPLIT]:,} images are in no split, unlike the others: kept in the split '{UNSPLIT}'."
+        findings.append(Finding("no-split", "warning", next(s.name for s in samples if s.split == UNSPLIT), message))
+    return replace(dataset, samples=tuple(samples), findings=tuple(findings), originals=originals)
+
+
+def _renamed(source: Source, rename: dict[str, str]) -> Source:
+    earlier = {old: rename.get(new, new) for old, new in source.options.rename.items()}
+    return replace(source, options=replace(source.options, rename=rename | earlier))
+
+
+def _read_bare(tree: Tree, options: ReadOptions, format: str, image: str) -> Reading:
+    def fill(draft: Draft) -> None:
+        draft.image, draft.split = image, tree.split_of(image)
+
+    reading = Draft(tree, options, format, None).read(fill)
+    if reading.sample and options.unlabelled == "keep":
+        reading.sample = replace(reading.sample, labelled=False)
+    return reading
+
+
+def _unlabelled(tree: Tree, readings: list[Reading], format: str, options: ReadOptions) -> list[Reading]:
+    claimed = {reading.image for reading in readings}
+    images = [image for image in tree.images if image not in claimed]
+    if options.unlabelled != "skip":
+        return map_processes(partial(_read_bare, tree, options, format), images, "Reading unlabelled images")
+    message = "has no annotation: left out. If it shows no defect, pass --unlabelled good."
+    return [Reading(None, image, (Finding("unlabelled", "warning", tree.name(image), message),)) for image in images]
+
+
+def _one_each(samples: list[Sample], tree: Tree, findings: list[Finding]) -> list[Sample]:
+    """One sample an image, by name. Two annotations of one image must agree."""
+    by_name = defaultdict(list)
+    for sample in samples:
+        by_name[sample.name].append(sample)
+    kept = []
+    for name in sorted(by_name):
+        first, *others = by_name[name]
+        if not others:
+            kept.append(first)
+            continue
+        files = " and ".join(tree.name(sample.origin.annotation or "") for sample in (first, *others))
+        repeated = sum(len(box.shapes) or 1 for sample in others for box in sample.boxes)
+        if all(_labels(sample) == _labels(first) for sample in others):
+            split = settle((sample.split for sample in by_name[name]), name, findings)
+            kept.append(next(sample for sample in by_name[name] if sample.split == split))
+            findings.append(Finding("labelled-twice", "warning", name, f"{files} say the same: read once.", repeated))
+        else:
+            shapes = repeated + sum(len(box.shapes) or 1 for box in first.boxes)
+            message = f"{files} label it differently. Remove the wrong one."
+            findings.append(Finding("labelled-twice", "error", name, message, shapes))
+    return kept
+
+
+def _labels(sample: Sample) -> Counter[object]:
+    return Counter((box.label, box.xyxy) for box in sample.boxes)
+
+
+def merge_datasets(parts: list[Dataset]) -> Dataset:
+    """Each source's images go under as many of its folder names as tell the sources apart."""
+    paths = [part.sources[0].split(os.sep) for part in parts]
+    if len(set(map(tuple, paths))) < len(paths):
+        raise NoduleError("The same source is given twice. Give each once.")
+    depth = next(n for n in range(1, 1 + max(map(len, paths))) if len({tuple(p[-n:]) for p in paths}) == len(paths))
+    prefixed = [("/".join(path[-depth:]), part) for path, part in zip(paths, parts, strict=True)]
+    return Dataset(
+        tuple(replace(s, name=f"{prefix}/{s.name}", coco_id=None) for prefix, part in prefixed for s in part.samples),
+        tuple(name for part in parts for name in part.classes),
+        tuple(replace(f, file=f"{prefix}/{f.file}") for prefix, part in prefixed for f in part.findings),
+        parts[0].format,
+        tuple(part.sources[0] for part in parts),
+        originals={root: source for part in parts for root, source in part.originals.items()},
+    )

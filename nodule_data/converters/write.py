@@ -1,0 +1,176 @@
+"""Write a dataset as a folder in any format."""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
+
+from nodule_data.converters.output_names import is_rendered, output_names
+from nodule_data.converters.table import format_named
+from nodule_data.converters.tree import extension
+from nodule_data.dataset import manifest
+from nodule_data.dataset.headers import image_bytes
+from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.system import records
+from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.output import MANIFEST, StrPath, staged_folder
+from nodule_data.system.parallel import map_processes, map_threads
+
+if TYPE_CHECKING:
+    import numpy as np
+
+ImageMode = Literal["copy", "link", "none"]
+_ULTRALYTICS_MIN_SIDE = 10
+_can_reflink = True
+
+
+def write_dataset(
+    dataset: Dataset,
+    out: StrPath,
+    to: str,
+    images: ImageMode = "copy",
+    overwrite: bool = False,
+    finish: Callable[[Path, Dataset], None] | None = None,
+) -> Dataset:
+    """Write `dataset` to the folder `out`, whole or not at all, and return it as it now stands there.
+
+    Unlabelled images are left out: in a written dataset they would pass for good ones. `finish` may add files
+    to the folder before it is renamed into place.
+    """
+    format = format_named(to)
+    if images not in ("copy", "link", "none"):
+        raise NoduleError(f"Unknown image mode {images!r}. The modes are: copy, link, none.")
+    sources = [sample for sample in dataset.samples if sample.labelled]
+    names = output_names(sources, format.image_folder)
+    root = os.path.join(os.path.realpath(out), "")
+    samples = tuple(
+        replace(
+            sample, name=name, image=root + name.replace("/", os.sep), transform=None, embedded=False, orientation=1
+        )
+        for sample, name in zip(sources, names, strict=True)
+    )
+    written = replace(dataset, samples=samples, format=to, sources=(os.path.dirname(root),), category_ids={})
+    with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in sources)}) as folder:
+        if written.intensity is None and any(sample.deep for sample in sources):
+            from nodule_data.dataset.pixels import fit_intensity
+
+            written = replace(written, intensity=fit_intensity(sources))
+        if images != "none" or format.sidecar:
+            class_ids = {name: i for i, name in enumerate(dataset.classes)}
+            job = partial(_write_copies, str(folder), to, class_ids, images, sources, samples)
+            run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
+            run(job, _by_file(sources), "Writing")
+        format.write_index(written, folder)
+        records.save(folder / MANIFEST, manifest.describe(written), indent=False)
+        if finish:
+            finish(folder, written)
+    return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
+
+
+def _by_file(samples: list[Sample]) -> list[list[int]]:
+    """The tiles and flips of one file are one job, so that it is decoded once."""
+    jobs = defaultdict(list)
+    for i, sample in enumerate(samples):
+        jobs[sample.image].append(i)
+    return list(jobs.values())
+
+
+def _write_copies(
+    folder: str,
+    to: str,
+    class_ids: dict[str, int],
+    images: ImageMode,
+    sources: list[Sample],
+    samples: tuple[Sample, ...],
+    positions: list[int],
+) -> None:
+    pixels = None
+    for i in positions:
+        if images != "none":
+            pixels = place_image(sources[i], _prepared(folder, samples[i].name), images == "link", pixels)
+        if sidecar := format_named(to).sidecar:
+            name, content = sidecar(samples[i], class_ids)
+            _put(_prepared(folder, name), content)
+
+
+def _put(path: str, content: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(content)
+
+
+def _prepared(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    if not os.path.isdir(parent := os.path.dirname(path)):
+        os.makedirs(parent, exist_ok=True)
+    return path
+
+
+def place_image(
+    sample: Sample, path: str, link: bool = False, pixels: "np.ndarray | None" = None
+) -> "np.ndarray | None":
+    """Put the sample's image at `path`, upright and transformed; byte for byte where nothing changes.
+
+    Returns the file's pixels if it needed them, to be passed in with the next copy of that file.
+    """
+    if is_rendered(sample):
+        from nodule_data.dataset.pixels import encode_image, file_pixels, transformed
+
+        pixels = file_pixels(sample) if pixels is None else pixels
+        _put(path, encode_image(transformed(pixels, sample.transform), extension(path)))
+    elif sample.embedded:
+        _put(path, image_bytes(sample.image, embedded=True))
+    elif link:
+        _link(sample, path)
+    else:
+        _copy(sample.image, path)
+    return pixels
+
+
+def _copy(source: str, path: str) -> None:
+    global _can_reflink
+    if _can_reflink:
+        from reflink_copy import reflink
+
+        with suppress(OSError):
+            reflink(source, path)
+            return os.chmod(path, 0o644)  # a reflink keeps a read-only source's mode
+        _can_reflink = False
+    shutil.copyfile(source, path)
+    return None
+
+
+def _link(sample: Sample, path: str) -> None:
+    with open(sample.image, "rb") as file:
+        file.seek(-2, os.SEEK_END)
+        # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
+        if sample.codec == "JPEG" and file.read() != b"\xff\xd9":
+            return _copy(sample.image, path)
+    try:
+        return os.symlink(sample.image, path)
+    except OSError:  # Windows allows symbolic links only in developer mode
+        return os.link(sample.image, path)
+
+
+def _losses(dataset: Dataset, to: str) -> list[Finding]:
+    """What the output leaves out, or its usual reader would."""
+    findings = [
+        Finding("unlabelled", "warning", s.name, "has no annotation: left out.")
+        for s in dataset.samples
+        if not s.labelled
+    ]
+    if to != "yolo":
+        return findings
+    for sample in dataset.samples:
+        if min(sample.width, sample.height) < _ULTRALYTICS_MIN_SIDE:
+            findings.append(
+                Finding("tiny-image", "warning", sample.name, "is under 10 px a side: Ultralytics skips it.")
+            )
+        if any(box.crowd for box in sample.boxes):
+            findings.append(Finding("crowd", "warning", sample.name, "YOLO has no crowds: written as one box."))
+    return findings

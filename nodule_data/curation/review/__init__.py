@@ -1,1 +1,0 @@
-"""Review in FiftyOne, and the round trip through Labelme."""

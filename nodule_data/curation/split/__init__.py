@@ -1,0 +1,1 @@
+"""Splits that no image leaks across."""

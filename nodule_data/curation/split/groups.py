@@ -1,0 +1,66 @@
+"""Which images must share a split, and why."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from nodule_data.curation.duplicates.search import find_duplicates
+from nodule_data.curation.duplicates.unions import Unions
+from nodule_data.curation.split.name_groups import group_keys, named_copies
+from nodule_data.dataset.model import Intensity, Sample
+from nodule_data.system.findings import Finding
+
+# Each reason reads between two file names.
+REASONS = {
+    "exact": "is the same file as",
+    "near": "is a near duplicate of",
+    "name": "is named as a copy of the same image as",
+    "origin": "was flipped or cut from the same image as",
+    "group": "is in the same group as",
+}
+
+
+class Link(NamedTuple):
+    first: int
+    second: int
+    reason: str  # a key of REASONS
+
+
+class Grouping(NamedTuple):
+    groups: list[int]  # for each sample, the position of its group's first sample
+    links: list[Link]
+    unreadable: dict[int, Finding]  # the samples whose pixels could not be compared
+    findings: list[Finding]
+
+
+def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity: Intensity | None = None) -> Grouping:
+    """Join duplicates, copies of one original, earlier groups, and the images in which `pattern` finds one key."""
+    names = [sample.origin.name for sample in samples]
+    keys = group_keys(names, pattern) if pattern else []
+    findings = [
+        Finding("no-group", "warning", sample.name, f"--group {pattern} does not match it, so it is placed by itself.")
+        for sample, key in zip(samples, keys, strict=False)
+        if key is None
+    ]
+    duplicates = find_duplicates(samples, intensity)
+    links = [
+        *_equal((sample.origin.photograph for sample in samples), "origin"),
+        *(Link(first, second, "exact") for first, second in duplicates.exact),
+        *(Link(first, second, "near") for first, second in duplicates.near),
+        *(Link(first, second, "name") for first, second in named_copies(names)),
+        *_equal(keys, "group"),
+        *_equal((sample.group for sample in samples), "group"),
+    ]
+    unions = Unions(len(samples))
+    links = [link for link in links if unions.join(link.first, link.second) or link.reason in ("exact", "near")]
+    unreadable = {
+        index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
+        for index, why in sorted(duplicates.unreadable.items())
+    }
+    return Grouping(unions.roots(), links, unreadable, findings)
+
+
+def _equal(keys: Iterable[Hashable | None], reason: str) -> Iterator[Link]:
+    firsts: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        if key is not None and (first := firsts.setdefault(key, index)) != index:
+            yield Link(first, index, reason)

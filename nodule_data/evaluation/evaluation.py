@@ -1,0 +1,198 @@
+"""One model on one set of images. Each figure is worked out when first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nodule_data.converters.predictions.arrays import Boxes
+from nodule_data.dataset.grades import Grades
+from nodule_data.dataset.model import Dataset
+from nodule_data.evaluation import advice, bootstrap, causes, slices
+from nodule_data.evaluation.causes import FN, FP, TP, Verdicts
+from nodule_data.evaluation.matching import Matching
+from nodule_data.evaluation.metrics import SIZES, CocoFigures, coco_figures
+from nodule_data.evaluation.plates import Plates, share
+from nodule_data.evaluation.thresholds import OperatingPoint
+from nodule_data.runs.run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    name: str
+    dataset: Dataset  # the images scored; its classes include those that only the predictions name
+    split: str
+    matching: Matching
+    point: OperatingPoint
+    grades: Grades
+    run: Run | None = None
+
+    def __repr__(self) -> str:
+        return f"Evaluation({self.name!r}, {self.split!r}, {len(self.dataset.samples)} images)"
+
+    @property
+    def iou(self) -> float:
+        return self.matching.iou
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return self.point.thresholds
+
+    @cached_property
+    def coco(self) -> CocoFigures:
+        return coco_figures(self.matching.truth, self.matching.predicted, self.dataset.samples, self.matching.classes)
+
+    @cached_property
+    def verdicts(self) -> tuple[Verdicts, Verdicts]:
+        """For the truths, and for the predictions."""
+        return causes.judge_boxes(self.matching, np.array(list(self.thresholds.values())))
+
+    @cached_property
+    def plates(self) -> Plates:
+        shape = len(self.dataset.samples), len(self.dataset.classes)
+
+        def count(boxes: Boxes, mask: np.ndarray) -> np.ndarray:
+            cells = boxes.image[mask] * shape[1] + boxes.label[mask]
+            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+        (labels, guesses), truth = self.verdicts, self.matching.truth
+        tp, fn = count(truth, labels.outcome == TP), count(truth, labels.outcome == FN)
+        return Plates(tp, count(self.matching.predicted, guesses.outcome == FP), fn, self.dataset.classes, self.grades)
+
+    @cached_property
+    def boxes(self) -> "pd.DataFrame":
+        """Every truth, then every prediction, with its outcome, its cause and the row of its partner."""
+        from nodule_data.evaluation.tables import box_frame
+
+        return box_frame(self.dataset, self.matching, self.verdicts)
+
+    @cached_property
+    def images(self) -> "pd.DataFrame":
+        """Each image's counts and grades."""
+        from nodule_data.evaluation.tables import image_frame
+
+        return image_frame(self.dataset, self.plates)
+
+    def confusion(self) -> "pd.DataFrame":
+        """Labels (rows) against predictions (columns), with the background last."""
+        from nodule_data.evaluation.tables import confusion_frame
+
+        return confusion_frame(self.matching, self.plates, self.verdicts[0])
+
+    @cached_property
+    def causes(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """For `fn` and `fp`: each cause's `count` and `ap_gain`."""
+        gains = causes.ap_gains(self.matching, np.array(list(self.thresholds.values())), *self.verdicts)
+        return {
+            side: {
+                cause: {"count": int(verdicts.because(cause).sum()), "ap_gain": gain}
+                for cause, gain in gains[side].items()
+            }
+            for side, verdicts in zip(("fn", "fp"), self.verdicts, strict=True)
+        }
+
+    @cached_property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Each figure as measured, then on each resample of the images. A class's AP@0.5 is under `ap50:CLASS`."""
+        resamples = bootstrap.Resamples(self.dataset.samples)
+        ap = resamples.ap(self.matching)
+        return {
+            "map50": bootstrap.centred(bootstrap.class_mean(ap[0]), self.coco.ap50()),
+            "map": bootstrap.centred(bootstrap.class_mean(ap.mean(0)), self.coco.ap()),
+            **{name: resamples.ratio(*parts) for name, parts in self.plates.ratios().items()},
+            **{
+                f"ap50:{name}": bootstrap.centred(ap[0, label], self.coco.ap50(label))
+                for label, name in enumerate(self.dataset.classes)
+            },
+        }
+
+    def interval(self, draws: np.ndarray) -> bootstrap.Interval | None:
+        """The 95% interval of one of `draws`, or of a difference of two. One photograph alone gives none."""
+        first = self.dataset.samples[0].origin.photograph
+        several = any(s.origin.photograph != first for s in self.dataset.samples)
+        return bootstrap.interval(draws) if several else None
+
+    @cached_property
+    def _slicings(self) -> dict[str, slices.Slicing]:
+        samples, card = self.dataset.samples, self.run and self.run.card
+        scales = np.array([card.scale_of(s.width, s.height) if card else 1.0 for s in samples])
+        return slices.geometric_slicings(samples, self.matching.truth, scales)
+
+    @cached_property
+    def _contrast(self) -> dict[str, slices.Slicing]:
+        return {"contrast": slices.contrast_slicing(self.dataset, self.matching.truth)}
+
+    def slices(self, contrast: bool = False) -> list[dict[str, Any]]:
+        """Recall in each slice. `contrast` reads the images."""
+        outcome = self.verdicts[0].outcome
+        return slices.recall_rows(self._slicings | (self._contrast if contrast else {}), outcome == TP, outcome == FN)
+
+    def advice(self, contrast: bool = False) -> list[str]:
+        """The worst slices and the commonest causes, each with a next step."""
+        outcome, by_class = self.verdicts[0].outcome, slices.Slicing(self.dataset.classes, self.matching.truth.label)
+        slicings = self._slicings | (self._contrast if contrast else {}) | {"class": by_class}
+        at_input = bool(self.run and self.run.card)
+        return advice.slice_advice(slicings, outcome == TP, outcome == FN, at_input) + advice.cause_advice(self.causes)
+
+    def _class_summary(self, label: int, name: str) -> dict[str, Any]:
+        tp, fp, fn = (int(counts[:, label].sum()) for counts in (self.plates.tp, self.plates.fp, self.plates.fn))
+        return {
+            "ap50": self.coco.ap50(label),
+            "ap50_interval": self.interval(self.draws[f"ap50:{name}"]),
+            "ap": self.coco.ap(label),
+            "precision": share(tp, tp + fp),
+            "recall": share(tp, tp + fn),
+            "conf": self.thresholds[name],
+            "tp": tp,
+            "fp": fp,
+            "fn": fn,
+        }
+
+    def _notes(self, per_class: dict[str, dict[str, Any]]) -> list[str]:
+        point, notes = self.point, list(self.point.notes)
+        for name, row in per_class.items():
+            reached_there = point.recall is not None and name not in point.unreached and row["recall"] is not None
+            if reached_there and row["recall"] < (point.recall or 0) - 1e-9:
+                notes.append(f"Recall for {name} is {row['recall']:.3f} on {self.split}, short of {point.recall:g}.")
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        """What `evaluate --json` prints. None stands for "not measured"."""
+        plates, coco = self.plates, self.coco
+        per_class = {name: self._class_summary(label, name) for label, name in enumerate(self.dataset.classes)}
+        return {
+            "split": self.split,
+            "images": len(self.dataset.samples),
+            "map50": coco.ap50(),
+            "map75": coco.ap75(),
+            "map": coco.ap(),
+            "mar": coco.ar(),
+            "precision": plates.figure("precision") or 0.0,
+            "recall": plates.figure("recall"),
+            "f1": plates.figure("f1"),
+            "tp": int(plates.tp.sum()),
+            "fp": int(plates.fp.sum()),
+            "fn": int(plates.fn.sum()),
+            "iou": self.iou,
+            "conf": min(self.thresholds.values(), default=None),
+            "thresholds": self.thresholds,
+            "conf_rule": self.point.rule,
+            "conf_chosen_on": self.point.chosen_on,
+            "recall_target": self.point.recall,
+            "recall_unreached": list(self.point.unreached),
+            "intervals": {name: self.interval(draws) for name, draws in self.draws.items() if ":" not in name},
+            "per_class": per_class,
+            "per_size": {
+                name: {"ap50": coco.ap50(size=size), "ap": coco.ap(size=size), "ar": coco.ar(size)}
+                for size, name in enumerate(SIZES, 1)
+            },
+            "causes": self.causes,
+            "slices": self.slices(),
+            "plates": plates.summary(),
+            "advice": self.advice(),
+            "notes": self._notes(per_class),
+        }

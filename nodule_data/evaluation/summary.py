@@ -1,0 +1,73 @@
+"""An evaluation in words, for the terminal and the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
+from nodule_data.evaluation.evaluation import Evaluation
+
+NOT_MEASURED = "not measured"
+
+
+def number(value: float | None, pattern: str = "{:.3f}") -> str:
+    return NOT_MEASURED if value is None or value != value else pattern.format(value)
+
+
+def span(interval: Sequence[float] | None, pattern: str = "{:.3f}") -> str:
+    return f"{pattern.format(interval[0])} to {pattern.format(interval[1])}" if interval else ""
+
+
+def text_table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """Aligned lines: the first `left` columns to the left, the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(row)).rstrip()
+        for row in rows
+    ]
+
+
+def operating_point(summary: Mapping[str, Any]) -> str:
+    rule = {
+        "f1": f"each class's threshold for the best F1 on {summary['conf_chosen_on']}",
+        "recall": f"each class's threshold for recall {summary['recall_target']} on {summary['conf_chosen_on']}",
+        "given": "the threshold given",
+        "default": "the default threshold",
+    }[summary["conf_rule"]]
+    return f"Counts are at IoU {summary['iou']:g} and {rule}."
+
+
+def plate_sentence(plates: Mapping[str, Any]) -> str:
+    relative = "" if plates["relative_count_error"] is None else f" ({plates['relative_count_error']:.1%})"
+    good = (
+        f"{plates['good_rejected']:,} of {plates['good']:,}" if plates["good"] else f"{NOT_MEASURED} (none in the data)"
+    )
+    return (
+        f"Count error {plates['count_error']:.2f} a plate{relative}; {plates['grade_accuracy']:.1%} of grades right. "
+        f"Defective plates passed: {plates['defective_passed']:,} of {plates['defective']:,}. "
+        f"Good plates rejected: {good}."
+    )
+
+
+def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -> str:
+    summary = summary or evaluation.summary()
+    lines = [f"{evaluation.name} on {summary['split']}: {summary['images']:,} images", ""]
+    for key, title in (("map50", "mAP@0.5"), ("map", "mAP@0.5:0.95"), ("precision", "precision"), ("recall", "recall")):
+        interval = span(summary["intervals"][key])
+        lines.append(f"{title:<13} {number(summary[key])}" + (f"  (95% interval {interval})" if interval else ""))
+    lines += ["", operating_point(summary)]
+    rows = [["class", "AP@0.5", "AP@0.5:0.95", "precision", "recall", "conf", "tp", "fp", "fn"]]
+    for name, row in summary["per_class"].items():
+        figures = [number(row[key]) for key in ("ap50", "ap", "precision", "recall", "conf")]
+        rows.append([name, *figures, *(f"{row[key]:,}" for key in ("tp", "fp", "fn"))])
+    lines += text_table(rows)
+    rows = [["error", "cause", "count", "AP if mended"]]
+    for side, title, names in (("fn", "missed", FN_CAUSES), ("fp", "false alarm", FP_CAUSES)):
+        for cause, row in summary["causes"][side].items():
+            if row["count"]:
+                rows.append([title, names[cause].lower(), f"{row['count']:,}", f"{row['ap_gain']:+.3f}"])
+    if len(rows) > 1:
+        lines += ["", *text_table(rows, left=2)]
+    lines += ["", plate_sentence(summary["plates"])]
+    if remarks := [*summary["advice"], *(f"Note: {note}" for note in summary["notes"])]:
+        lines += ["", *remarks]
+    return "\n".join(lines)

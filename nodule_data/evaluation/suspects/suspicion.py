@@ -1,0 +1,125 @@
+"""How far a model's out-of-sample predictions speak against each label.
+
+A low score or a loose fit means something else for each model and each kind of defect, so no rule is fixed. Errors are
+planted in a copy of the labels, and a small classifier that learns to tell them from the rest weighs the real labels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nodule_data.converters.predictions.arrays import Boxes
+from nodule_data.evaluation.suspects.evidence import gather
+from nodule_data.evaluation.suspects.planted_errors import (
+    BADLY_PLACED,
+    MISSING,
+    RATE,
+    SOUND,
+    SPURIOUS,
+    WRONG_CLASS,
+    plant,
+)
+
+KINDS = {"missing": "Missing", "spurious": "Spurious", "badly_placed": "Badly placed", "wrong_class": "Wrong class"}
+
+# For each kind, the columns that may only raise (1) or lower (-1) suspicion. This keeps small sets sensible.
+_DIRECTIONS = {
+    MISSING: {"score": 1, "relative_score": 1, "taken": -1, "iou": -1, "inside": -1},
+    SPURIOUS: {"own_support": -1, "close_support": -1, "iou": -1},
+    BADLY_PLACED: {"off_centre": 1, "stretch": 1, "misfit": 1, "score": 1, "relative_score": 1},
+    WRONG_CLASS: {"own_support": -1, "own_share": -1, "other_support": 1},
+}
+# The least and the most errors of a kind that are believed, for each label. Forgetting is the commonest slip.
+_BELIEVED = {MISSING: (0.025, 0.3), SPURIOUS: (0.025, 0.05), BADLY_PLACED: (0.025, 0.05), WRONG_CLASS: (0.025, 0.1)}
+_EXAMPLES, _ROUNDS = 60_000, (2, 40)  # labels shown in all; the least and the most rounds of planting
+_SOUND_SHOWN = 0.3
+_LABELLED = 0.4  # a prediction has its label from this IoU
+_SLIPPED, _STRONG = 0.2, 0.7  # an IoU; a share of the usual score
+_EVEN = 0.5
+_FOLDS = 3
+
+
+class Doubts(NamedTuple):
+    """A row for each label and for each prediction without one. Rows that do not exist are -1."""
+
+    kind: np.ndarray  # a position in `KINDS`
+    suspicion: np.ndarray
+    label: np.ndarray
+    guess: np.ndarray
+
+
+def _unlabelled(guesses: pd.DataFrame) -> pd.Series:
+    return (guesses.taken < _LABELLED) & (guesses.in_crowd < 0.5)
+
+
+def _examples(
+    truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int, partner: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Evidence on labels and on predictions after planting, with each row's `kind`, indexed by the box behind it."""
+    rng, labels, guesses = np.random.default_rng(0), [], []
+    for _ in range(int(np.clip(_EXAMPLES // len(truth), *_ROUNDS))):
+        planted = plant(truth, sides, classes, rng)
+        evidence = gather(planted.labels, predicted, len(sides))
+        labels.append(evidence.labels.assign(kind=planted.kind).set_axis(planted.source)[~planted.labels.crowd])
+        orphans = np.isin(np.arange(len(predicted)), partner[planted.deleted])
+        guesses.append(evidence.guesses.assign(kind=np.where(orphans, MISSING, SOUND))[_unlabelled(evidence.guesses)])
+        for rows in (labels, guesses):
+            rows[-1] = rows[-1][(rows[-1].kind != SOUND) | (rng.random(len(rows[-1])) < _SOUND_SHOWN)]
+    return pd.concat(labels), pd.concat(guesses)
+
+
+def _chance(kind: int, examples: pd.DataFrame, asked: pd.DataFrame) -> np.ndarray:
+    """Roughly the chance that each row of `asked` is a real error of this kind. It may pass 1."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    examples = examples[examples.kind.isin([kind, SOUND])]
+    wrong, columns = (examples.kind == kind).to_numpy(), examples[asked.columns]
+    rows = pd.concat([asked, columns[wrong]])
+    odds = np.zeros(len(rows))
+    # A real error is among the examples as a sound one, so no box is weighed by a classifier that saw it.
+    for fold in range(_FOLDS):
+        learn, weigh = examples.index % _FOLDS != fold, rows.index % _FOLDS == fold
+        if weigh.any() and 0 < wrong[learn].sum() < learn.sum():
+            classifier = HistGradientBoostingClassifier(
+                max_iter=80,
+                max_leaf_nodes=10,
+                l2_regularization=5,
+                max_bins=63,
+                monotonic_cst=_DIRECTIONS[kind],
+                early_stopping=False,
+                random_state=0,
+            )
+            with threadpool_limits(1):  # the fits are small, and their threads stall on a busy machine
+                odds[weigh] = np.exp(classifier.fit(columns[learn], wrong[learn]).decision_function(rows[weigh]))
+    # Planted errors for each real box that looks the same. Where those are all errors, that gives the real rate.
+    ratio = odds * _SOUND_SHOWN / RATE * (1 if kind == MISSING else 1 - 3 * RATE)
+    clearest = np.quantile(ratio[len(asked) :], 0.75) if wrong.any() else 0.0
+    return ratio[: len(asked)] * np.clip(1 / max(clearest, 1e-9), *_BELIEVED[kind])
+
+
+def weigh_labels(truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int) -> Doubts:
+    """`predicted` comes from `distinct_objects`. `sides` holds each image's width and height."""
+    if not len(truth) or not len(predicted):
+        return Doubts(*(np.empty(0, kind) for kind in (int, float, int, int)))
+    labels, guesses, partner = gather(truth, predicted, len(sides))
+    fitting = np.where(labels.iou >= 0.5, partner, -1)
+    label_examples, guess_examples = _examples(truth, predicted, sides, classes, fitting)
+    labels, guesses = labels[~truth.crowd], guesses[_unlabelled(guesses)]
+    chances = np.array([_chance(kind, label_examples, labels) for kind in (SPURIOUS, BADLY_PLACED, WRONG_CLASS)])
+    missing = _chance(MISSING, guess_examples, guesses)
+    partner = partner[labels.index]
+    renamed = (partner >= 0) & (predicted.label[partner] != truth.label[labels.index])
+    kind = SPURIOUS + np.where([np.ones_like(renamed), partner >= 0, renamed], chances, -1).argmax(0)
+    # A doubted label on a strong prediction that has no other is one box in the wrong place, not two errors.
+    slipped = ((labels.relative_score >= _STRONG) & (labels.iou >= _SLIPPED)).to_numpy() & (kind == SPURIOUS)
+    kind[slipped] = BADLY_PLACED
+    missing[guesses.index.isin(partner[(kind == BADLY_PLACED) & (chances.sum(0) >= _EVEN)])] = 0
+    chance = np.append(chances.sum(0), missing)
+    return Doubts(
+        np.append(kind, np.full(len(guesses), MISSING)),
+        chance / (chance + _EVEN),
+        np.append(labels.index, np.full(len(guesses), -1)),
+        np.append(np.where(kind == SPURIOUS, -1, partner), guesses.index),
+    )

@@ -1,0 +1,128 @@
+"""Runs exported models: on a GPU where a runtime finds one, else on the CPU through OpenVINO."""
+
+import logging
+from typing import Any, Literal
+
+import numpy as np
+
+from nodule_data.inference.detector import PAD_VALUE, Detector, Forward
+from nodule_data.inference.exported_file import Artefact, read_artefact
+from nodule_data.system import extras
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath
+from nodule_data.system.records import folder_kind
+
+Device = Literal["auto", "cpu", "gpu"]
+
+log = logging.getLogger(__name__)
+
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "MIGraphXExecutionProvider")
+# A graph compiled for one shape runs faster, but compiling takes time and memory. A line has one shape.
+COMPILED_SHAPES = 4
+_CPU_CONFIG = {
+    "ENABLE_CPU_PINNING": "NO",  # pinned threads would stall whenever the decoder or the window takes their core
+    "INFERENCE_PRECISION_HINT": "f32",  # the default, bfloat16 on some processors, moves scores by 0.02
+}
+
+
+class OpenVinoForward:
+    def __init__(self, graph: Any, device: str = "CPU") -> None:
+        import openvino
+
+        self._core, self._graph, self._device = openvino.Core(), graph, device
+        self._requests: dict[tuple[int, ...] | None, Any] = {}
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        shape = images.shape if images.shape in self._requests or len(self._requests) < COMPILED_SHAPES else None
+        if shape not in self._requests:
+            graph = self._graph.clone()
+            if shape:
+                graph.reshape(list(shape))
+            config = {"PERFORMANCE_HINT": "LATENCY"} | (_CPU_CONFIG if self._device == "CPU" else {})
+            self._requests[shape] = self._core.compile_model(graph, self._device, config).create_infer_request()
+        request = self._requests[shape]
+        request.infer(images, share_inputs=True, share_outputs=True)
+        return request.get_output_tensor().data.copy()
+
+
+class OnnxForward:
+    def __init__(self, model: bytes, provider: str) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()  # Windows' event tracing ignores the environment variable
+        self._session = onnxruntime.InferenceSession(model, providers=[provider])
+        if provider not in self._session.get_providers():
+            raise RuntimeError(f"{provider} did not start")
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {self._session.get_inputs()[0].name: images})[0]
+
+
+def load_exported(path: StrPath, device: Device = "auto") -> Detector:
+    """The detector in a file that `export` made."""
+    extras.require("inspect")
+    if folder_kind(path) == "run":
+        raise NoduleError(f"{path}: is a run. Export it first: nodule-data export {path} --format openvino --out FILE")
+    return start(read_artefact(path), path, device)
+
+
+def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Detector:
+    forward = None if device == "cpu" else _on_gpu(artefact)
+    if forward is None and device == "gpu":
+        raise NoduleError(
+            f"{name}: no GPU can run it. Intel's need their driver; NVIDIA's need an ONNX export and onnxruntime-gpu. "
+            "Or pass --device cpu."
+        )
+    engine = _fitted(forward or OpenVinoForward(artefact.graph), artefact)
+
+    def guarded(images: np.ndarray) -> np.ndarray:
+        try:
+            return engine(images)
+        except Exception as error:  # ONNX Runtime's errors have no narrower base
+            cause = str(error).strip().rpartition("\n")[2]
+            raise NoduleError(f"{name}: the model failed ({cause}). Export it again, or try --device cpu.") from error
+
+    return Detector(artefact.card, guarded)
+
+
+def _on_gpu(artefact: Artefact) -> Forward | None:
+    import openvino
+
+    try:
+        forward: Forward
+        if artefact.onnx and (where := _gpu_provider()):
+            forward = OnnxForward(artefact.onnx, where)
+        else:
+            core = openvino.Core()
+            # OpenVINO lists other makers' cards too, but supports only Intel's.
+            gpus = [name for name in core.available_devices if name.startswith("GPU")]
+            where = next((name for name in gpus if "Intel" in core.get_property(name, "FULL_DEVICE_NAME")), None)
+            if where is None:
+                return None
+            forward = OpenVinoForward(artefact.graph, where)
+        side = artefact.card.size + -artefact.card.size % artefact.card.stride
+        forward(np.zeros((1, side, side, 3), np.uint8))
+    except Exception as error:  # drivers fail in many ways
+        log.warning("The GPU cannot run this model: %s", error)
+        return None
+    log.info("Running on %s.", where)
+    return forward
+
+
+def _gpu_provider() -> str | None:
+    import onnxruntime
+
+    return next((name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()), None)
+
+
+def _fitted(forward: Forward, artefact: Artefact) -> Forward:
+    """A graph that could be exported for one size only gets inputs padded to that size."""
+    shape = artefact.graph.input().get_partial_shape()
+    if shape.is_dynamic:
+        return forward
+
+    def padded(images: np.ndarray) -> np.ndarray:
+        gaps = [(0, whole - side) for whole, side in zip(shape.to_shape(), images.shape, strict=True)]
+        return forward(np.pad(images, gaps, constant_values=PAD_VALUE))
+
+    return padded

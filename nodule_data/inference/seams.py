@@ -1,0 +1,76 @@
+"""One detection for each defect, however many tiles saw it or a piece of it."""
+
+import numpy as np
+
+from nodule_data.inference.boxes import PEER_SHARE, Detections, concatenate, paired_iou
+
+_MARGIN = 3.0  # a box this close to a seam, in input pixels, is taken to be cut by it
+_SAME = 0.45  # the IoU, inside the area that two tiles share, at which their boxes show one defect
+
+
+def drop_slivers(found: Detections, windows: np.ndarray, tile: int) -> Detections:
+    """Leave out what a seam cuts if the tile beyond that seam sees more of it."""
+    keep = np.ones(len(found.scores), bool)
+    for low, high in ((0, 2), (1, 3)):
+        starts, ends = windows[:, low], windows[:, high]
+        near, far = found.xyxy[:, low], found.xyxy[:, high]
+        if (later := starts[starts > starts[tile]]).size:
+            keep &= (far < ends[tile] - _MARGIN) | (near <= later.min() + _MARGIN)
+        if (earlier := ends[ends < ends[tile]]).size:
+            keep &= (near > starts[tile] + _MARGIN) | (far >= earlier.max() - _MARGIN)
+    return found.take(keep)
+
+
+def merge_tiles(tiles: list[Detections], windows: np.ndarray, agnostic: bool) -> Detections:
+    """Join the detections of overlapping tiles. `windows` holds each tile's corners, in the same frame."""
+    found = concatenate(tiles)
+    tile_of = np.repeat(np.arange(len(tiles)), [len(tile.scores) for tile in tiles])
+    # Each group is named after its strongest member, and holds at most one box from a tile.
+    leader: dict[int, int] = {}
+    groups: dict[int, list[int]] = {}
+    keep = np.ones(len(tile_of), bool)
+    for strong, weak in _matches(found, tile_of, windows, agnostic):
+        first, second = leader.get(strong, strong), leader.get(weak, weak)
+        if first == second or not (keep[first] and keep[second]):
+            continue
+        first, second = sorted((first, second), key=lambda row: -found.scores[row])
+        members = groups.get(first, [first]) + groups.get(second, [second])
+        if found.scores[weak] < found.scores[strong] * PEER_SHARE:
+            keep[weak] &= weak in leader
+        elif len(set(tile_of[members].tolist())) == len(members):
+            groups[first], keep[second] = members, False
+            groups.pop(second, None)
+            leader.update(dict.fromkeys(members, first))
+
+    seams = windows[tile_of]
+    outline = np.concatenate([windows[:, :2].min(0), windows[:, 2:].max(0)])
+    cut = ((np.abs(found.xyxy - seams) <= _MARGIN) & (seams != outline)).any(1)
+    for first, members in groups.items():
+        if whole := [row for row in members if not cut[row]]:
+            found.xyxy[first] = np.average(found.xyxy[whole], axis=0, weights=found.scores[whole])
+        else:
+            found.xyxy[first] = *found.xyxy[members, :2].min(0), *found.xyxy[members, 2:].max(0)
+    rows = np.flatnonzero(keep)
+    return found.take(rows[np.argsort(-found.scores[rows], kind="stable")])
+
+
+def _matches(found: Detections, tile_of: np.ndarray, windows: np.ndarray, agnostic: bool) -> list[tuple[int, int]]:
+    """Rows from two tiles that agree where both tiles can see, as (stronger, weaker); the surest pairs first."""
+    bounds = np.searchsorted(tile_of, np.arange(len(windows) + 1))
+    pairs = [np.empty((0, 2), np.intp)]
+    for a in range(len(windows)):
+        lows, highs = np.maximum(windows[a, :2], windows[:, :2]), np.minimum(windows[a, 2:], windows[:, 2:])
+        for b in a + 1 + np.flatnonzero((lows < highs).all(1)[a + 1 :]):
+            sides = []
+            for tile in (a, b):
+                seen = found.xyxy[bounds[tile] : bounds[tile + 1]].clip(np.tile(lows[b], 2), np.tile(highs[b], 2))
+                inside = np.flatnonzero((seen[:, :2] < seen[:, 2:]).all(1))
+                sides.append((bounds[tile] + inside, seen[inside]))
+            (rows_a, seen_a), (rows_b, seen_b) = sides
+            i, j = np.nonzero(((seen_a[:, None, :2] < seen_b[:, 2:]) & (seen_a[:, None, 2:] > seen_b[:, :2])).all(2))
+            same = paired_iou(seen_a[i], seen_b[j]) >= _SAME
+            same &= agnostic | (found.labels[rows_a[i]] == found.labels[rows_b[j]])
+            pairs.append(np.stack([rows_a[i[same]], rows_b[j[same]]], axis=1))
+    rows = np.concatenate(pairs)
+    rows = np.take_along_axis(rows, np.argsort(-found.scores[rows], axis=1, kind="stable"), axis=1)
+    return rows[np.lexsort(-found.scores[rows].T)].tolist()

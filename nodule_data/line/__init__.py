@@ -1,0 +1,1 @@
+"""The production line, without torch: sources, the engine, the log and the operator's station."""

@@ -1,0 +1,172 @@
+"""The station's read-outs and sliders."""
+
+from datetime import datetime
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QFrame,
+    QGridLayout,
+    QGroupBox,
+    QHeaderView,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QSlider,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+)
+
+from nodule_data.inference.card import ModelCard
+from nodule_data.line.log import ERROR, OUTCOMES, Plate
+from nodule_data.line.station.feed import LOWEST_CONF
+
+HISTORY_ROWS = 200
+# Each grade has a word, a shape and a lightness of its own: sign, background, text.
+_LOOKS = {
+    "Good": ("✔", "#1b6e3c", "white"),
+    "Neutral": ("▲", "#ffc933", "black"),
+    "Poor": ("✖", "#b3261e", "white"),
+    ERROR: ("?", "#4a148c", "white"),
+    "": ("", "#3c4249", "white"),
+}
+
+
+def signed(grade: str) -> str:
+    return f"{_LOOKS[grade][0]} {grade}".strip()
+
+
+def plain_label(text: str = "", style: str = "") -> QLabel:
+    """Qt would otherwise take a file or class name for HTML, and widen the window to fit it."""
+    label = QLabel(text, textFormat=Qt.TextFormat.PlainText)
+    label.setStyleSheet(style)
+    label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return label
+
+
+class Verdict(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.count = plain_label(style="font-size: 64pt; font-weight: bold")
+        self.grade = plain_label(style="font-size: 32pt; font-weight: bold")
+        self.detail = plain_label()
+        self.detail.setWordWrap(True)
+        layout = QVBoxLayout(self)
+        layout.setSpacing(0)
+        for label, name in ((self.count, "Count"), (self.grade, "Grade"), (self.detail, "Details")):
+            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            label.setAccessibleDescription(name)
+            layout.addWidget(label)
+        self.display("")
+
+    def display(self, grade: str, counts: dict[str, int] | None = None, note: str = "") -> None:
+        _, background, text = _LOOKS[grade]
+        if signed(grade) != self.grade.text() or not grade:  # restyling is slow
+            self.setStyleSheet(f"QFrame {{ background: {background}; color: {text}; border-radius: 6px }}")
+        self.count.setText("-" if counts is None else str(sum(counts.values())))
+        self.grade.setText(signed(grade))
+        by_class = [f"{name}: {n}" for name, n in counts.items() if n] if counts and len(counts) > 1 else []
+        self.detail.setText(", ".join(filter(None, [note, *by_class])))
+
+
+class Thresholds(QGroupBox):
+    """Until a slider is moved the model's own values hold, which may differ from class to class."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__("Thresholds")
+        self.conf, self.iou = (QSlider(Qt.Orientation.Horizontal) for _ in range(2))
+        self.conf.setRange(round(LOWEST_CONF * 100), 99)
+        self.iou.setRange(1, 99)
+        self.reset = QPushButton("Back to the model's")
+        self._labels = {self.conf: QLabel(), self.iou: QLabel()}
+        self._moved: set[QSlider] = set()
+        self._card: ModelCard | None = None
+        layout = QGridLayout(self)
+        for row, (slider, name) in enumerate(((self.conf, "Confidence"), (self.iou, "IoU"))):
+            slider.setAccessibleName(name)
+            slider.valueChanged.connect(lambda _, slider=slider: self._move(slider))
+            self._labels[slider].setMinimumWidth(self.fontMetrics().horizontalAdvance("by class"))
+            for column, widget in enumerate((QLabel(name), slider, self._labels[slider])):
+                layout.addWidget(widget, row, column)
+        layout.addWidget(self.reset, 2, 0, 1, 3)
+        self.reset.clicked.connect(self._restore)
+        self.setEnabled(False)
+
+    def values(self) -> tuple[float | None, float | None]:
+        conf, iou = (slider.value() / 100 if slider in self._moved else None for slider in (self.conf, self.iou))
+        return conf, iou
+
+    def use(self, card: ModelCard) -> None:
+        """Another model brings its own values. The same one keeps the operator's."""
+        if card != self._card:
+            self._card = card
+            self.setEnabled(True)
+            self._restore()
+
+    def _restore(self) -> None:
+        assert self._card is not None
+        self._moved.clear()
+        for slider, values in ((self.conf, self._card.thresholds()), (self.iou, [self._card.iou])):
+            slider.blockSignals(True)
+            slider.setValue(round(100 * sum(values) / len(values)))
+            slider.blockSignals(False)
+            self._labels[slider].setText(f"{values[0]:.2f}" if len(set(values)) == 1 else "by class")
+        self.reset.setEnabled(False)
+        self.changed.emit()
+
+    def _move(self, slider: QSlider) -> None:
+        self._moved.add(slider)
+        self._labels[slider].setText(f"{slider.value() / 100:.2f}")
+        self.reset.setEnabled(True)
+        self.changed.emit()
+
+
+class Shift(QGroupBox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.totals = dict.fromkeys(OUTCOMES, 0)
+        self.numbers = {grade: QLabel() for grade in OUTCOMES}
+        self.restart = QPushButton("New shift")
+        layout = QGridLayout(self)
+        for column, (grade, number) in enumerate(self.numbers.items()):
+            number.setStyleSheet("font-size: 16pt; font-weight: bold")
+            layout.addWidget(number, 0, column, Qt.AlignmentFlag.AlignCenter)
+            layout.addWidget(QLabel(signed(grade)), 1, column, Qt.AlignmentFlag.AlignCenter)
+        layout.addWidget(self.restart, 2, 0, 1, len(OUTCOMES))
+
+    def begin(self, start: float, totals: dict[str, int]) -> None:
+        self.setTitle(f"Shift since {datetime.fromtimestamp(start):%Y-%m-%d %H:%M}")
+        self.totals = totals
+        for grade, total in totals.items():
+            self.numbers[grade].setText(f"{total:,}")
+
+    def add(self, plate: Plate) -> None:
+        self.totals[plate.grade] += 1
+        self.numbers[plate.grade].setText(f"{self.totals[plate.grade]:,}")
+
+
+class History(QTableWidget):
+    def __init__(self) -> None:
+        super().__init__(0, 4)
+        self.setAccessibleName("History")
+        self.setHorizontalHeaderLabels(["Time", "Count", "Grade", "Plate"])
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)  # names differ at their ends
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        for column, widest in enumerate(("00:00:00", "Count", signed("Neutral"))):
+            self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(widest) + 18)
+        self.horizontalHeader().setSectionResizeMode(3, QHeaderView.ResizeMode.Stretch)
+
+    def add(self, plate: Plate) -> None:
+        self.insertRow(0)
+        time, count = f"{datetime.fromtimestamp(plate.time):%H:%M:%S}", "" if plate.count is None else plate.count
+        for column, text in enumerate((time, count, signed(plate.grade), plate.file)):
+            self.setItem(0, column, QTableWidgetItem(str(text)))
+        self.setRowCount(min(self.rowCount(), HISTORY_ROWS))

@@ -1,1 +1,0 @@
-"""Commands that span several parts of the loop."""

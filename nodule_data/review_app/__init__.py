@@ -1,0 +1,1 @@
+"""Review in the FiftyOne App, and the database behind it."""

@@ -1,0 +1,147 @@
+"""Samples, outcomes, suggestions and findings as the documents that FiftyOne stores.
+
+They are built as plain dictionaries: FiftyOne's own classes check every field of every box, which takes minutes.
+"""
+
+import mimetypes
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bson import ObjectId
+
+from nodule_data.dataset.model import Sample
+from nodule_data.review_app import schema
+from nodule_data.review_app.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Document, Model
+
+if TYPE_CHECKING:
+    from nodule_data.evaluation.evaluation import Evaluation
+    from nodule_data.review_app.content import Content
+
+_CORNERS = ["x0", "y0", "x1", "y1"]
+_COUNTS = ("tp", "fp", "fn")
+
+
+def bare_document(sample: Sample, file: str) -> Document:
+    """An image with its labels and nothing else."""
+    ids = schema.truth_ids(sample)
+    truth = [_detection(id_, box.label, box.xyxy, sample) for id_, box in zip(ids, sample.boxes, strict=True)]
+    for detection, box in zip(truth, sample.boxes, strict=True):
+        x0, y0, x1, y1 = box.xyxy
+        detection["size_px"] = round(((x1 - x0) * (y1 - y0)) ** 0.5, 1)
+        if box.crowd:
+            detection["iscrowd"] = True
+    id_ = schema.sample_id(sample.name)
+    return {
+        "_id": id_,
+        "_media_type": "image",
+        "_rand": 0.999 + int.from_bytes(id_.binary[:6]) / 2**48 / 1000,  # the range that FiftyOne shuffles by
+        "filepath": file,
+        "tags": [],
+        "metadata": {
+            "_cls": "ImageMetadata",
+            "mime_type": mimetypes.guess_type("file." + file.rpartition(".")[2])[0] or "image/jpeg",
+            "width": sample.width,
+            "height": sample.height,
+        },
+        "name": sample.name,
+        "split": sample.split,
+        "labels": len(truth) if sample.labelled else None,
+        TRUTH: schema.wrap(truth),
+    }
+
+
+def documents(content: "Content", files: Sequence[str]) -> Iterator[tuple[Sample, Document]]:
+    outcomes = [_Outcomes(*pair) for pair in zip(MODELS, content.evaluations, strict=False)]
+    suspects = defaultdict(list)
+    for row in () if content.suspects is None else content.suspects.itertuples():
+        suspects[row.image].append(row)
+    for sample, file in zip(content.dataset.samples, files, strict=True):
+        document = bare_document(sample, file)
+        for outcome in outcomes:
+            outcome.add_to(document, sample)
+        if rows := suspects.get(sample.name):
+            document[SUGGESTIONS] = schema.wrap(_suggestions(rows, sample, schema.detections(document, TRUTH)))
+        if findings := content.findings.get(sample.name):
+            document["findings"] = sorted({finding.code for finding in findings})
+            document["finding_notes"] = " ".join(dict.fromkeys(finding.message for finding in findings))
+        yield sample, document
+
+
+def _detection(id_: ObjectId, label: str, xyxy: Sequence[float], sample: Sample) -> Document:
+    return {
+        "_id": id_,
+        "_cls": "Detection",
+        "tags": [],
+        "label": label,
+        "bounding_box": schema.to_relative(xyxy, sample),
+    }
+
+
+def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list[Document]:
+    """Each is drawn as the model would have it; one that proposes a deletion lies on the doubted label."""
+    doubted = {box.id: detection for box, detection in zip(sample.boxes, truth, strict=True)}
+    suggestions = []
+    for row in rows:
+        label = row.suggested_label if row.kind == "wrong_class" else row.label
+        moved = row.kind == "badly_placed"
+        xyxy = (row.sx0, row.sy0, row.sx1, row.sy1) if moved else (row.x0, row.y0, row.x1, row.y1)
+        target = doubted.get(row.box_id)
+        (id_,) = schema.label_ids(f"{row.kind}/{target and target['_id']}", sample.name, [label], [xyxy])
+        suggestion = _detection(id_, label, xyxy, sample) | {"kind": row.kind, "suspicion": float(row.suspicion)}
+        if target:
+            suggestion["target_id"], target["doubted"] = str(target["_id"]), row.kind
+        suggestions.append(suggestion)
+    return suggestions
+
+
+class _Outcomes:
+    """One evaluation, image by image."""
+
+    def __init__(self, model: Model, evaluation: "Evaluation") -> None:
+        boxes = evaluation.boxes
+        self.model = model
+        self.rows = boxes.groupby("image", observed=True).indices  # an image's truths come first, in their order
+        self.corners = boxes[_CORNERS].to_numpy(float)
+        self.columns = [boxes[name].to_numpy() for name in ("label", "score", "outcome", "cause", "partner", "iou")]
+        self.images = {row.image: row for row in evaluation.images.itertuples()}
+
+    def add_to(self, document: Document, sample: Sample) -> None:
+        if (image := self.images.get(sample.name)) is None:
+            return
+        model, key = self.model, self.model.key
+        document.update({f"{key}_{count}": int(getattr(image, count)) for count in _COUNTS})
+        if model is MODELS[0]:
+            document.update(errors=int(image.fp + image.fn), count_error=int(image.count_error))
+            document.update(true_grade=image.true_grade, grade=image.grade)
+        rows = self.rows.get(sample.name, np.empty(0, int))
+        labels, scores, outcomes, causes, partners, ious = (column[rows].tolist() for column in self.columns)
+        boxes = list(schema.detections(document, TRUTH))
+        truths = len(boxes)
+        corners = self.corners[rows[truths:]].tolist()
+        ids = schema.label_ids(key, sample.name, labels[truths:], corners)
+        for id_, xyxy, index in zip(ids, corners, range(truths, len(rows)), strict=True):
+            detection = _detection(id_, labels[index], xyxy, sample)
+            detection["confidence"] = scores[index]
+            boxes.append(detection)
+        by_row = dict(zip(rows.tolist(), boxes, strict=True))
+        for detection, outcome, cause, partner, iou in zip(boxes, outcomes, causes, partners, ious, strict=True):
+            if outcome == "below":
+                continue
+            other = by_row.get(partner)
+            detection[key], detection[f"{key}_id"] = outcome, ""  # FiftyOne's mark for no match
+            if other and outcome == "tp":
+                detection[f"{key}_id"], detection[f"{key}_iou"] = str(other["_id"]), iou
+            elif other:
+                detection[model.near] = str(other["_id"])
+                other["explains"] = True
+            if cause:
+                detection[model.cause] = cause
+        fields: dict[str, list[Document]] = defaultdict(list, {model.field: []})
+        for detection in boxes[truths:]:
+            near_miss = model is MODELS[0] and "explains" in detection
+            fields[model.field if key in detection else NEAR_MISSES if near_miss else model.below].append(detection)
+        document.update({field: schema.wrap(items) for field, items in fields.items()})
+        if model is MODELS[0] and any(causes):
+            document[WHY] = Counter(filter(None, causes)).most_common(1)[0][0]

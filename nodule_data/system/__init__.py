@@ -1,0 +1,1 @@
+"""What every part needs of the computer: errors, safe output, stored records, parallel work and progress."""

@@ -1,0 +1,134 @@
+"""A run as one file for the line, scored and tuned as that file before it is written."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from nodule_data.dataset.grades import Grades
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.detector import Detector
+from nodule_data.inference.exported_file import parse_artefact, read_artefact
+from nodule_data.inference.runtimes import start
+from nodule_data.inference.samples import predict_samples
+from nodule_data.line.inspect import with_grades
+from nodule_data.runs.run import Run
+from nodule_data.system import extras
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath, check_file, write_file
+
+Format = Literal["onnx", "openvino"]
+
+log = logging.getLogger(__name__)
+
+MAX_DROP = 1.0  # points of mAP@0.5
+
+
+@dataclass(frozen=True)
+class Exported:
+    """Scores are on `val`, from 0 to 1."""
+
+    file: str
+    format: str
+    int8: bool
+    bytes: int
+    map50: float
+    checkpoint_map50: float
+    precision: float
+    recall: float
+    count_error: float  # mean, in defects a plate
+    grade_accuracy: float
+    card: ModelCard
+
+    def text(self) -> str:
+        thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
+        return (
+            f"Wrote {self.file}: {self.format}, {'INT8' if self.int8 else 'float'}, {self.bytes / 1e6:.2f} MB.\n"
+            f"mAP@0.5 on val: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
+            f"Thresholds: {thresholds}.\n"
+            f"At those, on val: precision {self.precision:.3f}, recall {self.recall:.3f}, counts off by "
+            f"{self.count_error:.1f} a plate, {self.grade_accuracy:.0%} of grades right."
+        )
+
+
+def export(
+    run: StrPath | Run,
+    out: StrPath,
+    format: Format | None = None,
+    *,
+    int8: bool = False,
+    max_drop: float = MAX_DROP,
+    recall: float | None = None,
+    grades: Grades | Iterable[str] | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val.
+
+    With no `format`, a name that ends in .onnx gives ONNX and any other gives OpenVINO.
+    """
+    extras.require("train")
+    extras.require("inspect")
+    format = format or ("onnx" if Path(out).suffix.lower() == ".onnx" else "openvino")
+    if format not in ("onnx", "openvino"):
+        raise NoduleError(f"No export format is named {format!r}. There are: onnx, openvino.")
+    run = run if isinstance(run, Run) else Run.open(run)
+    check_file(out, overwrite, "an exported model", _is_export)
+    from nodule_data.evaluation.evaluate import evaluate
+    from nodule_data.evaluation.metrics import quick_ap
+    from nodule_data.train.checkpoint import load_network
+    from nodule_data.train.export.count_thresholds import line_thresholds
+    from nodule_data.train.export.graphs import convert, trace
+    from nodule_data.train.export.int8 import calibration_inputs
+    from nodule_data.train.torch_detector import torch_forward
+
+    network, card = load_network(run)
+    checkpoint = with_grades(Detector(card, torch_forward(network)), grades)
+    card, val = checkpoint.card, run.dataset.subset("val")
+    if not val.box_count:
+        raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
+    log.info("Scoring the checkpoint on %d val images.", len(val.samples))
+    before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
+
+    inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
+    graph = trace(network, card)
+    for float_ends in (False, True) if int8 else (False,):
+        if inputs:
+            ends = ", with the first and last layers in float" if float_ends else ""
+            log.info("Calibrating INT8 on %d inputs from train%s.", len(inputs), ends)
+        pack = convert(graph, format, inputs, float_ends)
+        predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
+        after = quick_ap(val, predictions)[0]
+        log.info("The exported file scores %.3f mAP@0.5, the checkpoint %.3f.", after, before)
+        if (drop := 100 * (before - after)) <= min(max_drop, MAX_DROP):
+            break
+    if drop > max_drop:
+        raise NoduleError(
+            f"{out}: not written. It scores {after:.3f} mAP@0.5 on val, {drop:.1f} points below the checkpoint's "
+            f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
+        )
+
+    thresholds = line_thresholds(val, predictions, recall)
+    at_thresholds = evaluate(val, predictions, split="val", conf=thresholds).summary()
+    scores = {"val_map50": round(after, 4), "checkpoint_val_map50": round(before, 4)}
+    card = replace(
+        card,
+        conf=min(thresholds.values()),
+        class_conf=thresholds,
+        about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "int8": int8, **scores},
+    )
+    data = pack(card)
+    write_file(out, data)
+    figures = {name: at_thresholds[name] for name in ("precision", "recall")}
+    figures |= {name: at_thresholds["plates"][name] for name in ("count_error", "grade_accuracy")}
+    return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        read_artefact(path)
+    except NoduleError:
+        return False
+    return True

@@ -1,0 +1,35 @@
+"""After the last step: choose NMS settings and thresholds on val, then predict and score val and test."""
+
+import math
+import time
+
+from msgspec.structs import replace
+
+from nodule_data.converters.predictions.frame import write_predictions
+from nodule_data.evaluation.report.run_files import score_run
+from nodule_data.inference.samples import predict_samples
+from nodule_data.runs.run import CARD, Run
+from nodule_data.system import records
+from nodule_data.train.checkpoint import CHECKPOINT, load_network
+from nodule_data.train.fit.validator import Validator
+from nodule_data.train.machine import find_machine, memory_format
+from nodule_data.train.recipe import load_recipe
+from nodule_data.train.torch_detector import torch_detector
+
+
+def finish_run(run: Run, score: bool, started: float) -> None:
+    recipe = load_recipe(settings=run.record.recipe)
+    network, card = load_network(run)
+    device = find_machine(recipe.device).devices[0]
+    network.to(device, memory_format=memory_format(device))
+    if score:
+        deadline = started + 60 * (recipe.minutes or math.inf)
+        card = Validator(run.dataset.subset("val"), card).tune(network, lambda: time.time() < deadline)
+        detector = torch_detector(network, card)
+        for split in {"val", "test"} & set(run.dataset.splits):
+            part = run.dataset.subset(split)
+            write_predictions(predict_samples(detector, part.samples), run.dataset, run.predictions_file(split))
+        thresholds = {name: min(max(conf, 1e-3), 1.0) for name, conf in score_run(run)["val"].thresholds.items()}
+        records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
+    run.save_record(replace(run.record, finished=True))
+    (run.folder / CHECKPOINT).unlink()

@@ -1,0 +1,69 @@
+"""Scoring a network on val during training, through the same path as `predict`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+
+from msgspec.structs import replace
+from torch import nn
+
+from nodule_data.converters.predictions.frame import predictions_frame
+from nodule_data.dataset.model import Dataset
+from nodule_data.evaluation.metrics import quick_ap
+from nodule_data.inference.boxes import Detections
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.detector import Prepared, select
+from nodule_data.inference.samples import prepare_sample
+from nodule_data.train.torch_detector import torch_detector
+
+_CONF = 0.02  # weaker boxes move AP by little, and are most of the work
+_MAX_IMAGES = 500  # of a larger val split, an even spread of this many
+_NMS_IOUS, _VOTE_IOUS = (0.3, 0.4, 0.5, 0.6), (0.5, 0.75)
+_LEAST_GAIN = 0.002  # a smaller one is noise, and the usual settings stay
+
+
+def fitness(map50: float, map_: float) -> float:
+    return (map50 + map_) / 2
+
+
+def input_pixels(dataset: Dataset, card: ModelCard) -> int:
+    return sum(w * h for w, h in (card.scaled_size(s.width, s.height) for s in dataset.samples))
+
+
+class Validator:
+    def __init__(self, val: Dataset, card: ModelCard, memory: int = 0) -> None:
+        self.card = card
+        self.dataset = replace(val, samples=val.samples[:: 1 + (len(val.samples) - 1) // _MAX_IMAGES])
+        self.pixels = input_pixels(self.dataset, card)
+        self._keep = 3 * self.pixels <= memory
+        self._kept: list[Prepared] = []
+
+    def score(self, network: nn.Module) -> tuple[float, float]:
+        """mAP@0.5 and mAP@0.5:0.95."""
+        return self._ap(torch_detector(network, self.card).detect_all(self._images(), _CONF))
+
+    def tune(self, network: nn.Module, has_time: Callable[[], bool] = lambda: True) -> ModelCard:
+        """The card with the NMS and voting thresholds that score best, of those that there was time to try."""
+        detector = torch_detector(network, self.card)
+        seen = [detector.candidates(image, _CONF) for image in self._images()]
+
+        def merit(card: ModelCard) -> float:
+            return fitness(*self._ap(select(card, candidates, _CONF) for candidates in seen))
+
+        best, bar = self.card, merit(self.card) + _LEAST_GAIN
+        for vote, iou in product(_VOTE_IOUS, _NMS_IOUS):
+            card = replace(self.card, iou=iou, vote=vote)
+            if card != self.card and has_time() and (value := merit(card)) > bar:
+                best, bar = card, value
+        return best
+
+    def _images(self) -> Iterator[Prepared]:
+        for index, sample in enumerate(self.dataset.samples):
+            image = self._kept[index] if index < len(self._kept) else prepare_sample(self.card, sample)
+            if self._keep and index == len(self._kept):
+                self._kept.append(image)
+            yield image
+
+    def _ap(self, detections: Iterable[Detections]) -> tuple[float, float]:
+        names = [sample.name for sample in self.dataset.samples]
+        scores = quick_ap(self.dataset, predictions_frame(names, self.card.classes, detections))
+        return tuple(score if score > 0 else 0.0 for score in scores)  # type: ignore[return-value]  # NaN with no boxes

@@ -1,0 +1,80 @@
+"""A torch network as the detector's `forward`: bytes in, candidates out."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.detector import Detector, Forward
+from nodule_data.inference.runtimes import COMPILED_SHAPES, Device
+from nodule_data.runs.run import Run
+from nodule_data.system.findings import NoduleError
+from nodule_data.train.checkpoint import load_network
+from nodule_data.train.cuda_graphs import record
+from nodule_data.train.machine import find_machine, memory_format
+
+_BATCH_PIXELS = 2**19  # small inputs share a batch
+
+
+class FromBytes(nn.Module):
+    """Puts the conversion of pixels inside the network, so that it runs on the GPU and is exported with the graph."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.network(images.permute(0, 3, 1, 2).float() * (1 / 255))  # in this order no runtime transposes
+
+
+def torch_forward(network: nn.Module) -> Forward:
+    """Runs on the network's own device. The caller puts it in eval mode."""
+    model = FromBytes(network)
+
+    @torch.no_grad()
+    def forward(images: np.ndarray) -> np.ndarray:
+        return model(torch.from_numpy(images).to(next(network.parameters()).device)).float().cpu().numpy()
+
+    return forward
+
+
+class CudaForward:
+    """One recording for each shape of input."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._model, self._eager = FromBytes(network), torch_forward(network)
+        self._graphs: dict[tuple[int, ...], tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None] = {}
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        if images.shape not in self._graphs and len(self._graphs) < COMPILED_SHAPES:
+            self._graphs[images.shape] = self._record(images)
+        if (recorded := self._graphs.get(images.shape)) is None:
+            return self._eager(images)
+        graph, given, output = recorded
+        given.copy_(torch.from_numpy(images))
+        graph.replay()
+        return output.cpu().numpy()
+
+    def _record(self, images: np.ndarray) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None:
+        given = torch.from_numpy(images).cuda()
+        try:
+            with torch.no_grad():
+                graph, output = record(lambda: self._model(given).float().contiguous())
+        except RuntimeError:  # a network that waits for the CPU on its way
+            return None
+        return graph, given, output
+
+
+def torch_detector(network: nn.Module, card: ModelCard, forward: Forward | None = None) -> Detector:
+    return Detector(card, forward or torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
+
+
+def run_detector(run: Run, device: Device = "auto") -> Detector:
+    network, card = load_network(run)
+    where = find_machine("cpu" if device == "cpu" else None).devices[0]
+    if device == "gpu" and where.type == "cpu":
+        raise NoduleError(
+            "This machine's torch finds no GPU. Install a build that supports yours, or pass --device cpu."
+        )
+    network.to(where, memory_format=memory_format(where))
+    return torch_detector(network, card, CudaForward(network) if where.type == "cuda" else None)

@@ -1,0 +1,1 @@
+"""Commands that span several stages of the loop."""

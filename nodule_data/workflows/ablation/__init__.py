@@ -1,0 +1,1 @@
+"""Grids of models, trained on equal terms and compared."""

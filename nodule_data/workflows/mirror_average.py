@@ -1,0 +1,42 @@
+"""Predictions averaged over an image and its three mirror images, which steadies both boxes and scores."""
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from nodule_data.converters.predictions.arrays import Boxes, scored_boxes
+from nodule_data.converters.predictions.frame import from_frame, to_frame
+from nodule_data.dataset.geometry import derive
+from nodule_data.dataset.model import Dataset, Transform
+from nodule_data.evaluation.overlap import one_to_one, overlapping
+from nodule_data.inference.samples import predict_samples
+from nodule_data.runs.run import Run
+from nodule_data.workflows.models import open_model
+
+_FLIPS = ((False, False), (True, False), (False, True), (True, True))
+_SAME_OBJECT = 0.5  # IoU
+
+
+def predict_mirrored(run: Run, dataset: Dataset, conf: float) -> pd.DataFrame:
+    """A model that did not train on flips sees each image only as it is."""
+    detector, views = open_model(run), []
+    sides = np.array([(sample.width, sample.height) * 2 for sample in dataset.samples])
+    for flips in _FLIPS if run.record.recipe.get("flips") else _FLIPS[:1]:
+        copies = tuple(derive(s, Transform(0, 0, s.width, s.height, *flips), "", ()) for s in dataset.samples)
+        boxes, classes = from_frame(predict_samples(detector, copies, conf), replace(dataset, samples=copies))
+        xyxy = np.where(flips * 2, sides[boxes.image] - boxes.xyxy[:, [2, 3, 0, 1]], boxes.xyxy)
+        views.append(scored_boxes(boxes.image, boxes.label, np.column_stack([xyxy, boxes.score])))
+    return to_frame(average_views(views), [sample.name for sample in dataset.samples], classes)
+
+
+def average_views(views: list[Boxes]) -> Boxes:
+    """The first view's boxes, each averaged with its twins. A view that lacks it lowers its score."""
+    first, *others = views
+    total, corners = first.score.copy(), first.xyxy * first.score[:, None]
+    for other in others:
+        pairs = overlapping(first, other, _SAME_OBJECT)
+        pairs = pairs.where(first.label[pairs.first] == other.label[pairs.second])
+        rows, twins, _ = one_to_one(pairs, pairs.iou * first.score[pairs.first] * other.score[pairs.second])
+        total[rows] += other.score[twins]
+        corners[rows] += other.xyxy[twins] * other.score[twins, None]
+    return scored_boxes(first.image, first.label, np.column_stack([corners / total[:, None], total / len(views)]))

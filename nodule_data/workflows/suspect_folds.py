@@ -1,0 +1,121 @@
+"""`suspects`: predict each training image with a model that never saw it, and rank the labels that it contradicts."""
+
+import hashlib
+import logging
+import math
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import pandas as pd
+from msgspec.structs import replace
+
+from nodule_data.curation.split.split import assign_folds
+from nodule_data.dataset.model import Dataset
+from nodule_data.evaluation.report.run_files import score_run
+from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
+from nodule_data.runs.run import Run, fingerprint
+from nodule_data.system import extras
+from nodule_data.system.cluster import spread
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath, exclusive
+from nodule_data.train.train import train_model
+from nodule_data.workflows.mirror_average import predict_mirrored
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FOLDS = 3
+DEFAULT_MINUTES = 10.0
+FLOOR = 0.02  # of scores: weaker boxes say little, and a model that learned nothing makes thousands an image
+_TRAINING_SHARE = 0.88  # of the time; the rest is for predicting, ranking and the report
+
+
+class Fold(NamedTuple):
+    """One job: train on `learned`, then predict `held`."""
+
+    learned: Dataset
+    held: Dataset
+    out: Path
+    settings: Mapping[str, Any]
+
+
+def find_suspects(
+    run: Run | StrPath,
+    minutes: float | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    ray: str | None = None,
+    *,
+    epochs: int | None = None,
+) -> pd.DataFrame:
+    """Rank a run's likely label errors, store them in the run, and add them to its report.
+
+    `minutes` (10 unless `epochs` is given) is shared among the folds. After a stop, the same call goes on from there.
+    """
+    extras.require("train")
+    run = run if isinstance(run, Run) else Run.open(run)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise NoduleError(f"--minutes {minutes:g}: give a number above 0.")
+    scratch = run.folder / "folds"
+    with exclusive(run.folder):
+        settings = run.record.recipe | {"seed": seed, "device": None}
+        jobs = plan_folds(
+            run.dataset, scratch, settings, folds, minutes if minutes or epochs else DEFAULT_MINUTES, epochs
+        )
+        crossed = pd.concat(spread(predict_fold, jobs, ray), ignore_index=True)
+        held = replace(run.dataset, samples=tuple(sample for job in jobs for sample in job.held.samples))
+        # The run's model trained for longer than the folds' models, so its scores are weighed apart from theirs.
+        parts = [rank_suspects(held, crossed)]
+        if unseen := [split for split in run.scored_splits if split != "train"]:
+            shown, predictions = without_flips(run.dataset.subset(*unseen)), run.predictions(*unseen)
+            parts.append(rank_suspects(shown, predictions[predictions.image.isin([s.name for s in shown.samples])]))
+        suspects = pd.concat(parts).sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
+        save_suspects(run, suspects)
+        if unseen:
+            score_run(run)
+        shutil.rmtree(scratch, ignore_errors=True)
+    return suspects
+
+
+def plan_folds(
+    dataset: Dataset,
+    folder: Path,
+    settings: Mapping[str, Any],
+    folds: int | None,
+    minutes: float | None,
+    epochs: int | None = None,
+) -> list[Fold]:
+    """Jobs that between them hold out every training image once. The data's own folds are used if they fit."""
+    train, val = dataset.subset("train"), dataset.subset("val").samples
+    own = {sample.fold for sample in train.samples}
+    if None in own or len(own) < 2 or folds not in (None, len(own)):
+        train = assign_folds(train, DEFAULT_FOLDS if folds is None else folds, settings.get("seed", 0))
+    numbers = sorted({sample.fold or 0 for sample in train.samples})
+    settings = {**settings, "epochs": epochs, "minutes": minutes and minutes * _TRAINING_SHARE / len(numbers)}
+    jobs = []
+    for number in numbers:
+        learned = replace(dataset, samples=(*(s for s in train.samples if s.fold != number), *val))
+        held = replace(dataset, samples=tuple(s for s in train.samples if s.fold == number))
+        # A fold that was stopped is resumed only by the very same job.
+        key = hashlib.sha256(msgspec.json.encode([fingerprint(learned), settings], order="sorted")).hexdigest()[:8]
+        jobs.append(Fold(learned, without_flips(held), folder / f"{number + 1}-of-{len(numbers)}-{key}", settings))
+    return jobs
+
+
+def predict_fold(fold: Fold) -> pd.DataFrame:
+    """Training starts afresh: the run's own weights have seen the held-out labels."""
+    log.info(
+        "Fold %s, holding out %s images.", fold.out.name.rpartition("-")[0].replace("-", " "), len(fold.held.samples)
+    )
+    model = train_model(fold.learned, fold.out, settings=fold.settings, score=False, resume=True)
+    return predict_mirrored(model, fold.held, FLOOR)
+
+
+def without_flips(dataset: Dataset) -> Dataset:
+    """A flipped copy would only repeat its original's suspects."""
+
+    upright = {sample.origin.photograph for sample in dataset.samples if not sample.origin.mirrored}
+    kept = (s for s in dataset.samples if not s.origin.mirrored or s.origin.photograph not in upright)
+    return replace(dataset, samples=tuple(kept))

@@ -1,0 +1,210 @@
+import csv
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+from datetime import datetime, timedelta
+
+import cv2
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from PIL import Image
+
+from nodule_data.inference.detector import Detector
+from nodule_data.line import engine
+from nodule_data.line.inspect import inspect
+from nodule_data.line.log import LineLog, Plate, read_log
+from nodule_data.line.sources.files import read_frame
+from nodule_data.system.findings import NoduleError
+from tests.inference.spots import CARD, encoded, plate, write_plates, write_video
+
+EDGES = [(0, "Good"), (30, "Good"), (31, "Neutral"), (100, "Neutral"), (101, "Poor")]
+
+# Runs the command as an install with only the `inspect` extra would, and notes any use of the network.
+LIGHT = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "torchvision", "timm", "ultralytics", "nncf", "onnx", "PySide6"]))
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and print(event, file=sys.stderr))
+from nodule_data.cli.main import main
+main()
+"""
+
+
+def outcomes(result):
+    return [(plate.count, plate.grade) for plate in result.plates]
+
+
+def rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_commands_grade_at_the_limits_with_no_torch_and_no_telemetry(spot_files, tmp_path):
+    plates, home = write_plates(tmp_path / "plates", [count for count, _ in EDGES]), tmp_path / "home"
+    home.mkdir()
+
+    def run(*args):
+        environment = {"HOME": str(home), "LANG": "C"}  # without the opt-outs of this process, or a CI flag
+        done = subprocess.run([sys.executable, "-c", LIGHT, *args, "--json"], capture_output=True, env=environment)
+        assert (done.returncode, done.stderr) == (0, b"")
+        return json.loads(done.stdout)
+
+    result = run("inspect", spot_files["onnx"], plates)
+    assert [(plate["count"], plate["grade"]) for plate in result["plates"]] == EDGES
+    assert result["plates"][0]["file"] == str(plates / "000.png")
+    assert 0 < result["latency_ms"]["median"] <= result["latency_ms"]["p99"]
+    assert run("predict", spot_files["openvino"], plates, "--out", tmp_path / "p.json", "--confident")["boxes"] == 262
+    assert not list(home.iterdir())  # each library's telemetry starts by storing an id here
+
+
+def test_grades_can_be_set_for_all_and_for_a_class(spot_model, tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded(plate(5, pits=1)))
+    assert inspect(spot_model, tmp_path).plates[0].counts == {"nodule": 5, "pit": 1}
+    for grades, expected in ((None, "Good"), (["5,10"], "Neutral"), (["pit=0,0"], "Poor")):
+        assert outcomes(inspect(spot_model, tmp_path, grades=grades)) == [(6, expected)]
+    with pytest.raises(NoduleError, match="nodule, pit"):
+        inspect(spot_model, tmp_path, grades=["pits=0,0"])
+
+
+def test_unreadable_and_unlit_frames_are_errors_and_the_run_goes_on(spot_model, tmp_path):
+    plates = write_plates(tmp_path / "plates", [1])
+    (plates / "1-empty.png").touch()
+    (plates / "2-cut.jpg").write_bytes(encoded(plate(50), ".jpg")[:3000])
+    (plates / "3-black.png").write_bytes(encoded(plate(0) * 0))
+    (plates / "4-fine.png").write_bytes(encoded(plate(40)))
+    result = inspect(spot_model, plates, log=tmp_path / "log.sqlite")
+    assert outcomes(result) == [(1, "Good"), *[(None, "Error")] * 3, (40, "Neutral")]
+    with LineLog(tmp_path / "log.sqlite") as log:
+        assert log.latest(9)[::-1] == result.plates
+
+
+def test_exit_1_when_nothing_could_be_graded(cli, spot_files, tmp_path):
+    (tmp_path / "a.jpg").write_text("not a picture")
+    assert "a.jpg: the image cannot be read" in cli("inspect", spot_files["openvino"], tmp_path, code=1).stderr
+
+
+def test_deep_and_rotated_images_are_read_as_in_training(spot_model, tmp_path):
+    (tmp_path / "deep.png").write_bytes(encoded(plate(12).astype(np.uint16) * 4))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(plate(12)[..., ::-1])).save(tmp_path / "turned.png", exif=exif)
+    for intensity, count in (((0, 1020), 12), ((0, 4080), 0)):
+        mapped = Detector(replace(CARD, intensity=intensity), spot_model.forward)
+        assert [plate.count for plate in inspect(mapped, tmp_path).plates] == [count, 12]
+
+
+def test_a_large_jpeg_is_decoded_small(spot_model, tmp_path):
+    path = tmp_path / "large.jpg"
+    path.write_bytes(encoded(cv2.resize(plate(33), None, fx=4, fy=4, interpolation=cv2.INTER_NEAREST), ".jpg"))
+    frame = read_frame(CARD, str(path))
+    assert (frame.pixels.shape, frame.size) == ((288, 384, 3), (1536, 1152))
+    assert read_frame(replace(CARD, scale=0.5), str(path)).pixels.shape == (576, 768, 3)
+    assert outcomes(inspect(spot_model, path)) == [(33, "Neutral")]
+
+
+def test_doubtful_plates_are_kept_untouched_up_to_a_limit(spot_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "MAX_KEPT", 2)
+    plates = tmp_path / "plates"
+    plates.mkdir()
+    for name, pixels in zip("abcd", [plate(20, 0, 1), plate(30, 0, 1), plate(1, 0, 3), plate(30, 0, 2)], strict=True):
+        (plates / f"{name}.png").write_bytes(encoded(pixels))
+    result = inspect(spot_model, plates, log=tmp_path / "line.sqlite")
+    assert [plate.doubtful for plate in result.plates] == [False, True, True, True]
+    kept = sorted((tmp_path / "line-doubtful").iterdir())
+    assert [plate.kept for plate in result.plates] == [None, *map(str, kept), None]
+    assert [path.read_bytes() for path in kept] == [(plates / name).read_bytes() for name in ("b.png", "c.png")]
+
+
+def test_annotated_pictures_show_boxes_and_replace_nothing(spot_model, tmp_path):
+    for lot in "ab":
+        write_plates(tmp_path / "plates" / lot, [1])
+    inspect(spot_model, tmp_path / "plates", annotated=tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["000-2.jpg", "000.jpg"]
+    picture = cv2.imread(str(tmp_path / "out" / "000.jpg"))[-480:]
+    assert picture[5:35, 40, 1].min() > 120 > picture[5:35, 60, 1].max()  # the box's right edge, and beyond it
+    with pytest.raises(NoduleError, match="inside"):
+        inspect(spot_model, tmp_path / "plates", annotated=tmp_path / "plates" / "out")
+
+
+def test_video_frames_are_plates(spot_model, tmp_path):
+    video = write_video(tmp_path / "line.avi", [plate(count) for count, _ in EDGES], fps=10)
+    assert outcomes(inspect(spot_model, video)) == EDGES
+    assert [plate.file for plate in inspect(spot_model, video, every=0.2).plates] == [f"{video}#{n}" for n in (1, 3, 5)]
+    assert outcomes(inspect(spot_model, video, limit=2)) == EDGES[:2]
+
+
+def test_a_cut_off_video_ends_in_an_error(spot_model, tmp_path):
+    video = write_video(tmp_path / "line.avi", [plate(50)] * 30)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    plates = inspect(spot_model, video).plates
+    assert "cut off" in plates[-1].error
+    assert {plate.grade for plate in plates} == {"Neutral", "Error"}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("absent", {}, "no such file"),
+        (".", {}, "holds no images"),
+        ("notes.doc", {}, "not an image or a video"),
+        ("notes.doc", {"watch": True}, "takes one folder"),
+        (".", {"conf": 0}, "above 0"),
+    ],
+)
+def test_a_wrong_source_is_named(spot_model, tmp_path, name, options, message):
+    (tmp_path / "notes.doc").write_text("hello")
+    with pytest.raises(NoduleError, match=message):
+        inspect(spot_model, tmp_path / name, **options)
+
+
+def test_the_log_survives_a_kill_and_a_restart_takes_up_the_rest(spot_files, spot_model, tmp_path):
+    plates, log = write_plates(tmp_path / "plates", range(120)), tmp_path / "line.sqlite"
+    command = [sys.executable, "-m", "nodule_data", "inspect", spot_files["openvino"], plates, "--watch", "--log", log]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        shown = [process.stdout.readline() for _ in range(10)]
+        process.kill()
+        shown += process.stdout.readlines()
+    logged = sum(read_log(log).values())
+    assert len(shown) <= logged < 120
+    inspect(spot_model, plates, watch=True, log=log, limit=120 - logged)
+    with LineLog(log) as logbook:
+        assert sorted(plate.count for plate in logbook.latest(999)) == list(range(120))
+
+
+def test_csv_holds_text_as_text_and_a_column_for_each_class(cli, tmp_path):
+    log, out = tmp_path / "line.sqlite", tmp_path / "line.csv"
+    with LineLog(log) as logbook:
+        logbook.add(Plate(time.time() - 7200, "=1+1.jpg", "Good", 3, {"瘤": 2, "'; DROP": 1}))
+        logbook.add(Plate(time.time(), "b.jpg", "Error", error="cut off"))
+    assert cli("log", log, "--csv", out, "--json").json["grades"] == {"Good": 1, "Neutral": 0, "Poor": 0, "Error": 1}
+    assert [(row["file"], row["count"], row["count:瘤"]) for row in rows(out)] == [
+        ("'=1+1.jpg", "3", "2"),
+        ("b.jpg", "", ""),
+    ]
+    with pytest.raises(NoduleError, match="--overwrite"):
+        read_log(log, out)
+    read_log(log, out, datetime.now() - timedelta(hours=1), overwrite=True)
+    assert [row["error"] for row in rows(out)] == ["cut off"]
+    with pytest.raises(NoduleError, match="never replaced"):
+        read_log(log, log, overwrite=True)
+
+
+def test_csv_needs_no_log(spot_model, tmp_path):
+    inspect(spot_model, write_plates(tmp_path / "plates", [3, 101]), csv=tmp_path / "out.csv")
+    assert [(row["count"], row["grade"]) for row in rows(tmp_path / "out.csv")] == [("3", "Good"), ("101", "Poor")]
+
+
+def test_a_file_that_is_not_our_log_is_left_alone(tmp_path):
+    (tmp_path / "text").write_text("hello, this is not a database")
+    LineLog(tmp_path / "newer").close()
+    for name, sql in (("theirs", "CREATE TABLE orders (id)"), ("newer", "PRAGMA user_version = 99")):
+        connection = sqlite3.connect(tmp_path / name)
+        connection.execute(sql)
+        connection.close()
+    for name, message in (("text", "cannot be used"), ("theirs", "not a line log"), ("newer", "newer nodule-data")):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(NoduleError, match=message):
+            LineLog(tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before

@@ -1,0 +1,75 @@
+import pytest
+from msgspec.structs import replace
+
+from nodule_data.converters.read import read_dataset
+from nodule_data.dataset.model import Box
+from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
+from nodule_data.train.fit.schedule import State, advance, rate
+from nodule_data.train.recipe import Recipe
+from nodule_data.train.spec import Spec
+
+
+@pytest.mark.parametrize(
+    ("size", "boxes", "asked", "expected"),
+    [
+        ((200, 200), [(80, 60)], {}, (224, False, None)),
+        ((2560, 1920), [(900, 400)], {}, (416, False, None)),
+        ((1280, 960), [(32, 32)], {}, (640, False, None)),
+        ((640, 480), [(6, 6)], {}, (640, False, None)),
+        ((8000, 400), [(64, 64)], {}, (640, True, 0.375)),
+        ((4000, 3000), [(8, 8)], {}, (640, True, 1)),
+        ((4000, 3000), [(8, 8), (3000, 200)], {}, (1280, False, None)),  # tiles would cut the long ones up
+        ((8000, 400), [(64, 64)], {"tile": False}, (1280, False, None)),
+        ((8000, 400), [(64, 64)], {"imgsz": 640}, (640, False, None)),
+        ((1280, 960), [(32, 32)], {"tile": True, "imgsz": 320}, (320, True, 0.75)),
+    ],
+)
+def test_input_follows_the_boxes(described, size, boxes, asked, expected):
+    chosen = choose_input(Recipe(**asked), described(size, boxes))
+    assert (chosen.imgsz, chosen.tile, chosen.scale) == expected
+    assert choose_input(chosen, described(size, boxes)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("boxes", "strides"), [([(5, 5)], (4, 8, 16)), ([(24, 24)], (8, 16)), ([(24, 24), (300, 90)], (8, 16, 32))]
+)
+def test_strides_follow_the_boxes(described, boxes, strides):
+    train = described((640, 480), boxes)
+    recipe = choose_input(Recipe(), train)
+    assert choose_training(recipe, Spec(free_strides=True), train, "cpu").strides == strides
+    assert choose_training(recipe, Spec(), train, "cpu").strides is None
+
+
+@pytest.mark.parametrize(("name", "tiled"), [("steel-bars", True), ("rebar", False), ("alu-sheet", False)])
+def test_only_the_strips_are_tiled(real_data, name, tiled):
+    data = read_dataset(real_data / name)
+    card = make_card(choose_input(Recipe(), data), data, 32)
+    assert (card.scale is not None, card.overlap > 0) == (tiled, tiled)
+
+
+def test_a_budget_is_chosen_only_where_there_is_none():
+    assert choose_schedule(Recipe(batch=16), 960, 10**6).epochs == 100
+    assert choose_schedule(Recipe(batch=16, minutes=3), 960, 10**6).epochs is None
+
+
+def test_the_clock_ends_the_schedule_in_time_for_the_scoring():
+    recipe, state, rates = Recipe(minutes=2), State(Spec(), seconds=10), []
+    while state.progress < 1:
+        before = state.progress
+        advance(state, recipe, 100, state.seconds + 0.5, reserve=30 if state.seconds < 40 else 15)
+        assert 0 < state.progress - before < 0.01
+        rates.append(rate(recipe, state))
+    assert state.seconds == 105
+    assert rates[0] < 0.3 < 0.98 < max(rates) and rates[-1] == pytest.approx(recipe.final_lr)
+
+
+@pytest.mark.parametrize(("boxes", "turns"), [([(20, 90)] * 3, False), ([(20, 90), (90, 20), (30, 30)], True)])
+def test_defects_that_lie_one_way_are_not_turned(described, boxes, turns):
+    train = described((640, 480), boxes)
+    assert choose_training(choose_input(Recipe(), train), Spec(), train, "cpu").turns is turns
+
+
+def test_a_rare_class_of_small_defects_sets_the_size(described):
+    common = described((1280, 960), [(200, 200)] * 50, count=10)
+    samples = tuple(replace(s, boxes=(*s.boxes, Box("pinhole", (0, 0, 20, 20)))) for s in common.samples)
+    assert choose_input(Recipe(), replace(common, samples=samples, classes=("a", "pinhole"))).imgsz == 1024

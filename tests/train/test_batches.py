@@ -1,0 +1,73 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodule_data.dataset.model import Box, Origin, Sample
+from nodule_data.inference.card import ModelCard
+from nodule_data.train.fit.batches import Feed, batches
+from nodule_data.train.recipe import Recipe
+
+
+def painted(folder, name, boxes, size=(240, 160)):
+    """A black image whose boxes are pure red."""
+    pixels = np.zeros((size[1], size[0], 3), np.uint8)
+    for x0, y0, x1, y1 in boxes:
+        pixels[y0:y1, x0:x1, 2] = 255
+    cv2.imwrite(str(folder / name), pixels)
+    drawn = tuple(Box("a", box) for box in boxes)
+    return Sample(name, str(folder / name), *size, Origin(str(folder), name, "voc"), drawn, "train", codec="PNG")
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("painted")
+    return [
+        painted(folder, "wide.png", [(20, 30, 60, 50), (150, 90, 170, 150)]),
+        painted(folder, "tall.png", [(30, 100, 90, 130)], (160, 240)),
+        painted(folder, "good.png", []),
+    ]
+
+
+@given(
+    seed=st.integers(0, 1000),
+    size=st.sampled_from([128, 240, 320]),
+    crop=st.sampled_from([96, 320]),
+    mosaic=st.sampled_from([0, 1]),
+    turns=st.booleans(),
+)
+def test_boxes_move_with_the_pixels(samples, seed, size, crop, mosaic, turns):
+    feed = Feed(
+        samples, ModelCard(("a",), size), Recipe(seed=seed, crop=crop, mosaic=mosaic, turns=turns), memory=10**7
+    )
+    pixels, _, targets = feed.batch(0, 6)
+    assert (np.diff(targets[:, 0]) >= 0).all()
+    red = (pixels[..., 0].astype(float) - pixels[..., 1]) / 255
+    for window, _, x0, y0, x1, y1 in targets.tolist():
+        inside = red[int(window), round(y0) + 1 : round(y1) - 1, round(x0) + 1 : round(x1) - 1]
+        assert inside.mean() > 0.98
+        if not mosaic:  # the red ends where the box does, to a fraction of a pixel
+            around = red[int(window), max(int(y0) - 2, 0) : int(y1) + 3, max(int(x0) - 2, 0) : int(x1) + 3]
+            assert around.sum() == pytest.approx((x1 - x0) * (y1 - y0), abs=x1 - x0 + y1 - y0)
+
+
+def test_pinholes_and_hairlines_are_kept(tmp_path):
+    sample = painted(tmp_path, "fine.png", [(100, 60, 101, 61), (40, 100, 200, 101)])
+    targets = Feed([sample], ModelCard(("a",), 256), Recipe(mosaic=0, zoom=0.2)).batch(0, 8).targets
+    assert np.bincount(targets[:, 0].astype(int)).tolist() == [2] * 8
+
+
+def test_good_images_are_seen_as_often_as_their_weight_says(samples):
+    def share_without_boxes(sampling):
+        batch = Feed(samples, ModelCard(("a",), 64), Recipe(zoom=0, mosaic=0), sampling, 10**7).batch(0, 300)
+        return 1 - len(set(batch.targets[:, 0])) / 300
+
+    assert share_without_boxes(None) == pytest.approx(1 / 3)
+    assert share_without_boxes({"good.png": 8}) == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_batch_does_not_depend_on_threads_or_on_the_cache(samples):
+    cached, uncached = (Feed(samples, ModelCard(("a",), 128), Recipe(), memory=memory) for memory in (10**7, 0))
+    for _, ahead, plain in zip(range(4), batches(cached, 0, 2, 2, 2), batches(uncached, 0, 2, 2, 0), strict=False):
+        assert all(np.array_equal(a, b) for a, b in zip(ahead, plain, strict=True))

@@ -1,0 +1,1 @@
+from tests.annotation.conftest import send, source  # noqa: F401
