@@ -83,12 +83,16 @@ def load_image(
 
 
 def load_file(
-    path: str | PathLike[str], intensity: Intensity | None = None, long_side: int | None = None
+    path: str | PathLike[str],
+    intensity: Intensity | None = None,
+    long_side: int | None = None,
+    data: bytes | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
-    """An image file as `load_image` gives it, and its full upright width and height."""
-    header = read_header(str(path))
+    """An image file as `load_image` gives it, and its full upright width and height. `data` is the file, if read."""
+    header = read_header(str(path), data)
+    data = Path(path).read_bytes() if data is None else data
     reduce = _reduction(header.width, header.height, long_side) if header.codec == "JPEG" else 1
-    return to_rgb(_decode(Path(path).read_bytes(), str(path), reduce), intensity), (header.width, header.height)
+    return to_rgb(_decode(data, str(path), reduce), intensity), (header.width, header.height)
 
 
 def fit_intensity(samples: Iterable[Sample]) -> Intensity | None:
