@@ -11,7 +11,7 @@ import typer
 from nodule_data.cli.console import emit, show_findings
 from nodule_data.cli.options import Json
 from nodule_data.cli.read_options import read_options, reads_data
-from nodule_data.cli.score_options import Conf, Iou, Recall, Report, Split, check_outputs
+from nodule_data.cli.score_options import Conf, GradeLimits, Iou, Recall, Report, Split, check_outputs
 
 if TYPE_CHECKING:
     from nodule_data.dataset.options import ReadOptions
@@ -28,10 +28,7 @@ def command(
     conf: Conf = None,
     iou: Iou = 0.5,
     recall: Recall = None,
-    grades: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[CLASS=]GOOD,NEUTRAL", help="The highest count of each grade. Default: 30,100."),
-    ] = None,
+    grades: GradeLimits = None,
     report: Report = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every box with its outcome.")] = None,
     as_json: Json = False,
@@ -41,7 +38,6 @@ def command(
     atexit.register(gc.freeze)  # spares the interpreter a last search for cycles
     from msgspec.structs import replace
 
-    from nodule_data.dataset.grades import parse_grades
     from nodule_data.evaluation.evaluate import evaluate
     from nodule_data.evaluation.summary import describe
 
@@ -49,8 +45,7 @@ def command(
     if predictions is None and options != read_options():
         raise typer.BadParameter("the options for reading DATA need PREDICTIONS too: a run keeps its own labels")
     options = replace(options, need_images=bool(report))
-    limits = parse_grades(grades) if grades else None
-    evaluation = evaluate(source, predictions, split, conf, iou, recall, options, limits)
+    evaluation = evaluate(source, predictions, split, conf, iou, recall, options, grades)
     if not evaluation.run:
         show_findings(evaluation.dataset.findings)
     if report:

@@ -1,16 +1,13 @@
 """`export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from nodule_data.cli.console import emit
-from nodule_data.cli.line_options import GradeLimits
 from nodule_data.cli.options import Json, Overwrite
-
-if TYPE_CHECKING:
-    pass
+from nodule_data.cli.score_options import GradeLimits
 
 
 def command(
@@ -20,7 +17,9 @@ def command(
         Literal["onnx", "openvino"] | None, typer.Option(help="Default: onnx if OUT ends in .onnx, else openvino.")
     ] = None,
     int8: Annotated[bool, typer.Option("--int8", help="8-bit numbers, calibrated on the training images.")] = False,
-    max_drop: Annotated[float, typer.Option(min=0, help="Points of mAP@0.5 that the file may lose on val.")] = 1.0,
+    max_drop: Annotated[
+        float, typer.Option(min=0, help="Points of mAP@0.5 that the file may lose on val. 100 accepts any model.")
+    ] = 1.0,
     recall: Annotated[
         float | None, typer.Option(min=0, max=1, help="Set the thresholds to reach this recall on val.")
     ] = None,

@@ -1,18 +1,22 @@
 """The options of the commands that score a model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    pass
-
 
 Split = Annotated[str | None, typer.Option(help="The split to score, or all. Default: test, if it was predicted.")]
 Conf = Annotated[float | None, typer.Option(min=0, max=1, help="One score threshold. Default: best F1 on val.")]
 Iou = Annotated[float, typer.Option(min=0, max=1, help="The overlap at which a box counts as found.")]
 Recall = Annotated[float | None, typer.Option(min=0, max=1, help="Choose thresholds for this recall on val.")]
+GradeLimits = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[CLASS=]GOOD,NEUTRAL",
+        help="The highest Good and Neutral counts, for all defects or one class. Repeatable. Default: the model's. "
+        "Else any defect fails, or 30,100 where the labelled plates span those limits.",
+    ),
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report.")]
 
 

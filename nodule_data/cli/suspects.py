@@ -1,16 +1,13 @@
 """`suspects`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nodule_data.cli.console import emit
 from nodule_data.cli.options import Json, Ray, Seed
 from nodule_data.cli.score_options import check_outputs
-
-if TYPE_CHECKING:
-    pass
 
 
 def command(

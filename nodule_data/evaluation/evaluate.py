@@ -12,7 +12,7 @@ import numpy as np
 from nodule_data.converters.predictions.arrays import Boxes, join, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
 from nodule_data.converters.predictions.results import read_results
-from nodule_data.dataset.grades import Grades
+from nodule_data.dataset.grades import GivenGrades, default_grades, grades_for
 from nodule_data.dataset.model import UNSPLIT, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.evaluation import Evaluation
@@ -39,12 +39,12 @@ def evaluate(
     iou: float = 0.5,
     recall: float | None = None,
     options: ReadOptions | None = None,
-    grades: Grades | None = None,
+    grades: GivenGrades = None,
 ) -> Evaluation:
     """Score a run, or `predictions` against a dataset.
 
     `split` is test unless only others were predicted; "all" is every image. Without `conf`, each class's threshold is
-    chosen on val: for the best F1, or for `recall`.
+    chosen on val: for the best F1, or for `recall`. `grades` change the run's limits, or those that suit the dataset.
     """
     _check_settings(conf, iou, recall)
     run, dataset = _open(source, predictions, options)
@@ -85,8 +85,7 @@ def evaluate(
     else:
         point = choose_point(matching, classes, split, recall)
     point = replace(point, notes=(*_cautions(scored, split, covered, point.chosen_on), *point.notes))
-    grades = grades or (run.card.grades if run and run.card else Grades())
-    grades.check_classes(classes)
+    grades = grades_for(grades, run.card.grades if run and run.card else default_grades(dataset), classes)
     return Evaluation(name, scored, split, matching, point, grades, run)
 
 

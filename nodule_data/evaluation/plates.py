@@ -36,6 +36,16 @@ class Plates:
     def predicted_grades(self) -> np.ndarray:
         return self._grade(self.tp + self.fp)
 
+    @property
+    def bad(self) -> np.ndarray:
+        """The plates whose labels give a grade below Good."""
+        return self.true_grades > 0
+
+    @property
+    def passed(self) -> np.ndarray:
+        """The plates that the model grades Good."""
+        return self.predicted_grades == 0
+
     def _grade(self, counts: np.ndarray) -> np.ndarray:
         grades = (self.grades.grade(dict(zip(self.classes, row, strict=True))) for row in counts.tolist())
         return np.fromiter(map(GRADES.index, grades), int)
@@ -43,7 +53,7 @@ class Plates:
     def ratios(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The figures that are one sum over images divided by another."""
         error, each, defective = self.predicted - self.truths, np.ones(len(self.tp)), self.truths > 0
-        tp = self.tp.sum(1)
+        tp, varied = self.tp.sum(1), np.ptp(self.true_grades) > 0
         return {
             "precision": (tp, self.predicted),
             "recall": (tp, self.truths),
@@ -51,7 +61,8 @@ class Plates:
             "count_error": (np.abs(error), each),
             "count_bias": (error, each),
             "relative_count_error": (defective * np.abs(error) / np.maximum(self.truths, 1), defective),
-            "grade_accuracy": (self.true_grades == self.predicted_grades, each),
+            # If every plate has one true grade, a model that always gives that grade would score 100%.
+            "grade_accuracy": ((self.true_grades == self.predicted_grades) * varied, each * varied),
         }
 
     def figure(self, name: str) -> float | None:
@@ -61,7 +72,6 @@ class Plates:
     def summary(self) -> dict[str, Any]:
         confusion = np.zeros((len(GRADES), len(GRADES)), int)
         np.add.at(confusion, (self.true_grades, self.predicted_grades), 1)
-        defective, flagged = self.truths > 0, self.predicted > 0
         return {
             **{name: self.figure(name) for name in ("count_error", "count_bias", "relative_count_error")},
             "grade_accuracy": self.figure("grade_accuracy"),
@@ -69,10 +79,11 @@ class Plates:
                 grade: dict(zip(GRADES, row, strict=True))
                 for grade, row in zip(GRADES, confusion.tolist(), strict=True)
             },
-            "defective": int(defective.sum()),
-            "defective_passed": int((defective & ~flagged).sum()),
-            "good": int((~defective).sum()),
-            "good_rejected": int((~defective & flagged).sum()),
+            "defective": int(self.bad.sum()),
+            "defective_passed": int((self.bad & self.passed).sum()),
+            "good": int((~self.bad).sum()),
+            "good_rejected": int((~self.bad & ~self.passed).sum()),
+            "rule": self.grades.text(),
         }
 
 

@@ -37,14 +37,15 @@ def operating_point(summary: Mapping[str, Any]) -> str:
 
 
 def plate_sentence(plates: Mapping[str, Any]) -> str:
+    def of(part: str, whole: str) -> str:
+        return f"{plates[part]:,} of {plates[whole]:,}" if plates[whole] else f"{NOT_MEASURED} (none in the data)"
+
     relative = "" if plates["relative_count_error"] is None else f" ({plates['relative_count_error']:.1%})"
-    good = (
-        f"{plates['good_rejected']:,} of {plates['good']:,}" if plates["good"] else f"{NOT_MEASURED} (none in the data)"
-    )
+    right = "" if plates["grade_accuracy"] is None else f"; {plates['grade_accuracy']:.1%} of grades right"
     return (
-        f"Count error {plates['count_error']:.2f} a plate{relative}; {plates['grade_accuracy']:.1%} of grades right. "
-        f"Defective plates passed: {plates['defective_passed']:,} of {plates['defective']:,}. "
-        f"Good plates rejected: {good}."
+        f"Bad plates passed: {of('defective_passed', 'defective')}. "
+        f"Good plates rejected: {of('good_rejected', 'good')}. "
+        f"Count error {plates['count_error']:.2f} a plate{relative}{right}.\nGrades: {plates['rule']}"
     )
 
 

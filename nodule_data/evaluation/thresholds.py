@@ -1,4 +1,4 @@
-"""The operating point: a score threshold for each class."""
+"""The operating point: a score threshold for each class. Reports, the App, runs and exports all choose it here."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,9 @@ from nodule_data.system.findings import NoduleError
 
 FALLBACK_CONF = 0.25
 MIN_TRUTHS = 10  # a threshold fitted to fewer defects is mostly chance
+F1_SLACK = 0.01  # what F1 may give up for a truer count
+_MIN_TRUTHS_TO_BALANCE = 100
+_LOWEST = 0.001  # stored predictions end here, so a lower threshold would count boxes that were never scored
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,22 @@ def _choose(matching: Matching, rows: np.ndarray, truths: int, recall: float | N
     scores = matching.predicted.score[rows]
     following = np.append(scores[1:], -1.0)
     cuts = np.flatnonzero(scores > following)  # equal scores cannot be parted
-    if recall is None:
-        cut = cuts[np.argmax(right[cuts] / (right[cuts] + wrong[cuts] + truths))]
-    else:
+    counted = right[cuts] + wrong[cuts]
+    f1 = 2 * right[cuts] / (counted + truths)
+    if recall is not None:
         cut = cuts[np.argmax(right[cuts] >= min(recall * truths - 1e-9, right[-1]))]
+    elif truths < _MIN_TRUTHS_TO_BALANCE:
+        cut = cuts[np.argmax(f1)]
+    else:
+        # The very best F1 often misses more than it invents, so every plate's count would come out low.
+        cut = cuts[np.argmin(np.where(f1 >= f1.max() - F1_SLACK, np.abs(counted - truths), np.inf))]
     # Halfway to the next score leaves a margin on both sides for new images.
-    return float(scores[cut] + max(following[cut], 0)) / 2, float(right[-1] / truths)
+    halfway = (scores[cut] + max(following[cut], 0)) / 2
+    return float(max(halfway, min(_LOWEST, scores[cut]))), float(right[-1] / truths)
 
 
 def choose_point(matching: Matching, classes: Sequence[str], split: str, recall: float | None) -> OperatingPoint:
-    """For each class, the threshold with the best F1, or the highest that reaches `recall`."""
+    """For each class, the threshold with the truest count near the best F1, or the highest that reaches `recall`."""
     pooled, _ = _choose(matching, matching.by_score, matching.truths.sum(), recall)
     thresholds, unreached, rare, notes = {}, [], [], []
     for label, rows, truths in zip(classes, matching.class_rows, matching.truths, strict=True):

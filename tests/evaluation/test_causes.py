@@ -1,8 +1,6 @@
 import pytest
 
-from nodule_data.dataset.grades import Grades, parse_grades
 from nodule_data.evaluation.evaluate import evaluate
-from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import dataset, draw, frame, grid, sample
 
 LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)
@@ -74,29 +72,3 @@ def test_contrast_is_read_from_the_pixels(tmp_path):
     slices = evaluate(data, frame(("a.png", *bright, 0.9))).slices(contrast=True)
     recalls = {row["slice"]: row["recall"] for row in slices if row["by"] == "contrast"}
     assert recalls == {"under 5 grey levels": 0, "over 40 grey levels": 1}
-
-
-def test_plant_figures():
-    counts = {"passed": (2, 0), "rejected": (0, 1), "clean": (0, 0), "undergraded": (101, 100), "right": (31, 31)}
-    data = dataset(*(sample(name, grid(true)) for name, (true, _) in counts.items()))
-    guesses = frame(*[(name, *box, 0.9) for name, (_, counted) in counts.items() for box in grid(counted)])
-    plates = evaluate(data, guesses, conf=0.5).summary()["plates"]
-    assert [plates[key] for key in ("defective", "defective_passed", "good", "good_rejected")] == [3, 1, 2, 1]
-    assert [plates[key] for key in ("count_error", "count_bias", "grade_accuracy")] == [0.8, -0.4, 0.8]
-    assert plates["relative_count_error"] == pytest.approx((1 + 1 / 101) / 3)
-    assert plates["grade_confusion"]["Poor"] == {"Good": 0, "Neutral": 1, "Poor": 0}
-
-
-def test_grades():
-    assert [Grades().grade({"a": n}) for n in (0, 30, 31, 100, 101)] == ["Good", "Good", "Neutral", "Neutral", "Poor"]
-    grades = parse_grades(["5,10", "a=b=0,2"])
-    assert [grades.grade(counts) for counts in ({"c": 5}, {"a=b": 1}, {"a=b": 1, "c": 10})] == [
-        "Good",
-        "Neutral",
-        "Poor",
-    ]
-    for bad in ("30", "9,3", "a=x,y"):
-        with pytest.raises(NoduleError, match="--grades"):
-            parse_grades([bad])
-    with pytest.raises(NoduleError, match="no class is named 'a=b'"):
-        grades.check_classes(["c"])

@@ -14,13 +14,23 @@ def f1(row):
     return 2 * row["tp"] / (2 * row["tp"] + row["fp"] + row["fn"])
 
 
-def test_the_threshold_has_each_class_s_best_f1_on_val():
+def test_the_threshold_is_near_each_class_s_best_f1_on_val():
     chosen = evaluate(DATA, PREDICTIONS)
     assert (chosen.split, chosen.point.chosen_on, chosen.point.notes) == ("test", "val", ())
     best = evaluate(DATA, PREDICTIONS, "val", chosen.thresholds).summary()["per_class"]
     for conf in np.linspace(0, 1, 15):
         others = evaluate(DATA, PREDICTIONS, "val", conf).summary()["per_class"]
-        assert all(f1(best[label]) >= f1(others[label]) for label in DATA.classes)
+        assert all(f1(best[label]) >= f1(others[label]) - 0.01 for label in DATA.classes)
+
+
+@pytest.mark.parametrize(("missed", "counted"), [(3, 200), (40, 163)])
+def test_misses_are_balanced_against_false_alarms_where_f1_allows(missed, counted):
+    boxes = grid(260)
+    # Every defect but those missed is found first; after them come only false alarms.
+    guesses = frame(*[("v", *box, 0.9 - place / 400) for place, box in enumerate(boxes[missed:])])
+    val = dataset(sample("v", boxes[:200], "val"))
+    assert evaluate(val, guesses).plates.predicted.sum() == pytest.approx(counted, abs=1)
+    assert evaluate(val, guesses, recall=0.5).plates.predicted.sum() == 100
 
 
 def test_test_predictions_have_no_say_in_the_threshold():

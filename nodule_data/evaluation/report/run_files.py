@@ -1,7 +1,5 @@
 """A run's `metrics.json` and `report.html`."""
 
-from typing import TYPE_CHECKING
-
 import msgspec
 
 from nodule_data.evaluation.evaluate import default_split, evaluate
@@ -9,9 +7,6 @@ from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.runs.run import Run
 from nodule_data.system import records
 from nodule_data.system.output import write_file
-
-if TYPE_CHECKING:
-    pass
 
 
 def score_run(run: Run) -> dict[str, Evaluation]:

@@ -1,20 +1,18 @@
 """A run as one file for the line, scored and tuned as that file before it is written."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from nodule_data.dataset.grades import Grades
+from nodule_data.dataset.grades import GivenGrades, grades_for
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.detector import Detector
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.runtimes import start
 from nodule_data.inference.samples import predict_samples
-from nodule_data.line.inspect import with_grades
 from nodule_data.runs.run import Run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
@@ -25,6 +23,7 @@ Format = Literal["onnx", "openvino"]
 log = logging.getLogger(__name__)
 
 MAX_DROP = 1.0  # points of mAP@0.5
+_ANY_MODEL = 100  # as `max_drop`: all that a model has
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,21 @@ class Exported:
     precision: float
     recall: float
     count_error: float  # mean, in defects a plate
-    grade_accuracy: float
+    grade_accuracy: float | None  # None if every plate has the same true grade
+    plates: dict[str, Any]  # as in `evaluate --json`
     card: ModelCard
 
     def text(self) -> str:
+        from nodule_data.evaluation.summary import plate_sentence
+
+        blind = "" if self.recall else "\nThis model finds no defect in val. Do not use it on the line."
         thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
         return (
             f"Wrote {self.file}: {self.format}, {'INT8' if self.int8 else 'float'}, {self.bytes / 1e6:.2f} MB.\n"
             f"mAP@0.5 on val: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
             f"Thresholds: {thresholds}.\n"
-            f"At those, on val: precision {self.precision:.3f}, recall {self.recall:.3f}, counts off by "
-            f"{self.count_error:.1f} a plate, {self.grade_accuracy:.0%} of grades right."
+            f"At those, on val: precision {self.precision:.3f}, recall {self.recall:.3f}.\n"
+            f"{plate_sentence(self.plates)}{blind}"
         )
 
 
@@ -62,10 +65,10 @@ def export(
     int8: bool = False,
     max_drop: float = MAX_DROP,
     recall: float | None = None,
-    grades: Grades | Iterable[str] | None = None,
+    grades: GivenGrades = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val.
+    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val, or finds nothing there.
 
     With no `format`, a name that ends in .onnx gives ONNX and any other gives OpenVINO.
     """
@@ -79,14 +82,13 @@ def export(
     from nodule_data.evaluation.evaluate import evaluate
     from nodule_data.evaluation.metrics import quick_ap
     from nodule_data.train.checkpoint import load_network
-    from nodule_data.train.export.count_thresholds import line_thresholds
     from nodule_data.train.export.graphs import convert, trace
     from nodule_data.train.export.int8 import calibration_inputs
     from nodule_data.train.torch_detector import torch_forward
 
     network, card = load_network(run)
-    checkpoint = with_grades(Detector(card, torch_forward(network)), grades)
-    card, val = checkpoint.card, run.dataset.subset("val")
+    card = replace(card, grades=grades_for(grades, card.grades, card.classes))
+    checkpoint, val = Detector(card, torch_forward(network)), run.dataset.subset("val")
     if not val.box_count:
         raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
     log.info("Scoring the checkpoint on %d val images.", len(val.samples))
@@ -110,8 +112,13 @@ def export(
             f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
         )
 
-    thresholds = line_thresholds(val, predictions, recall)
-    at_thresholds = evaluate(val, predictions, split="val", conf=thresholds).summary()
+    summary = evaluate(val, predictions, split="val", recall=recall, grades=card.grades).summary()
+    if not summary["tp"] and max_drop < _ANY_MODEL:
+        raise NoduleError(
+            f"{out}: not written. The model finds none of the {summary['fn']:,} defects in val, so it would pass bad "
+            f"plates. Train for longer or with more labels. To write it only for a trial, pass --max-drop {_ANY_MODEL}."
+        )
+    thresholds = summary["thresholds"]
     scores = {"val_map50": round(after, 4), "checkpoint_val_map50": round(before, 4)}
     card = replace(
         card,
@@ -121,8 +128,8 @@ def export(
     )
     data = pack(card)
     write_file(out, data)
-    figures = {name: at_thresholds[name] for name in ("precision", "recall")}
-    figures |= {name: at_thresholds["plates"][name] for name in ("count_error", "grade_accuracy")}
+    figures = {name: summary[name] for name in ("precision", "recall", "plates")}
+    figures |= {name: summary["plates"][name] for name in ("count_error", "grade_accuracy")}
     return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
 
 

@@ -10,7 +10,6 @@ from pycocotools.coco import COCO
 
 from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.converters.write import write_dataset
-from nodule_data.dataset.model import Box, Dataset, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.inference.card import ModelCard
@@ -19,7 +18,6 @@ from nodule_data.inference.runtimes import start
 from nodule_data.line.inspect import inspect
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export import int8 as quantising
-from nodule_data.train.export.count_thresholds import line_thresholds
 from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import build_network, model_spec
@@ -102,16 +100,21 @@ def test_a_file_that_lost_accuracy_is_refused(run, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_thresholds_balance_misses_against_false_alarms_where_f1_allows():
-    boxes = tuple(Box("a", (20.0 * n, 0, 20.0 * n + 10, 10), n) for n in range(200))
-    val = Dataset((Sample("a.png", "a.png", 4000, 100, Origin("", "a.png", "coco"), boxes, "val"),), ("a",))
-    for missed, expected in ((3, 200), (40, 163)):
-        # Every defect but those missed is found first; after them come only false alarms.
-        xyxy = np.array([box.xyxy for box in boxes[missed:]] + [np.add(box.xyxy, (0, 50, 0, 50)) for box in boxes[:60]])
-        scores = np.linspace(0.9, 0.1, len(xyxy))
-        frame = predictions_frame(["a.png"], ["a"], [(xyxy, scores, np.zeros(len(xyxy), int))])
-        assert abs((scores >= line_thresholds(val, frame)["a"]).sum() - expected) <= 1
-        assert (scores >= line_thresholds(val, frame, recall=0.5)["a"]).sum() == 100
+def test_the_export_reports_for_its_own_limits_and_has_the_run_s_thresholds(run, exported):
+    # The val plates hold 1 to 3 defects: Good, Neutral and Poor by these limits, but all Good by 30,100.
+    assert (exported.plates["good"], exported.plates["defective"]) == (4, 10)
+    assert exported.grade_accuracy == evaluate(run, split="val", grades=["1,2"]).plates.figure("grade_accuracy")
+    assert "Up to 1 defect is Good, up to 2 is Neutral" in exported.text()
+    assert run.card.class_conf == evaluate(run).thresholds == pytest.approx(exported.card.class_conf, abs=0.01)
+
+
+def test_a_model_that_finds_nothing_is_refused(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("nodule_data.train.export.export.predict_samples", lambda *_: predictions_frame([], [], []))
+    with pytest.raises(NoduleError, match="finds none of the 29 defects"):
+        export(run, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+    text = export(run, tmp_path / "model.onnx", max_drop=100, grades=["0,0"]).text()
+    assert "Bad plates passed: 14 of 14" in text and "finds no defect" in text and "grades right" not in text
 
 
 def test_export_replaces_only_its_own_files_and_only_when_asked(run, exported):
