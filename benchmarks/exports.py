@@ -15,7 +15,7 @@ from nodule_data.inference.runtimes import start
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import MODELS, STOCK_MODELS, build_network, model_spec
 from nodule_data.train.recipe import Recipe
-from nodule_data.train.torch_detector import torch_forward
+from nodule_data.train.torch_predictor import torch_forward
 
 
 def main() -> None:

@@ -33,7 +33,14 @@ def paired_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: float | None) -> Detections:
     """Greedy NMS over the boxes that reach `conf`, strongest first."""
-    strong = found.take(np.flatnonzero(found.scores >= conf))
+    kept = _greedy(found.take(np.flatnonzero(found.scores >= conf)), iou, agnostic)
+    if vote is None or not len(kept.scores):
+        return kept
+    # The same voters can move two boxes onto one defect, which would then count twice.
+    return _greedy(_voted(kept, found, vote), iou, agnostic)
+
+
+def _greedy(strong: Detections, iou: float, agnostic: bool) -> Detections:
     xywh = strong.xyxy.astype(np.float64)
     xywh[:, 2:] -= xywh[:, :2]
     groups = np.zeros_like(strong.labels) if agnostic else strong.labels
@@ -43,8 +50,7 @@ def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: f
         # OpenCV reads lists several times faster than arrays.
         rows.append(members[cv2.dnn.NMSBoxes(xywh[members].tolist(), strong.scores[members].tolist(), 0.0, iou)])
     order = np.concatenate(rows)
-    kept = strong.take(order[np.argsort(-strong.scores[order], kind="stable")])
-    return kept if vote is None or not len(order) else _voted(kept, found, vote)
+    return strong.take(order[np.argsort(-strong.scores[order], kind="stable")])
 
 
 def _voted(kept: Detections, voters: Detections, iou: float) -> Detections:

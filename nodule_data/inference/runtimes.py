@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nodule_data.inference.detector import PAD_VALUE, Detector, Forward
 from nodule_data.inference.exported_file import Artefact, read_artefact
+from nodule_data.inference.inputs import PAD_VALUE
+from nodule_data.inference.predictor import Forward, Predictor
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
@@ -58,15 +59,15 @@ class OnnxForward:
         return self._session.run(None, {self._session.get_inputs()[0].name: images})[0]
 
 
-def load_exported(path: StrPath, device: Device = "auto") -> Detector:
-    """The detector in a file that `export` made."""
+def load_exported(path: StrPath, device: Device = "auto") -> Predictor:
+    """The predictor in a file that `export` made."""
     extras.require("inspect")
     if folder_kind(path) == "run":
         raise NoduleError(f"{path}: is a run. Export it first: nodule-data export {path} --format openvino --out FILE")
     return start(read_artefact(path), path, device)
 
 
-def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Detector:
+def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Predictor:
     forward = None if device == "cpu" else _on_gpu(artefact)
     if forward is None and device == "gpu":
         raise NoduleError(
@@ -82,7 +83,7 @@ def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Detecto
             cause = str(error).strip().rpartition("\n")[2]
             raise NoduleError(f"{name}: the model failed ({cause}). Export it again, or try --device cpu.") from error
 
-    return Detector(artefact.card, guarded)
+    return Predictor(artefact.card, guarded)
 
 
 def _on_gpu(artefact: Artefact) -> Forward | None:

@@ -25,33 +25,46 @@ def merge_tiles(tiles: list[Detections], windows: np.ndarray, agnostic: bool) ->
     """Join the detections of overlapping tiles. `windows` holds each tile's corners, in the same frame."""
     found = concatenate(tiles)
     tile_of = np.repeat(np.arange(len(tiles)), [len(tile.scores) for tile in tiles])
-    # Each group is named after its strongest member, and holds at most one box from a tile.
-    leader: dict[int, int] = {}
-    groups: dict[int, list[int]] = {}
-    keep = np.ones(len(tile_of), bool)
-    for strong, weak in _matches(found, tile_of, windows, agnostic):
-        first, second = leader.get(strong, strong), leader.get(weak, weak)
-        if first == second or not (keep[first] and keep[second]):
-            continue
-        first, second = sorted((first, second), key=lambda row: -found.scores[row])
-        members = groups.get(first, [first]) + groups.get(second, [second])
-        if found.scores[weak] < found.scores[strong] * PEER_SHARE:
-            keep[weak] &= weak in leader
-        elif len(set(tile_of[members].tolist())) == len(members):
-            groups[first], keep[second] = members, False
-            groups.pop(second, None)
-            leader.update(dict.fromkeys(members, first))
-
     seams = windows[tile_of]
     outline = np.concatenate([windows[:, :2].min(0), windows[:, 2:].max(0)])
     cut = ((np.abs(found.xyxy - seams) <= _MARGIN) & (seams != outline)).any(1)
-    for first, members in groups.items():
+
+    keep = np.ones(len(tile_of), bool)
+    groups, echoes = _group(_matches(found, tile_of, windows, agnostic), found.scores, tile_of)
+    keep[list(echoes)] = False
+    for members in groups:
+        strongest, *others = members
+        keep[others] = False
         if whole := [row for row in members if not cut[row]]:
-            found.xyxy[first] = np.average(found.xyxy[whole], axis=0, weights=found.scores[whole])
+            found.xyxy[strongest] = np.average(found.xyxy[whole], axis=0, weights=found.scores[whole])
         else:
-            found.xyxy[first] = *found.xyxy[members, :2].min(0), *found.xyxy[members, 2:].max(0)
+            found.xyxy[strongest] = *found.xyxy[members, :2].min(0), *found.xyxy[members, 2:].max(0)
     rows = np.flatnonzero(keep)
     return found.take(rows[np.argsort(-found.scores[rows], kind="stable")])
+
+
+def _group(
+    matches: list[tuple[int, int]], scores: np.ndarray, tile_of: np.ndarray
+) -> tuple[set[tuple[int, ...]], set[int]]:
+    """The groups of rows that show one defect, each with its strongest row first; and the echoes.
+
+    An echo is a box that matches a far stronger one. It is dropped, and has no say in that box's shape.
+    """
+    group_of: dict[int, tuple[int, ...]] = {}
+    echoes: set[int] = set()
+    for strong, weak in matches:
+        if strong in echoes or weak in echoes:
+            continue
+        both = group_of.get(strong, (strong,)) + group_of.get(weak, (weak,))
+        members = tuple(sorted(both, key=lambda row: -scores[row]))
+        # Two boxes from one tile are two defects. This also passes over rows that are in one group already.
+        one_from_each_tile = len({tile_of[row] for row in members}) == len(members)
+        if scores[weak] < scores[members[0]] * PEER_SHARE:
+            if weak not in group_of:
+                echoes.add(weak)
+        elif one_from_each_tile:
+            group_of.update(dict.fromkeys(members, members))
+    return set(group_of.values()), echoes
 
 
 def _matches(found: Detections, tile_of: np.ndarray, windows: np.ndarray, agnostic: bool) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from nodule_data.train.network import Network
-from nodule_data.train.torch_detector import torch_forward
+from nodule_data.train.torch_predictor import torch_forward
 
 _WARM_UPS, _FEWEST_TIMINGS, _TIMING_S = 2, 3, 1.0
 

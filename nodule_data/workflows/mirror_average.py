@@ -19,11 +19,11 @@ _SAME_OBJECT = 0.5  # IoU
 
 def predict_mirrored(run: Run, dataset: Dataset, conf: float) -> pd.DataFrame:
     """A model that did not train on flips sees each image only as it is."""
-    detector, views = open_model(run), []
+    predictor, views = open_model(run), []
     sides = np.array([(sample.width, sample.height) * 2 for sample in dataset.samples])
     for flips in _FLIPS if run.record.recipe.get("flips") else _FLIPS[:1]:
         copies = tuple(derive(s, Transform(0, 0, s.width, s.height, *flips), "", ()) for s in dataset.samples)
-        boxes, classes = from_frame(predict_samples(detector, copies, conf), replace(dataset, samples=copies))
+        boxes, classes = from_frame(predict_samples(predictor, copies, conf), replace(dataset, samples=copies))
         xyxy = np.where(flips * 2, sides[boxes.image] - boxes.xyxy[:, [2, 3, 0, 1]], boxes.xyxy)
         views.append(scored_boxes(boxes.image, boxes.label, np.column_stack([xyxy, boxes.score])))
     return to_frame(average_views(views), [sample.name for sample in dataset.samples], classes)

@@ -15,12 +15,12 @@ from nodule_data.dataset.headers import IMAGE_EXTENSIONS, read_header
 from nodule_data.dataset.model import Dataset, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.inference.boxes import Detections
-from nodule_data.inference.detector import SCORING_CONF, Detector
+from nodule_data.inference.candidates import SCORING_CONF
+from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import Device
-from nodule_data.inference.samples import predict_samples, prepare_sample
+from nodule_data.inference.samples import predict_samples, sample_predictions
 from nodule_data.line.sources.files import stamp_of
 from nodule_data.runs.run import Run
-from nodule_data.system.ahead import ahead
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, check_file
@@ -59,8 +59,8 @@ def predict(
     dataset = images if isinstance(images, Dataset) else read_images(images, split is not None, options)
     samples = dataset.subset(split).samples if split else dataset.samples
     if ray is None:
-        detector = open_model(model, device)
-        frame, classes = predict_samples(detector, samples, conf), detector.card.classes
+        predictor = open_model(model, device)
+        frame, classes = predict_samples(predictor, samples, conf), predictor.card.classes
     else:
         frame, classes = _predict_on_cluster(model, samples, conf, device, ray)
     if out is not None:
@@ -119,7 +119,7 @@ def _sample(root: str, path: str) -> Sample | Finding:
 def _predict_on_cluster(
     model: Model, samples: Sequence[Sample], conf: float | None, device: Device, ray: str
 ) -> tuple["pd.DataFrame", tuple[str, ...]]:
-    if isinstance(model, Detector):
+    if isinstance(model, Predictor):
         raise NoduleError("A Ray cluster needs the model's path, so that each node can open it.")
     path = os.path.abspath(model.folder if isinstance(model, Run) else model)
     size = min(_JOB_IMAGES, -(-len(samples) // _MIN_JOBS))
@@ -132,12 +132,11 @@ def _predict_on_cluster(
 def _job(
     model: str, conf: float | None, device: Device, samples: Sequence[Sample]
 ) -> tuple[tuple[str, ...], list[Detections]]:
-    detector = _cached_model(model, stamp_of(model), device)
-    prepared = ahead(partial(prepare_sample, detector.card), samples)
-    return detector.card.classes, list(detector.detect_all(prepared, conf))
+    predictor = _cached_model(model, stamp_of(model), device)
+    return predictor.card.classes, [one.instances for one in sample_predictions(predictor, samples, conf)]
 
 
 @lru_cache(1)
-def _cached_model(model: str, stamp: str | None, device: Device) -> Detector:
+def _cached_model(model: str, stamp: str | None, device: Device) -> Predictor:
     """A worker takes many jobs. The stamp tells it when the file has been replaced."""
     return open_model(model, device)

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from nodule_data.inference import exported_file
-from nodule_data.inference.detector import Detector
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
+from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import COMPILED_SHAPES, OnnxForward, load_exported, start
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export.graphs import convert, trace
@@ -19,17 +19,17 @@ from tests.inference.spots import CARD, Spots, plate
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
 def test_a_file_describes_itself_whatever_its_name_and_takes_any_shape(spot_files, format, tmp_path):
     (tmp_path / "模型").write_bytes(spot_files[format].read_bytes())
-    detector = load_exported(tmp_path / "模型")
-    assert detector.card == CARD
+    predictor = load_exported(tmp_path / "模型")
+    assert predictor.card == CARD
     for rows in range(1, COMPILED_SHAPES + 3):
         pixels = plate(0)[: 32 * rows, :, ::-1].copy()
         pixels[-24:-16, 368:376, 0] = 255
-        assert detector.detect(pixels).xyxy.tolist() == [[360, 32 * rows - 32, 384, 32 * rows - 8]]
+        assert predictor.detect(pixels).xyxy.tolist() == [[360, 32 * rows - 32, 384, 32 * rows - 8]]
 
 
 def test_onnx_runtime_finds_the_same_boxes(spot_files, spot_model):
     pixels = plate(20, 5)[..., ::-1]
-    other = Detector(CARD, OnnxForward(spot_files["onnx"].read_bytes(), "CPUExecutionProvider")).detect(pixels)
+    other = Predictor(CARD, OnnxForward(spot_files["onnx"].read_bytes(), "CPUExecutionProvider")).detect(pixels)
     assert sorted(other.xyxy.tolist()) == sorted(spot_model.detect(pixels).xyxy.tolist())
     assert len(other.scores) == 25
 

@@ -84,7 +84,7 @@ def export(
     from nodule_data.train.checkpoint import load_network
     from nodule_data.train.export.graphs import convert, trace
     from nodule_data.train.export.int8 import calibration_inputs
-    from nodule_data.train.torch_detector import torch_forward
+    from nodule_data.train.torch_predictor import torch_forward
 
     network, card = load_network(run)
     card = replace(card, grades=grades_for(grades, card.grades, card.classes))

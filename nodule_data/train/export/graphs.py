@@ -18,7 +18,7 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import CARD_KEY, pack_openvino
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export.int8 import quantise
-from nodule_data.train.torch_detector import FromBytes, torch_forward
+from nodule_data.train.torch_predictor import FromBytes, torch_forward
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from nodule_data.train.checkpoint import CHECKPOINT, load_network
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
 from nodule_data.train.recipe import load_recipe
-from nodule_data.train.torch_detector import torch_detector
+from nodule_data.train.torch_predictor import torch_predictor
 
 
 def finish_run(run: Run, score: bool, started: float) -> None:
@@ -25,10 +25,10 @@ def finish_run(run: Run, score: bool, started: float) -> None:
     if score:
         deadline = started + 60 * (recipe.minutes or math.inf)
         card = Validator(run.dataset.subset("val"), card).tune(network, lambda: time.time() < deadline)
-        detector = torch_detector(network, card)
+        predictor = torch_predictor(network, card)
         for split in {"val", "test"} & set(run.dataset.splits):
             part = run.dataset.subset(split)
-            write_predictions(predict_samples(detector, part.samples), run.dataset, run.predictions_file(split))
+            write_predictions(predict_samples(predictor, part.samples), run.dataset, run.predictions_file(split))
         thresholds = {name: min(max(conf, 1e-3), 1.0) for name, conf in score_run(run)["val"].thresholds.items()}
         records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
     run.save_record(replace(run.record, finished=True))

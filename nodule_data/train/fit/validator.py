@@ -10,10 +10,12 @@ from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation.metrics import quick_ap
 from nodule_data.inference.boxes import Detections
+from nodule_data.inference.candidates import select
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import Prepared, select
+from nodule_data.inference.inputs import Prepared
+from nodule_data.inference.predictor import Prediction
 from nodule_data.inference.samples import prepare_sample
-from nodule_data.train.torch_detector import torch_detector
+from nodule_data.train.torch_predictor import torch_predictor
 
 _CONF = 0.02  # weaker boxes move AP by little, and are most of the work
 _MAX_IMAGES = 500  # of a larger val split, an even spread of this many
@@ -39,12 +41,11 @@ class Validator:
 
     def score(self, network: nn.Module) -> tuple[float, float]:
         """mAP@0.5 and mAP@0.5:0.95."""
-        return self._ap(torch_detector(network, self.card).detect_all(self._images(), _CONF))
+        return self._ap(prediction.instances for prediction in self._predict(network))
 
     def tune(self, network: nn.Module, has_time: Callable[[], bool] = lambda: True) -> ModelCard:
         """The card with the NMS and voting thresholds that score best, of those that there was time to try."""
-        detector = torch_detector(network, self.card)
-        seen = [detector.candidates(image, _CONF) for image in self._images()]
+        seen = [prediction.candidates for prediction in self._predict(network)]
 
         def merit(card: ModelCard) -> float:
             return fitness(*self._ap(select(card, candidates, _CONF) for candidates in seen))
@@ -55,6 +56,9 @@ class Validator:
             if card != self.card and has_time() and (value := merit(card)) > bar:
                 best, bar = card, value
         return best
+
+    def _predict(self, network: nn.Module) -> Iterator[Prediction]:
+        return torch_predictor(network, self.card).predict_all(self._images(), conf=_CONF)
 
     def _images(self) -> Iterator[Prepared]:
         for index, sample in enumerate(self.dataset.samples):

@@ -21,7 +21,7 @@ from nodule_data.train.catalogue import list_models
 from nodule_data.train.checkpoint import load_network
 from nodule_data.train.export.graphs import trace
 from nodule_data.train.models.table import MODELS, STOCK_MODELS, build_network
-from nodule_data.train.torch_detector import torch_forward
+from nodule_data.train.torch_predictor import torch_forward
 from nodule_data.train.train import train_model
 from nodule_data.workflows.predict import predict
 from nodule_data.workflows.synthetic_plates import generate_plates

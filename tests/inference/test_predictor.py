@@ -4,13 +4,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from torchvision.ops import batched_nms, box_iou
 
 from nodule_data.dataset.windows import tile_windows
 from nodule_data.inference.boxes import PEER_SHARE, Detections, suppress
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import Detector, prepare, select
+from nodule_data.inference.inputs import prepare
+from nodule_data.inference.predictor import Predictor
 from nodule_data.system.findings import NoduleError
 
 seeds = st.integers(0, 10_000)
@@ -72,7 +72,8 @@ def test_voting_agrees_with_comparing_every_pair(seed, vote):
         & (found.scores >= kept.scores[:, None] * PEER_SHARE)
     )
     expected = weights @ found.xyxy / weights.sum(1, keepdims=True)
-    assert suppress(found, 0.3, 0.5, False, vote).xyxy == pytest.approx(expected, abs=1e-3)
+    apart = suppress(kept._replace(xyxy=expected), 0.3, 0.5, False, None)
+    assert suppress(found, 0.3, 0.5, False, vote).xyxy == pytest.approx(apart.xyxy, abs=1e-3)
 
 
 @given(seeds, st.floats(0.05, 0.95), st.sampled_from([None, 1.0]))
@@ -81,9 +82,9 @@ def test_the_line_finds_what_scoring_finds_above_the_same_threshold(seed, conf, 
         xyxy, scores, labels = crowd(seed + int(images[0, 0, 0, 0]))
         return np.hstack([xyxy, np.eye(2, dtype=np.float32)[labels] * scores[:, None]])[None]
 
-    detector = Detector(ModelCard(("a", "b"), 128, scale=scale, overlap=40, vote=0.6), forward)
+    predictor = Predictor(ModelCard(("a", "b"), 128, scale=scale, overlap=40, vote=0.6), forward)
     pixels = np.random.default_rng(seed).integers(0, 256, (128, 300, 3), np.uint8)
-    scored, line = detector.detect(pixels, conf=0.001), detector.detect(pixels, conf=conf)
+    scored, line = predictor.detect(pixels, conf=0.001), predictor.detect(pixels, conf=conf)
     assert line.xyxy == pytest.approx(scored.xyxy[scored.scores >= conf], abs=1e-3)
 
 
@@ -91,7 +92,7 @@ def test_the_line_finds_what_scoring_finds_above_the_same_threshold(seed, conf, 
 def test_no_cap_drops_detections_but_noise_is_bounded(score, expected):
     corners = np.mgrid[0:640:8, 0:640:8].reshape(2, -1).T
     output = np.hstack([corners, corners + 6, np.full((6400, 1), score)]).astype(np.float32)[None]
-    found = Detector(ModelCard(("a",), 640), lambda _: output).detect(painted(640, 640, []), conf=0.001)
+    found = Predictor(ModelCard(("a",), 640), lambda _: output).detect(painted(640, 640, []), conf=0.001)
     assert len(found.scores) == expected
 
 
@@ -99,8 +100,8 @@ def test_inputs_are_rectangular_and_boxes_come_back_in_the_original():
     card, box = ModelCard(("a",), 320), (400, 100, 600, 200)
     pixels = painted(1280, 300, [box])
     assert prepare(card, pixels).inputs[0].shape == (96, 320, 3)
-    assert Detector(card, outline_red).detect(pixels).xyxy.tolist() == [list(box)]
-    assert Detector(card, outline_red).detect(pixels[::2, ::2], (1280, 300)).xyxy.tolist() == [list(box)]
+    assert Predictor(card, outline_red).detect(pixels).xyxy.tolist() == [list(box)]
+    assert Predictor(card, outline_red).detect(pixels[::2, ::2], (1280, 300)).xyxy.tolist() == [list(box)]
 
 
 @given(seeds, st.integers(16, 64), st.sampled_from([24, 60, 200]))
@@ -114,28 +115,36 @@ def test_each_defect_is_found_once_and_whole_wherever_the_seams_fall(seed, overl
         if not taken[max(y - 2, 0) : y + h + 2, max(x - 2, 0) : x + w + 2].any():
             taken[y : y + h, x : x + w] = True
             boxes.append([x, y, x + w, y + h])
-    detector = Detector(ModelCard(("a",), 128, scale=1.0, overlap=overlap), outline_red, batch=3)
-    assert sorted(detector.detect(painted(width, height, boxes)).xyxy.round().tolist()) == sorted(boxes)
+    predictor = Predictor(ModelCard(("a",), 128, scale=1.0, overlap=overlap), outline_red, batch=3)
+    assert sorted(predictor.detect(painted(width, height, boxes)).xyxy.round().tolist()) == sorted(boxes)
 
 
 def test_batches_keep_order_across_shapes():
     card = ModelCard(("a",), 64)
     sizes = [(64, 64), (64, 64), (64, 64), (64, 20), (64, 64)]
     images = [painted(*size, [(4 * n, 2, 4 * n + 2, 9) for n in range(count)]) for count, size in enumerate(sizes)]
-    found = Detector(card, outline_red, batch=2).detect_all(prepare(card, image) for image in images)
-    assert [len(one.scores) for one in found] == [0, 1, 2, 3, 4]
+    found = Predictor(card, outline_red, batch=2).predict_all(prepare(card, image) for image in images)
+    assert [len(one.instances.scores) for one in found] == [0, 1, 2, 3, 4]
 
 
 def test_each_class_has_its_own_threshold_until_one_is_given():
     output = np.array([[[0, 0, 9, 9, 0.5, 0], [20, 20, 29, 29, 0, 0.5]]], np.float32)
     card = ModelCard(("a", "b"), 32, conf=0.3, class_conf={"a": 0.6})
-    candidates = Detector(card, lambda _: output).candidates(prepare(card, painted(32, 32, [])), 0.1)
-    assert select(card, candidates).labels.tolist() == [1]
-    assert len(select(card, candidates, conf=0.4).labels) == 2
-    assert len(select(replace(card, conf=0.7), candidates).labels) == 0
+    prediction = Predictor(card, lambda _: output).predict(painted(32, 32, []), lowest=0.1)
+    assert prediction.instances.labels.tolist() == [1]
+    assert len(prediction.select(conf=0.4).labels) == 2
+    assert len(prediction.select(conf=0.7).labels) == 0
+
+
+def test_voting_does_not_move_two_boxes_onto_one_defect():
+    # The ends overlap too little to suppress each other, and the weaker boxes between them draw both to the middle.
+    xyxy = np.array([[x, 0, x + 20, 20] for x in (0, 8, 4, 4, 4, 4)], np.float32)
+    found = Detections(xyxy, np.array([0.9, 0.8, 0.7, 0.7, 0.7, 0.7], np.float32), np.zeros(6, int))
+    assert len(suppress(found, 0.5, 0.5, False, None).scores) == 2
+    assert len(suppress(found, 0.5, 0.5, False, 0.5).scores) == 1
 
 
 def test_a_network_that_gives_nan_is_an_error_and_not_a_clean_plate():
-    detector = Detector(ModelCard(("a",), 32), lambda _: np.full((1, 4, 5), np.nan, np.float32))
+    predictor = Predictor(ModelCard(("a",), 32), lambda _: np.full((1, 4, 5), np.nan, np.float32))
     with pytest.raises(NoduleError, match="not a number"):
-        detector.detect(painted(32, 32, []))
+        predictor.detect(painted(32, 32, []))

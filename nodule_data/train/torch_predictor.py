@@ -1,11 +1,11 @@
-"""A torch network as the detector's `forward`: bytes in, candidates out."""
+"""A torch network as the predictor's `forward`: bytes in, candidates out."""
 
 import numpy as np
 import torch
 from torch import nn
 
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import Detector, Forward
+from nodule_data.inference.predictor import Forward, Predictor
 from nodule_data.inference.runtimes import COMPILED_SHAPES, Device
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
@@ -65,11 +65,11 @@ class CudaForward:
         return graph, given, output
 
 
-def torch_detector(network: nn.Module, card: ModelCard, forward: Forward | None = None) -> Detector:
-    return Detector(card, forward or torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
+def torch_predictor(network: nn.Module, card: ModelCard, forward: Forward | None = None) -> Predictor:
+    return Predictor(card, forward or torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
 
 
-def run_detector(run: Run, device: Device = "auto") -> Detector:
+def run_predictor(run: Run, device: Device = "auto") -> Predictor:
     network, card = load_network(run)
     where = find_machine("cpu" if device == "cpu" else None).devices[0]
     if device == "gpu" and where.type == "cpu":
@@ -77,4 +77,4 @@ def run_detector(run: Run, device: Device = "auto") -> Detector:
             "This machine's torch finds no GPU. Install a build that supports yours, or pass --device cpu."
         )
     network.to(where, memory_format=memory_format(where))
-    return torch_detector(network, card, CudaForward(network) if where.type == "cuda" else None)
+    return torch_predictor(network, card, CudaForward(network) if where.type == "cuda" else None)

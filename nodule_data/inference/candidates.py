@@ -1,0 +1,61 @@
+"""The network's output as candidate boxes, and the detections that are selected from them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nodule_data.inference.boxes import PEER_SHARE, Detections, suppress
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.inputs import Prepared, Size
+from nodule_data.inference.seams import drop_slivers, merge_tiles
+
+SCORING_CONF = 0.001  # predictions that are to be scored keep the whole precision-recall curve
+# A barely trained model scores every cell a little above that. Of such noise, NMS sees only the strongest.
+NOISE_CONF, NOISE_CANDIDATES = 0.02, 500
+
+
+class Candidates(NamedTuple):
+    """What the network saw, before NMS: enough to try other thresholds without running it again."""
+
+    tiles: list[Detections]  # in the scaled image
+    windows: np.ndarray
+    size: Size
+
+
+def decode(image: Prepared, outputs: Iterator[np.ndarray], lowest: float) -> Candidates:
+    """What `select` needs for any confidence from `lowest` up. Takes one of `outputs` for each of the image's tiles."""
+    tiles = []
+    tiled = len(image.windows) > 1
+    # A box has weaker voters. Across a seam it also has weaker pieces, and those have voters of their own.
+    floor = max(lowest * PEER_SHARE ** (2 if tiled else 1), min(lowest, SCORING_CONF))
+    for index, (window, output) in enumerate(zip(image.windows, outputs, strict=False)):
+        rows, labels = np.divmod(np.flatnonzero(output[:, 4:] >= floor), output.shape[1] - 4)
+        if floor < NOISE_CONF and len(rows) > NOISE_CANDIDATES:
+            kept = _without_excess_noise(output[rows, 4 + labels])
+            rows, labels = rows[kept], labels[kept]
+        origin, end = window[[0, 1, 0, 1]], window[[2, 3, 2, 3]]
+        xyxy = np.minimum(np.maximum(output[rows, :4], 0) + origin, end)
+        found = Detections(xyxy, output[rows, 4 + labels], labels)
+        if not (visible := (xyxy[:, 0] < xyxy[:, 2]) & (xyxy[:, 1] < xyxy[:, 3])).all():
+            found = found.take(visible)
+        tiles.append(drop_slivers(found, image.windows, index) if tiled else found)
+    return Candidates(tiles, image.windows, image.size)
+
+
+def select(card: ModelCard, candidates: Candidates, conf: float | None = None, iou: float | None = None) -> Detections:
+    """Detections in the original's pixels, strongest first. `conf` and `iou` replace the card's thresholds."""
+    thresholds = np.array(card.thresholds(conf), np.float32)
+    tiled = len(candidates.tiles) > 1
+    floor = float(thresholds.min()) * (PEER_SHARE if tiled else 1)  # a weak piece may complete a strong one
+    iou = card.iou if iou is None else iou
+    tiles = [suppress(tile, floor, iou, card.agnostic, card.vote) for tile in candidates.tiles]
+    found = merge_tiles(tiles, candidates.windows, card.agnostic) if tiled else tiles[0]
+    found = found.take(found.scores >= thresholds[found.labels])
+    size = np.array(candidates.size * 2, np.float32)
+    return found._replace(xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
+
+
+def _without_excess_noise(scores: np.ndarray) -> np.ndarray:
+    count = min(int(np.count_nonzero(scores >= NOISE_CONF)) + NOISE_CANDIDATES, len(scores))
+    return np.sort(np.argpartition(-scores, count - 1)[:count])

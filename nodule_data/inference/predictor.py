@@ -1,0 +1,95 @@
+"""The one path from pixels to detections. Runs, exported files and test doubles differ only in `forward`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+
+import numpy as np
+
+from nodule_data.inference.boxes import Detections
+from nodule_data.inference.candidates import Candidates, decode, select
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.inputs import Prepared, Size, prepare
+from nodule_data.inference.picture.check import PictureVerdict, check_picture
+from nodule_data.system.findings import NoduleError
+
+# Bytes (batch, height, width, RGB) to floats (batch, candidates, 4 + classes): corners in input pixels, then scores.
+Forward = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a predictor made of one picture. Boxes are in the pixels of the original."""
+
+    card: ModelCard
+    candidates: Candidates
+    picture: PictureVerdict
+    conf: float | None  # for `instances`, in place of the card's thresholds
+    lowest: float  # `select` knows no weaker box than this
+    _by_iou: dict[float, Detections] = field(default_factory=dict, repr=False)
+
+    @property
+    def instances(self) -> Detections:
+        return self.select(self.conf)
+
+    @property
+    def unfit(self) -> str | None:
+        """Why the picture cannot be judged, in words for the operator. None if it can."""
+        return self.picture.unfit
+
+    @property
+    def unfamiliar(self) -> np.ndarray:
+        """The corners (n x 4) of regions that are unlike anything that the model has learned from."""
+        return self.picture.unfamiliar
+
+    def select(self, conf: float | None = None, iou: float | None = None) -> Detections:
+        """The instances at other thresholds, without running the network again. None stands for the card's."""
+        iou = self.card.iou if iou is None else iou
+        if iou not in self._by_iou:  # weak boxes never change strong ones, so one selection serves every `conf`
+            self._by_iou[iou] = select(self.card, self.candidates, self.lowest, iou)
+        found = self._by_iou[iou]
+        return found.take(found.scores >= np.array(self.card.thresholds(conf), np.float32)[found.labels])
+
+
+@dataclass(frozen=True)
+class Predictor:
+    card: ModelCard
+    forward: Forward
+    batch: int = 1  # inputs of one shape that go through `forward` together
+
+    def predict(
+        self, frame: np.ndarray, size: Size | None = None, *, conf: float | None = None, lowest: float = 1
+    ) -> Prediction:
+        """`frame` is RGB bytes, and `size` is the original's if it was decoded smaller.
+
+        `conf` replaces the card's thresholds. `lowest` is the least confidence that `select` will be asked for.
+        """
+        return next(self.predict_all([prepare(self.card, frame, size)], conf=conf, lowest=lowest))
+
+    def predict_all(
+        self, images: Iterable[Prepared], *, conf: float | None = None, lowest: float = 1
+    ) -> Iterator[Prediction]:
+        """A prediction for each image, in order. Neighbours of one shape share a batch."""
+        lowest = min(lowest, *self.card.thresholds(conf))
+        for _, alike in groupby(images, key=lambda image: image.inputs[0].shape):
+            while group := list(islice(alike, self.batch)):
+                outputs = self._outputs([tile for image in group for tile in image.inputs])
+                for image in group:
+                    yield Prediction(self.card, decode(image, outputs, lowest), check_picture(image), conf, lowest)
+
+    def detect(self, pixels: np.ndarray, size: Size | None = None, conf: float | None = None) -> Detections:
+        """Only the boxes, whether or not the picture was fit to judge."""
+        return self.predict(pixels, size, conf=conf).instances
+
+    def candidates(self, image: Prepared, lowest: float) -> Candidates:
+        return decode(image, self._outputs(image.inputs), lowest)
+
+    def _outputs(self, inputs: list[np.ndarray]) -> Iterator[np.ndarray]:
+        for start in range(0, len(inputs), self.batch):
+            chunk = inputs[start : start + self.batch]
+            output = self.forward(np.stack(chunk) if len(chunk) > 1 else np.ascontiguousarray(chunk[0])[None])
+            if output.ndim != 3 or output.shape[2] != 4 + len(self.card.classes):
+                raise NoduleError(f"The model's output {output.shape} does not fit its classes. Export it again.")
+            if np.isnan(output.max()):  # otherwise nothing would pass the threshold, and the plate would be Good
+                raise NoduleError("The model's output is not a number: its weights are damaged or training diverged.")
+            yield from output
