@@ -20,10 +20,9 @@ log = logging.getLogger(__name__)
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider", "MIGraphXExecutionProvider")
 # A graph compiled for one shape runs faster, but compiling takes time and memory. A line has one shape.
 COMPILED_SHAPES = 4
-_CPU_CONFIG = {
-    "ENABLE_CPU_PINNING": "NO",  # pinned threads would stall whenever the decoder or the window takes their core
-    "INFERENCE_PRECISION_HINT": "f32",  # the default, bfloat16 on some processors, moves scores by 0.02
-}
+# Thresholds are set in f32. The defaults, bfloat16 on some processors and f16 on a GPU, move scores by up to 0.02.
+_CONFIG = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+_CPU_CONFIG = {"ENABLE_CPU_PINNING": "NO"}  # pinned threads would stall when the decoder or the window takes their core
 
 
 class OpenVinoForward:
@@ -39,7 +38,7 @@ class OpenVinoForward:
             graph = self._graph.clone()
             if shape:
                 graph.reshape(list(shape))
-            config = {"PERFORMANCE_HINT": "LATENCY"} | (_CPU_CONFIG if self._device == "CPU" else {})
+            config = _CONFIG | (_CPU_CONFIG if self._device == "CPU" else {})
             self._requests[shape] = self._core.compile_model(graph, self._device, config).create_infer_request()
         request = self._requests[shape]
         request.infer(images, share_inputs=True, share_outputs=True)
