@@ -16,7 +16,8 @@ from nodule_data.converters.table import format_named
 from nodule_data.converters.tree import extension
 from nodule_data.dataset import manifest
 from nodule_data.dataset.headers import image_bytes
-from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.identity import file_digest, identify, with_digest
+from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.system import records
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, staged_folder
@@ -47,11 +48,19 @@ def write_dataset(
     if images not in ("copy", "link", "none"):
         raise NoduleError(f"Unknown image mode {images!r}. The modes are: copy, link, none.")
     sources = [sample for sample in dataset.samples if sample.labelled]
+    if any(sample.split != UNSPLIT for sample in sources) and images == "none":  # a later round must know them
+        sources = list(identify(sources))
     names = output_names(sources, format.image_folder)
     root = os.path.join(os.path.realpath(out), "")
     samples = tuple(
         replace(
-            sample, name=name, image=root + name.replace("/", os.sep), transform=None, embedded=False, orientation=1
+            sample,
+            name=name,
+            image=root + name.replace("/", os.sep),
+            transform=None,
+            embedded=False,
+            orientation=1,
+            digest=None,
         )
         for sample, name in zip(sources, names, strict=True)
     )
@@ -65,12 +74,25 @@ def write_dataset(
             class_ids = {name: i for i, name in enumerate(dataset.classes)}
             job = partial(_write_copies, str(folder), to, class_ids, images, sources, samples)
             run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
-            run(job, _by_file(sources), "Writing")
+            jobs = _by_file(sources)
+            digests = run(job, jobs, "Writing")
+            if images != "none":
+                written = replace(written, samples=_identified(sources, samples, jobs, digests))
         format.write_index(written, folder)
         records.save(folder / MANIFEST, manifest.describe(written), indent=False)
         if finish:
             finish(folder, written)
     return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
+
+
+def _identified(
+    sources: list[Sample], samples: tuple[Sample, ...], jobs: list[list[int]], digests: list[list[str | None]]
+) -> tuple[Sample, ...]:
+    identified = list(samples)
+    for positions, (read, *written) in zip(jobs, digests, strict=True):
+        for i, digest in zip(positions, written, strict=True):
+            identified[i] = replace(samples[i], digest=digest, origin=with_digest(sources[i], read).origin)
+    return tuple(identified)
 
 
 def _by_file(samples: list[Sample]) -> list[list[int]]:
@@ -89,14 +111,24 @@ def _write_copies(
     sources: list[Sample],
     samples: tuple[Sample, ...],
     positions: list[int],
-) -> None:
-    pixels = None
+) -> list[str | None]:
+    """Returns the digest of the file that was read, then that of each image that was written."""
+    pixels, first = None, sources[positions[0]]
+    digests = [first.digest]
     for i in positions:
         if images != "none":
-            pixels = place_image(sources[i], _prepared(folder, samples[i].name), images == "link", pixels)
+            path = _prepared(folder, samples[i].name)
+            pixels = place_image(sources[i], path, images == "link", pixels)
+            if is_rendered(sources[i]):
+                digests[0] = digests[0] or file_digest(first.image, first.embedded)
+                digests.append(file_digest(path))
+            else:
+                digests[0] = digests[0] or file_digest(path)
+                digests.append(digests[0])
         if sidecar := format_named(to).sidecar:
             name, content = sidecar(samples[i], class_ids)
             _put(_prepared(folder, name), content)
+    return digests
 
 
 def _put(path: str, content: bytes) -> None:
@@ -151,10 +183,11 @@ def _link(sample: Sample, path: str) -> None:
         # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
         if sample.codec == "JPEG" and file.read() != b"\xff\xd9":
             return _copy(sample.image, path)
+    target = os.path.realpath(sample.image)
     try:
-        return os.symlink(sample.image, path)
-    except OSError:  # Windows allows symbolic links only in developer mode
-        return os.link(sample.image, path)
+        return os.link(target, path)  # a hard link outlasts renaming, moving or replacing the source
+    except OSError:  # another drive, or another user's file
+        return os.symlink(target, path)
 
 
 def _losses(dataset: Dataset, to: str) -> list[Finding]:

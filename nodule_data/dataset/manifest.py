@@ -10,6 +10,7 @@ from nodule_data.dataset.model import UNSPLIT, Dataset, Intensity, Origin, Sampl
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST
 from nodule_data.system.records import Record, folder_kind, load
+from nodule_data.system.stored_paths import StoredPath
 
 UNKNOWN_ID = -1
 
@@ -21,6 +22,7 @@ class Entry(Struct, gc=False, omit_defaults=True):
     ids: tuple[int, ...] | None = None  # the boxes' ids, unless they simply count up
     group: str | None = None
     fold: int | None = None
+    digest: str | None = None  # of the image as it was written
 
 
 class Manifest(Record, tag="dataset"):
@@ -28,7 +30,7 @@ class Manifest(Record, tag="dataset"):
     classes: tuple[str, ...]
     recipe: dict[str, Any]
     intensity: Intensity | None
-    originals: dict[str, Source]
+    originals: dict[StoredPath, Source]
     images: dict[str, Entry]  # by path below the folder
 
 
@@ -53,7 +55,9 @@ def describe(dataset: Dataset) -> Manifest:
     for sample in dataset.samples:
         ids = tuple([box.id for box in sample.boxes])
         own = None if ids == tuple(range(len(ids))) else ids
-        images[sample.name] = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold)
+        images[sample.name] = Entry(
+            sample.origin, sample.split, len(ids), own, sample.group, sample.fold, sample.digest
+        )
     return Manifest(dataset.format, dataset.classes, dataset.recipe, dataset.intensity, dataset.originals, images)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.stored_paths import StoredPath
 
 Point = tuple[float, float]
 XYXY = tuple[float, float, float, float]
@@ -61,12 +62,14 @@ class Transform(Struct, frozen=True, gc=False, omit_defaults=True):
 class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
     """The user's own files behind an image, however many conversions lie between."""
 
-    root: str
+    root: StoredPath
     name: str
     format: str
-    annotation: str | None = None
+    annotation: StoredPath | None = None
     coco_id: int | str | None = None
     transform: Transform | None = None  # from the original's frame to this image's
+    digest: str | None = None  # of the original's file; see `dataset.identity`
+    signature: bytes | None = None  # of the original's pixels; see `curation.duplicates`
 
     @property
     def photograph(self) -> tuple[str, str]:
@@ -82,7 +85,7 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     """One image with its boxes: defective (boxes), good (no boxes) or unlabelled."""
 
     name: str  # unique in its dataset: the image's path below the dataset folder, with forward slashes
-    image: str  # the file that holds the pixels; a Labelme file if `embedded`
+    image: StoredPath  # the file that holds the pixels; a Labelme file if `embedded`
     width: int
     height: int
     origin: Origin
@@ -98,12 +101,13 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     orientation: int = 1  # EXIF
     deep: bool = False  # more than 8 bits a channel
     extra: dict[str, Any] | None = None  # Labelme's flags and unknown keys
+    digest: str | None = None  # of the file `image`, once `dataset.identity.identify` has read it
 
 
 class Source(Struct, frozen=True):
     """How to read one of the user's own datasets again, so that it gives the same labels."""
 
-    path: str  # a folder, a COCO file or a data.yaml
+    path: StoredPath  # a folder, a COCO file or a data.yaml
     options: ReadOptions
 
 
@@ -112,11 +116,11 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
     classes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     format: str = "coco"  # what it was read from
-    sources: tuple[str, ...] = ()  # the folders that were read
+    sources: tuple[StoredPath, ...] = ()  # the folders that were read
     recipe: dict[str, Any] = {}  # the steps that made it, kept in the manifest
     category_ids: dict[int, str] = {}  # the ids in the COCO or YOLO files that were read
     intensity: Intensity | None = None
-    originals: dict[str, Source] = {}  # by `Origin.root`
+    originals: dict[StoredPath, Source] = {}  # by `Origin.root`
 
     def __repr__(self) -> str:
         return f"Dataset({len(self.samples)} images, {self.box_count} boxes, classes {self.classes}, {self.splits})"

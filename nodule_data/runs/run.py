@@ -1,7 +1,6 @@
 """A run folder: what `train` writes and the later commands read."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath
+from nodule_data.system.stored_paths import StoredPath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,13 +30,12 @@ class RunRecord(records.Record, tag="training"):
     versions: dict[str, str]
     read_options: ReadOptions = ReadOptions()
     finished: bool = False
-    parent: str | None = None  # the run that `retrain` started from
+    parent: StoredPath | None = None  # the run that `retrain` started from
 
 
 class _Snapshot(records.Record, tag="run"):
-    """A run's manifest: every image and box as training saw them, and where the run stood then."""
+    """A run's manifest: every image and box as training saw them."""
 
-    folder: str
     dataset: Dataset
 
 
@@ -70,18 +69,8 @@ class Run:
 
     @cached_property
     def dataset(self) -> Dataset:
-        """The data as it was at training. Images are found again if they moved together with the run."""
-        snapshot = records.load(self.folder / MANIFEST, _Snapshot)
-        old_parent = os.path.dirname(snapshot.folder)
-        if all(map(os.path.exists, snapshot.dataset.sources)):
-            return snapshot.dataset
-        # The part of the old path that run and data shared is what moved.
-        for old, new in zip((Path(old_parent), *Path(old_parent).parents), self.folder.parents, strict=False):
-            if all(Path(source).is_relative_to(old) for source in snapshot.dataset.sources):
-                before, after = (msgspec.json.encode(f"{path}{os.sep}")[:-1] for path in (old, new))
-                moved = msgspec.json.decode(msgspec.json.encode(snapshot.dataset).replace(before, after), type=Dataset)
-                return moved if all(map(os.path.exists, moved.sources)) else snapshot.dataset
-        return snapshot.dataset
+        """The data as it was at training."""
+        return records.load(self.folder / MANIFEST, _Snapshot).dataset
 
     @cached_property
     def card(self) -> ModelCard | None:
@@ -110,4 +99,4 @@ class Run:
         records.save(self.folder / "run.json", record)
 
     def save_dataset(self, dataset: Dataset) -> None:
-        records.save(self.folder / MANIFEST, _Snapshot(str(self.folder), dataset), indent=False)
+        records.save(self.folder / MANIFEST, _Snapshot(dataset), indent=False)

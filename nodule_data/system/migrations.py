@@ -1,14 +1,22 @@
 """The one place that knows what earlier versions stored. It works on plain JSON values, and rewrites no file."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from heapq import nsmallest
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 Fields = dict[str, Any]
 
+
+def _run_place(fields: Fields) -> Fields:
+    return fields | {"written_in": os.path.dirname(fields.get("folder", ""))}
+
+
 # By kind, and by the version that the step reads. A kind with no row has only gained fields that have defaults.
-STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {}
+STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {("run", 1): _run_place}
 
 # Version 1 had no `kind`. Each kind of folder had a key of its own in `nodule-data.json`, but for an ablation's.
 _FIRST_MANIFEST_KEYS = {"images": "dataset", "dataset": "run", "batch": "fixes", "demo": "demo"}
@@ -25,3 +33,22 @@ def upgrade(fields: Fields, kind: str, version: int) -> Fields:
 def kind_of_first_manifest(data: bytes) -> str:
     keys = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
     return next((kind for key, kind in _FIRST_MANIFEST_KEYS.items() if key in keys), "ablation")
+
+
+def first_folder(paths: Iterable[str], folder: str) -> str:
+    """Where a version 1 record that is now in `folder` was written, told from the absolute `paths` in it.
+
+    Its project has moved if one of them is gone and lies near the record instead. It was copied if the path is in
+    both places, and the record's folder is too.
+    """
+    here = Path(folder)
+    for path in map(Path, nsmallest(8, sorted(paths), key=len)):
+        for project in here.parents[:-1]:
+            for old_project in reversed(path.parents):
+                old_folder = old_project / here.relative_to(project)
+                if os.path.exists(project / path.relative_to(old_project)):
+                    if old_project == project:
+                        return folder
+                    if os.path.exists(old_folder) or not os.path.exists(path):
+                        return str(old_folder)
+    return folder

@@ -1,11 +1,16 @@
-"""Stored records: every JSON file of ours says its `kind` and its `format_version`, and goes through here."""
+"""Stored records: every JSON file of ours says its `kind` and its `format_version`, and goes through here.
 
+Fields of the type `StoredPath` are stored relative to the folder that holds the record.
+"""
+
+import os
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from nodule_data.system import migrations
+from nodule_data.system import migrations, stored_paths
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, write_file
 
@@ -16,6 +21,8 @@ class Record(msgspec.Struct, kw_only=True, tag_field="kind"):
     """The base of every stored record. A subclass names its kind: `class Journal(Record, tag="journal")`."""
 
     format_version: int = FORMAT_VERSION
+    # Only on disk: what held the record's folder. It leads to data that stayed behind when that folder was moved.
+    written_in: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Header(msgspec.Struct):
@@ -26,17 +33,24 @@ class _Header(msgspec.Struct):
 T = TypeVar("T", bound=Record)
 
 
-def encode(record: Record, indent: bool = True) -> bytes:
+def encode(record: Record, indent: bool = True, folder: StrPath | None = None) -> bytes:
+    """`folder` is where the record will lie. Without it, paths are stored as they are."""
+    if folder is not None and stored_paths.has_paths(type(record)):
+        folder = os.path.realpath(folder)
+        record = replace(stored_paths.to_relative(record, folder), written_in=os.path.dirname(folder))
     data = msgspec.json.encode(record)
     return msgspec.json.format(data) if indent else data
 
 
 def save(path: StrPath, record: Record, indent: bool = True) -> None:
-    write_file(path, encode(record, indent))
+    write_file(path, encode(record, indent, Path(path).parent))
 
 
-def decode(data: bytes | str, record_type: type[T], name: StrPath) -> T:
-    """A record of any released version, as today's `record_type`. `name` says where it came from."""
+def decode(data: bytes | str, record_type: type[T], name: StrPath, folder: StrPath | None = None) -> T:
+    """A record of any released version, as today's `record_type`.
+
+    `name` says where it came from, and `folder` is where it lies now, if it was encoded with one.
+    """
     wanted = str(record_type.__struct_config__.tag)
     try:
         header = _read_header(data, name)
@@ -45,13 +59,25 @@ def decode(data: bytes | str, record_type: type[T], name: StrPath) -> T:
         if header.format_version < FORMAT_VERSION:
             fields = migrations.upgrade(msgspec.json.decode(data), wanted, header.format_version)
             data = msgspec.json.encode(fields | {"format_version": FORMAT_VERSION})
-        return msgspec.json.decode(data, type=record_type)
+        record = msgspec.json.decode(data, type=record_type)
     except (ValueError, RecursionError) as error:
         raise _damaged(name, error) from error
+    if folder is None or not stored_paths.has_paths(record_type):
+        return record
+    return _with_absolute_paths(record, os.path.realpath(folder), header.format_version)
 
 
 def load(path: StrPath, record_type: type[T]) -> T:
-    return decode(Path(path).read_bytes(), record_type, path)
+    return decode(Path(path).read_bytes(), record_type, path, Path(path).parent)
+
+
+def _with_absolute_paths(record: T, folder: str, version: int) -> T:
+    old_folder = os.path.join(record.written_in, os.path.basename(folder)) if record.written_in else folder
+    if version == 1:  # whose paths are absolute
+        if not record.written_in:
+            old_folder = migrations.first_folder(stored_paths.paths_in(record), folder)
+        record = stored_paths.to_relative(record, old_folder)
+    return replace(stored_paths.to_absolute(record, folder, old_folder), written_in=msgspec.UNSET)
 
 
 def folder_kind(folder: StrPath) -> str | None:

@@ -11,6 +11,7 @@ from nodule_data.converters.read import Data, read_dataset
 from nodule_data.curation.split.earlier import carry_classes, match_earlier, read_earlier
 from nodule_data.curation.split.groups import find_groups
 from nodule_data.curation.split.strata import FREE, stratify
+from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
@@ -128,6 +129,7 @@ class _Plan:
     def __init__(
         self, dataset: Dataset, earlier: Dataset | None, pattern: str | None, seed: int, own_splits: bool
     ) -> None:
+        dataset = replace(dataset, samples=identify(dataset.samples))
         self._dataset, self._seed = carry_classes(dataset, earlier), abs(seed)
         self._earlier, departed = match_earlier(dataset, earlier)
         # An earlier image that is gone may have been renamed, so it still draws its copies to its split.

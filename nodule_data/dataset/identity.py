@@ -1,0 +1,81 @@
+"""An image is its content. The digest of its file knows it under any name.
+
+Reading a dataset opens only the images' headers. The steps that store a record of images call `identify`.
+An image that was saved anew is known by its signature, which `curation.duplicates` makes and compares.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from nodule_data.dataset.headers import image_bytes
+from nodule_data.dataset.model import Origin, Sample
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.parallel import map_threads
+
+
+def digest_of(data: bytes) -> str:
+    return xxh3_64_hexdigest(data)
+
+
+def file_digest(path: str, embedded: bool = False) -> str | None:
+    """The digest of the image in a file as it is now. None if the file is gone or cannot be read."""
+    try:
+        return digest_of(image_bytes(path, embedded))
+    except NoduleError:
+        return None
+
+
+def identify(samples: Sequence[Sample]) -> tuple[Sample, ...]:
+    """The samples with `digest` and `origin.digest`. Digests that they have already are kept."""
+    files = {(sample.image, sample.embedded) for sample in samples if sample.digest is None}
+    files |= {(_original_file(s), False) for s in samples if s.origin.digest is None and not shows_original(s)}
+    ordered = sorted(files)
+    digests = dict(zip(ordered, map_threads(lambda file: file_digest(*file), ordered, "Identifying"), strict=True))
+    identified = []
+    for sample in samples:
+        sample = with_digest(sample, sample.digest or digests[sample.image, sample.embedded])
+        if sample.origin.digest is None and (digest := digests.get((_original_file(sample), False))):
+            sample = replace(sample, origin=replace(sample.origin, digest=digest))
+        identified.append(sample)
+    return tuple(identified)
+
+
+def with_digest(sample: Sample, digest: str | None) -> Sample:
+    """The sample, once the digest of its file is known."""
+    if sample.origin.digest is None and shows_original(sample):
+        return replace(sample, digest=digest, origin=replace(sample.origin, digest=digest))
+    return sample if sample.digest == digest else replace(sample, digest=digest)
+
+
+def shows_original(sample: Sample) -> bool:
+    """Whether the sample's file holds the whole photograph, and not a tile or flip that was written out."""
+    return sample.transform == sample.origin.transform
+
+
+def _original_file(sample: Sample) -> str:
+    return os.path.join(sample.origin.root, sample.origin.name)
+
+
+def find_again(origins: Iterable[Origin], samples: Sequence[Sample]) -> dict[str, Sample]:
+    """By `Origin.name`: which of a source's `samples`, as read now, is each of the photographs that it once held.
+
+    One that was deleted or replaced is left out, as is one that was renamed and now has several identical files.
+    An origin with no digest, from a record of format version 1, is known by its name alone.
+    """
+    wanted = {origin.name: origin.digest for origin in origins}
+    named = identify([sample for sample in samples if sample.name in wanted])
+    found = {sample.name: sample for sample in named if wanted[sample.name] in (None, sample.digest)}
+    if lost := {name: digest for name, digest in wanted.items() if digest and name not in found}:
+        by_digest = defaultdict(list)
+        for sample in identify([sample for sample in samples if sample.name not in found]):
+            by_digest[sample.digest].append(sample)
+        for name, digest in lost.items():
+            same = by_digest[digest]
+            same = [s for s in same if os.path.basename(s.name) == os.path.basename(name)] or same
+            if len(same) == 1:
+                found[name] = same[0]
+    return found
