@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from nodule_data import NoduleError, write_dataset
 from nodule_data.converters.class_names import fold
 from nodule_data.dataset.geometry import box_to_original, compose, transform_box
+from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Transform
 from tests.converters.files import image, labelme, put, read, shape
 from tests.converters.test_any_format import FORMATS, annotate
@@ -34,11 +35,12 @@ def write_source(folder, plates):
 def test_any_chain_of_conversions_keeps_the_dataset(plates, chain):
     with tempfile.TemporaryDirectory() as folder:
         source = dataset = write_source(Path(folder, "in"), plates)
+        originals = identify(source.samples)
         for step, to in enumerate(chain):
             write_dataset(dataset, Path(folder, str(step)), to)
             dataset = read(Path(folder, str(step)))
     assert dataset.classes == source.classes
-    for before, after in zip(source.samples, sorted(dataset.samples, key=lambda s: s.origin.name), strict=True):
+    for before, after in zip(originals, sorted(dataset.samples, key=lambda s: s.origin.name), strict=True):
         assert (after.origin, after.split) == (before.origin, before.split)
         assert [(b.label, b.id) for b in after.boxes] == [(b.label, b.id) for b in before.boxes]
         assert [b.xyxy for b in after.boxes] == [pytest.approx(b.xyxy, abs=1e-3) for b in before.boxes]
