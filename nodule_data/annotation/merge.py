@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nodule_data.annotation.edits import NEW, ImageEdits
 from nodule_data.annotation.originals import in_frame
+from nodule_data.annotation.overlaps import SAME_DEFECT, TOUCHING
 from nodule_data.converters.edits.changes import Change, moved_edges
 from nodule_data.converters.edits.shapes import changed_notes, is_redrawn
 from nodule_data.dataset.geometry import ROUNDING_PX, box_iou, box_to_original, clip, same_place, transform_shape, union
@@ -20,8 +21,6 @@ from nodule_data.evaluation.overlap import iou_matrix
 from nodule_data.system.findings import Finding
 
 _NOISE = 0.011  # px: an edge that differs by less was not touched
-SAME_DEFECT = 0.5  # IoU of two people's boxes round one defect
-TOUCHING = 0.1
 
 
 class Merge(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nodule_data.annotation import fix_folder as layout
 from nodule_data.annotation.edits import NEW, Edits, ImageEdits
 from nodule_data.annotation.fix_folder import ACCEPT, BOX_KEY, SUGGESTION_KEY, Page
-from nodule_data.annotation.merge import SAME_DEFECT, TOUCHING
+from nodule_data.annotation.overlaps import SAME_DEFECT, TOUCHING
 from nodule_data.annotation.suggestions import MARK, Suggestion
 from nodule_data.converters.edits.changes import moved_edges
 from nodule_data.converters.edits.shapes import outline

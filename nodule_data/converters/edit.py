@@ -1,27 +1,34 @@
 """Turn changes to a source's boxes into new contents for its files."""
 
+import pkgutil
 from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from nodule_data.converters.class_names import spellings
-from nodule_data.converters.coco import editor as coco
 from nodule_data.converters.edits.changes import Change, Files, ImageChanges
 from nodule_data.converters.edits.target import Target
-from nodule_data.converters.labelme import editor as labelme
 from nodule_data.converters.read import read_with_errors
-from nodule_data.converters.voc import editor as voc
-from nodule_data.converters.yolo import editor as yolo
+from nodule_data.converters.table import FORMATS, format_named
 from nodule_data.dataset.model import Box, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError
 
-EDITORS = {"labelme": labelme.edit, "voc": voc.edit, "coco": coco.edit, "yolo": yolo.edit}
+
+def no_editor(format: str) -> str:
+    """What to do about a source in a format that cannot be edited."""
+    editable = ", ".join(name for name, row in FORMATS.items() if row.editor)
+    return (
+        f"`apply` cannot edit the format {format}, only {editable}. Make a new source with `nodule-data convert DATA "
+        "--to labelme --out NEW`, and delete nodule-data.json in NEW. Then use NEW for `annotate` and `train`."
+    )
 
 
 def edit_source(path: str, dataset: Dataset, options: ReadOptions, images: Sequence[ImageChanges]) -> Files:
     """`dataset` is what `path` reads as under `options`, and the changes are in its class names."""
+    if (editor := format_named(dataset.format).editor) is None:
+        raise NoduleError(f"{path}: {no_editor(dataset.format)}")
     own = _own_names(path, dataset, options)
 
     def spelt(box: Box | None) -> Box | None:
@@ -30,7 +37,7 @@ def edit_source(path: str, dataset: Dataset, options: ReadOptions, images: Seque
     images = [ImageChanges(sample, [Change(*map(spelt, change)) for change in changes]) for sample, changes in images]
     target = Target(path, dataset, options, Files(options.encoding))
     try:
-        EDITORS[dataset.format](target, images)
+        pkgutil.resolve_name(editor)(target, images)
     except (ValueError, LookupError) as error:
         raise NoduleError(f"{next(reversed(target.files.old), path)}: cannot be edited ({error}).") from error
     return target.files

@@ -17,3 +17,6 @@ class Format(NamedTuple):
     image_folder: Callable[[str], str]  # from a split's name
     sidecar: Callable[[Sample, dict[str, int]], tuple[str, bytes]] | None  # an image's own file: path and content
     write_index: Callable[[Dataset, Path], None]
+    # "module:function" that carries fixes into its files, given a `Target` and `ImageChanges`. It is named, so that
+    # only `apply` pays for importing it. None: the format cannot be edited.
+    editor: str | None = None

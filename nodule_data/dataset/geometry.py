@@ -1,6 +1,7 @@
 """Boxes from shapes, and both under a crop or a flip."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from nodule_data.dataset.model import XYXY, Box, Point, Sample, Shape, Transform
 MIN_THICKNESS = 4.0
 THIN_KINDS = frozenset({"line", "linestrip", "point", "points"})
 ROUNDING_PX = 0.51  # a conversion, or a file of whole numbers, may have moved an edge this far
+UNTOUCHED_PX = 0.011  # an editor gives back an edge that nobody moved within this
 _CIRCLE_SIDES = 32  # a multiple of four, so that the polygon has the circle's own box
 
 
@@ -46,7 +48,28 @@ def same_place(a: XYXY, b: XYXY, within: float = ROUNDING_PX) -> bool:
 
 
 def same_box(a: Box, b: Box) -> bool:
-    return a.label == b.label and same_place(a.xyxy, b.xyxy)
+    return a.label == b.label and a.crowd == b.crowd and same_place(a.xyxy, b.xyxy)
+
+
+def same_labels(a: Sequence[Box], b: Sequence[Box]) -> bool:
+    """Whether each box has a `same_box` of its own on the other side, in any order."""
+    if len(a) != len(b):
+        return False
+    if all(map(same_box, a, b)):
+        return True
+
+    def left(box: Box) -> float:
+        return box.xyxy[0]
+
+    free = sorted(b, key=left)
+    for box in sorted(a, key=left):
+        start = bisect_left(free, left(box) - ROUNDING_PX, key=left)
+        end = bisect_right(free, left(box) + ROUNDING_PX, key=left)
+        twin = next((place for place in range(start, end) if same_box(box, free[place])), None)
+        if twin is None:
+            return False
+        del free[twin]
+    return True
 
 
 def polygon_area(ring: tuple[Point, ...]) -> float:

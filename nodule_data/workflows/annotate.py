@@ -273,7 +273,7 @@ def _still_open(suggestions: list[Suggestion], then: Sample, now: Sample) -> lis
         return suggestions
     import numpy as np
 
-    from nodule_data.annotation.merge import SAME_DEFECT
+    from nodule_data.annotation.overlaps import SAME_DEFECT
     from nodule_data.evaluation.overlap import iou_matrix
 
     before, after = (np.array([box.xyxy for box in sample.boxes], float).reshape(-1, 4) for sample in (then, now))

@@ -10,4 +10,5 @@ FORMAT = Format(
     image_folder=writer.image_folder,
     sidecar=None,
     write_index=writer.write_index,
+    editor=f"{__name__}.editor:edit",
 )
