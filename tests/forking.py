@@ -15,7 +15,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-TRAINING = ("nodule_data.train.fit.trainer", "nodule_data.train.fit.finish", "timm", "nncf", "matplotlib.figure")
+TRAINING = ("nodule_data.train.fit.team", "nodule_data.train.fit.finish", "timm", "nncf", "matplotlib.figure")
 CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 COMMAND = "from nodule_data.cli.main import main; main()"
 

@@ -1,6 +1,7 @@
 """The hardware that training runs on, and how to get the most from it."""
 
 import ctypes
+import os
 import platform
 import re
 from dataclasses import dataclass
@@ -48,7 +49,20 @@ def _cpu_has_bfloat16() -> bool:
     return bool(torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported())
 
 
-def keep_freed_memory() -> None:
+def prepare_device(device: torch.device, repeatable: bool) -> None:
+    """Set this process up for training. On a GPU, kernels that give the same result each time are slower."""
+    if device.type == "cpu":
+        _keep_freed_memory()
+    elif device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.use_deterministic_algorithms(repeatable, warn_only=True)
+        torch.backends.cudnn.deterministic = repeatable
+        torch.utils.deterministic.fill_uninitialized_memory = False
+        if repeatable:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+
+
+def _keep_freed_memory() -> None:
     """glibc returns large blocks to the system at once, and each step would fault its activations in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL("libc.so.6")

@@ -63,6 +63,8 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mosaic: Share = 0.5  # the share of windows that are made of four images
     zoom: Annotated[float, Meta(ge=0, le=0.9)] = 0.4
     light: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
+    blur: Share = 0.1  # the share of windows that are slightly blurred
+    dim: Share = 0.1  # the share of windows that are dimmed
 
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     device: str | None = None
@@ -100,6 +102,12 @@ def load_recipe(recipe: Recipe | StrPath | None = None, settings: Mapping[str, A
 def asked_recipe(recipe: Recipe | StrPath | None, settings: Mapping[str, Any] | None, **named: Any) -> Recipe:
     """`load_recipe`, then the `named` settings that are not None."""
     return load_recipe(load_recipe(recipe, settings), {key: value for key, value in named.items() if value is not None})
+
+
+def given_settings(recipe: Recipe | StrPath | None, settings: Mapping[str, Any] | None, **named: Any) -> set[str]:
+    """The names of the settings that `asked_recipe` was given, also of those given at their default value."""
+    whole = Recipe.__struct_fields__ if recipe is not None else ()  # a recipe stands for what it leaves out too
+    return {*whole, *(settings or ()), *(name for name, value in named.items() if value is not None)}
 
 
 def round_up(side: float) -> int:

@@ -19,7 +19,7 @@ from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_destination, exclusive
-from nodule_data.train.recipe import Recipe, asked_recipe, load_recipe
+from nodule_data.train.recipe import Recipe, asked_recipe, given_settings, load_recipe
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,12 @@ def train_model(
     """
     started = time.time()
     extras.require("train")
-    asked = asked_recipe(recipe, settings, model=model, epochs=epochs, minutes=minutes, imgsz=imgsz, seed=seed)
+    named = {"model": model, "epochs": epochs, "minutes": minutes, "imgsz": imgsz, "seed": seed}
+    asked = asked_recipe(recipe, settings, **named)
     parent = start if start is None or isinstance(start, Run) else Run.open(start)
     earlier = Run.open(out, unfinished=True) if resume and is_run(out) else None
     if earlier is not None:
-        asked = _resumed_recipe(earlier, asked)
+        asked = _resumed_recipe(earlier, asked, given_settings(recipe, settings, **named))
     elif is_run(out) and not overwrite and not Run.open(out, unfinished=True).record.finished:
         raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to go on, or --overwrite to start again.")
     else:
@@ -71,7 +72,7 @@ def train_model(
 
     from nodule_data.train.fit.finish import finish_run
     from nodule_data.train.fit.start import start_run
-    from nodule_data.train.fit.trainer import run_training
+    from nodule_data.train.fit.team import run_training
 
     if earlier is None:
         start_run(dataset, out, asked, options or ReadOptions(), parent, sampling or {}, overwrite)
@@ -115,10 +116,10 @@ def training_data(dataset: Dataset, recipe: Recipe) -> Dataset:
     return dataset
 
 
-def _resumed_recipe(run: Run, asked: Recipe) -> Recipe:
+def _resumed_recipe(run: Run, asked: Recipe, names: set[str]) -> Recipe:
     """The run's own recipe. A setting that contradicts it is refused, not ignored."""
-    own, default = load_recipe(settings=run.record.recipe), Recipe()
-    given = {name: value for name, value in asdict(asked).items() if value != getattr(default, name)}
+    own = load_recipe(settings=run.record.recipe)
+    given = {name: value for name, value in asdict(asked).items() if name in names and value is not None}
     for name, value in given.items():
         if name not in _MAY_CHANGE and value != getattr(own, name):
             raise NoduleError(

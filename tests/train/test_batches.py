@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from nodule_data.dataset.model import Box, Origin, Sample
 from nodule_data.inference.card import ModelCard
@@ -39,7 +40,7 @@ def samples(tmp_path_factory):
 )
 def test_boxes_move_with_the_pixels(samples, seed, size, crop, mosaic, turns):
     feed = Feed(
-        samples, ModelCard(("a",), size), Recipe(seed=seed, crop=crop, mosaic=mosaic, turns=turns), memory=10**7
+        samples, ModelCard(("a",), size), Recipe(seed=seed, crop=crop, mosaic=mosaic, turns=turns, blur=0), memory=10**7
     )
     pixels, _, targets = feed.batch(0, 6)
     assert (np.diff(targets[:, 0]) >= 0).all()
@@ -50,6 +51,28 @@ def test_boxes_move_with_the_pixels(samples, seed, size, crop, mosaic, turns):
         if not mosaic:  # the red ends where the box does, to a fraction of a pixel
             around = red[int(window), max(int(y0) - 2, 0) : int(y1) + 3, max(int(x0) - 2, 0) : int(x1) + 3]
             assert around.sum() == pytest.approx((x1 - x0) * (y1 - y0), abs=x1 - x0 + y1 - y0)
+
+
+def test_a_crowd_is_not_shown_as_background_but_a_defect_inside_it_is_learned(tmp_path):
+    sample = painted(tmp_path, "crowd.png", [(40, 40, 200, 120)])
+    boxes = Box("a", (40, 40, 200, 120), crowd=True), Box("a", (100, 60, 120, 80))
+    recipe = Recipe(mosaic=0, zoom=0, blur=0)
+    pixels, _, targets = Feed([replace(sample, boxes=boxes)], ModelCard(("a",), 240), recipe).batch(0, 4)
+    red = (pixels[..., 0].astype(float) - pixels[..., 1]) / 255
+    assert red.sum(axis=(1, 2)) == pytest.approx([400] * 4, rel=0.05)
+    assert (targets[:, 4:] - targets[:, 2:4]) == pytest.approx(np.full((4, 2), 20))
+
+
+def test_some_windows_are_blurred_and_some_dimmed(samples):
+    def batch(**settings):
+        recipe = Recipe(mosaic=0, light=0, **settings)
+        return Feed(samples[:1], ModelCard(("a",), 240), recipe, memory=10**7).batch(0, 100)
+
+    plain, spoiled = batch(blur=0, dim=0), batch(blur=0.3, dim=0.3)
+    assert np.array_equal(plain.targets, spoiled.targets)
+    assert 15 < (plain.pixels != spoiled.pixels).any(axis=(1, 2, 3)).sum() < 45
+    lamp = spoiled.light[:, 0] / plain.light[:, 0]
+    assert 15 < (lamp < 1).sum() < 45 and lamp.min() >= 0.5
 
 
 def test_pinholes_and_hairlines_are_kept(tmp_path):

@@ -148,6 +148,14 @@ def test_a_finished_run_is_kept_and_resumed_only_as_it_was(quick, plates, first)
     assert quick(first.folder, resume=True) == first
 
 
+def test_a_default_value_that_is_given_on_resuming_counts_as_given(quick, tmp_path):
+    quick(tmp_path / "run", model="nodule-s", epochs=1, seed=1)
+    with pytest.raises(NoduleError, match="model nodule-s, not nodule-n"):
+        quick(tmp_path / "run", model="nodule-n", epochs=1, resume=True)
+    with pytest.raises(NoduleError, match="seed 1, not 0"):
+        quick(tmp_path / "run", seed=0, epochs=1, resume=True)
+
+
 def test_cut_off_weights_are_named(quick, tmp_path):
     run = quick(tmp_path / "run", epochs=1)
     (run.folder / WEIGHTS).write_bytes((run.folder / WEIGHTS).read_bytes()[:5000])

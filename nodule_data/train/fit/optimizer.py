@@ -29,7 +29,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.AdamW):
     """Orthogonalised momentum for the groups marked `muon`, and AdamW for the others.
 
-    torch's own takes no convolution kernels, and does its matrices one at a time.
+    torch's own takes no convolution kernels. timm's does its matrices one at a time, which slows training by 6 to 11%
+    (`benchmarks/optimizers.py`).
     """
 
     dtype = torch.float32

@@ -16,3 +16,5 @@ weight_decay: 0.0005
 mosaic: 1.0
 flips: false
 turns: false
+blur: 0
+dim: 0

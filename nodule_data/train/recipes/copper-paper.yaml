@@ -14,3 +14,5 @@ weight_decay: 0.0005
 mosaic: 1.0
 turns: false
 zoom: 0.5  # not stated in the paper: YOLOv5's default
+blur: 0
+dim: 0

@@ -37,6 +37,8 @@ turns: null  # quarter turns; used with flips, unless a class's boxes mostly lie
 mosaic: 0.5  # the share of windows that are made of four images
 zoom: 0.4  # windows are scaled by up to 1 plus this, up or down
 light: 0.25  # how far contrast and brightness vary
+blur: 0.1  # the share of windows that are slightly blurred, as by a lens out of focus or a moving plate
+dim: 0.1  # the share of windows that are dimmed, down to half of the light
 
 seed: 0
 device: null  # cpu, mps, or GPU numbers such as "0,1"

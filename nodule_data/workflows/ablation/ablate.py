@@ -156,7 +156,7 @@ def _train_row(dataset: Dataset, options: ReadOptions | None, row: _Row) -> str 
     # Imported before the clock starts, or each process's first row would have less time to train.
     import timm  # noqa: F401
 
-    import nodule_data.train.fit.trainer  # noqa: F401
+    import nodule_data.train.fit.team  # noqa: F401
 
     log.info("\nRow %r", row.name)
     try:
