@@ -16,6 +16,7 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.runtimes import start
 from nodule_data.line.inspect import inspect
+from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export import int8 as quantising
 from nodule_data.train.export.export import export
@@ -105,7 +106,8 @@ def test_the_export_reports_for_its_own_limits_and_has_the_run_s_thresholds(run,
     assert (exported.plates["good"], exported.plates["defective"]) == (4, 10)
     assert exported.grade_accuracy == evaluate(run, split="val", grades=["1,2"]).plates.figure("grade_accuracy")
     assert "Up to 1 defect is Good, up to 2 is Neutral" in exported.text()
-    assert run.card.class_conf == evaluate(run).thresholds == pytest.approx(exported.card.class_conf, abs=0.01)
+    stored = Run.open(run.folder).card.class_conf
+    assert stored == evaluate(run).thresholds == pytest.approx(exported.card.class_conf, abs=0.01)
 
 
 def test_a_model_that_finds_nothing_is_refused(run, tmp_path, monkeypatch):
