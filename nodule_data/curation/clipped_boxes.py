@@ -1,13 +1,12 @@
 """The part of a defect that lies in a window."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
 from nodule_data.dataset.geometry import (
     area,
-    bounds,
     circle_outline,
     clip,
     corners,
@@ -17,6 +16,8 @@ from nodule_data.dataset.geometry import (
     union,
 )
 from nodule_data.dataset.model import XYXY, Box, Point, Shape, Transform
+
+_SKIN = 1e-3  # pixels
 
 
 def cut_box(box: Box, window: Transform) -> Box | None:
@@ -49,41 +50,33 @@ def _cut_shape(shape: Shape, width: int, height: int) -> Iterator[Shape]:
         if points := tuple((x, y) for x, y in shape.points if 0 <= x <= width and 0 <= y <= height):
             yield replace(shape, points=points)
     elif shape.kind in ("line", "linestrip") or (shape.kind == "polygon" and polygon_area(shape.points) < 5e-7):
-        runs = [list(shape.points)]
-        for edge in _edges(width, height):
-            runs = [piece for run in runs for piece in _cut_path(run, *edge)]
-        if points := tuple(point for run in runs for point in run):  # one shape still, so that it stays one defect
+        if points := _cut_path(shape.points, width, height):
             yield replace(shape, points=points)
     else:
-        outline = circle_outline(shape) if shape.kind == "circle" else list(shape.points)
-        for edge in _edges(width, height):  # Sutherland and Hodgman's clipping
-            outline = [point for run in _cut_path(outline + outline[:1], *edge) for point in run]
-            outline = [point for point, after in pairwise(outline + outline[:1]) if point != after]
-        if len(outline) > 2 and area(bounds(outline)):
-            yield replace(shape, kind="polygon", points=tuple(outline))
+        outline = circle_outline(shape) if shape.kind == "circle" else shape.points
+        yield from (replace(shape, kind="polygon", points=ring) for ring in _cut_outline(outline, width, height))
 
 
-def _edges(width: int, height: int) -> tuple[tuple[int, float, int], ...]:
-    """Each side of the window: its axis, its position, and the direction in which the inside lies."""
-    return (0, 0.0, 1), (0, float(width), -1), (1, 0.0, 1), (1, float(height), -1)
+def _cut_path(path: Sequence[Point], width: int, height: int) -> tuple[Point, ...]:
+    """The visible runs, joined in their order: one shape still, so that it stays one defect."""
+    import shapely
+
+    # Step by step, since Shapely reorders a line that crosses itself.
+    steps = shapely.intersection(shapely.linestrings(list(pairwise(path))), shapely.box(0, 0, width, height))
+    return tuple(point for point, _ in groupby((x, y) for x, y in shapely.get_coordinates(steps).tolist()))
 
 
-def _cut_path(path: Sequence[Point], axis: int, limit: float, inward: int) -> list[list[Point]]:
-    """The runs of a path that lie inside one edge."""
-    runs: list[list[Point]] = [[]]
-    previous, was_inside = None, False
-    for point in path:
-        inside = (point[axis] - limit) * inward >= 0
-        if previous and inside != was_inside:
-            share = (limit - previous[axis]) / (point[axis] - previous[axis])
-            other = previous[1 - axis] + share * (point[1 - axis] - previous[1 - axis])
-            if inside:
-                runs.append([])
-            runs[-1].append((other, limit) if axis else (limit, other))
-        if inside:
-            runs[-1].append(point)
-        previous, was_inside = point, inside
-    return [run for run in runs if run]
+def _cut_outline(outline: Sequence[Point], width: int, height: int) -> Iterator[tuple[Point, ...]]:
+    """The outline of each visible part. An edge can cut a bent shape into several."""
+    import shapely
+
+    # A hand-drawn outline may cross itself or run back along itself. A thin skin makes all of it an area.
+    whole = shapely.Polygon(outline)
+    if not whole.is_valid:
+        whole = shapely.make_valid(whole).buffer(_SKIN, cap_style="square", join_style="bevel")
+    for part in shapely.get_parts(whole.intersection(shapely.box(0, 0, width, height))):
+        if part.area:
+            yield tuple(part.exterior.coords[:-1])
 
 
 def _cut_mask(shape: Shape, visible: XYXY) -> Iterator[Shape]:

@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from nodule_data.curation.duplicates import signatures
 from nodule_data.curation.duplicates.neighbours import Forest
 from nodule_data.curation.duplicates.overlay import WORK_SIDE, Pose, misfit_of, square_on
-from nodule_data.curation.duplicates.unions import Unions
 from nodule_data.dataset.geometry import area
 from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.model import Intensity, Sample
@@ -99,7 +99,7 @@ class _NearSearch:
     def __init__(self, samples: list[Sample], intensity: Intensity | None) -> None:
         self._samples = samples
         self._angles: dict[int, list[float]] = defaultdict(list)  # at which each image has met others, blurred
-        self._unions = Unions(len(samples))
+        self._families = DisjointSet(range(len(samples)))
         self._pairs: list[Pair] = []
         self._pixels = lru_cache(8)(lambda index, side: _grey(samples[index], intensity, side))
 
@@ -127,7 +127,7 @@ class _NearSearch:
         forest = Forest(signatures.invariants(coefficients))
         tried: set[frozenset[int]] = set()
         while asking.any():
-            roots = self._unions.roots()
+            roots = [self._families[index] for index in range(len(asking))]
             neighbours = forest.nearest(asking, np.array(roots), _NEIGHBOURS)
             proposals = []
             for first, second, pose in _likely(thumbnails, discs, coefficients, np.flatnonzero(asking), neighbours):
@@ -153,7 +153,7 @@ class _NearSearch:
             angles = {small: 0} if needed > WORK_SIDE and _side(self._samples[small]) < 0.9 * needed else {}
         if any(square_on(angle - met) for index, angle in angles.items() for met in self._angles[index]):
             return False
-        if not self._unions.join(first, second):
+        if not self._families.merge(first, second):
             return False
         for index, angle in angles.items():
             self._angles[index].append(angle)

@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from nodule_data.curation.duplicates.search import find_duplicates
-from nodule_data.curation.duplicates.unions import Unions
 from nodule_data.curation.split.name_groups import group_keys, named_copies
 from nodule_data.dataset.model import Intensity, Sample
 from nodule_data.system.findings import Finding
@@ -50,13 +51,15 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
         *_equal(keys, "group"),
         *_equal((sample.group for sample in samples), "group"),
     ]
-    unions = Unions(len(samples))
-    links = [link for link in links if unions.join(link.first, link.second) or link.reason in ("exact", "near")]
+    sets = DisjointSet(range(len(samples)))
+    links = [link for link in links if sets.merge(link.first, link.second) or link.reason in ("exact", "near")]
     unreadable = {
         index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
         for index, why in sorted(duplicates.unreadable.items())
     }
-    return Grouping(unions.roots(), links, unreadable, findings)
+    firsts: dict[int, int] = {}
+    groups = [firsts.setdefault(sets[index], index) for index in range(len(samples))]
+    return Grouping(groups, links, unreadable, findings)
 
 
 def _equal(keys: Iterable[Hashable | None], reason: str) -> Iterator[Link]:

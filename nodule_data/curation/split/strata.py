@@ -24,12 +24,12 @@ def stratify(
     loads, required = _loads(samples, group)
     where = np.full(len(loads), FREE)
     np.maximum.at(where, group, held)
-    movable = where == FREE
+    movable = np.flatnonzero(where == FREE)
     ratios, rng = np.array(shares) / sum(shares), np.random.default_rng(seed)
     holds = loads[:, :required] > 0
     _cover(holds, loads, where, ratios, rng)
     _fill(loads, where, ratios, rng)
-    _swap(holds, loads, where, movable, ratios, rng)
+    _swap(_Exchanges(holds, loads, where, ratios), movable, ratios, rng)
     return where[group].tolist()
 
 
@@ -89,38 +89,63 @@ def _fill(loads: np.ndarray, where: np.ndarray, ratios: np.ndarray, rng: np.rand
         totals[split] += load
 
 
-def _swap(
-    holds: np.ndarray,
-    loads: np.ndarray,
-    where: np.ndarray,
-    movable: np.ndarray,
-    ratios: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Exchange or move groups while that lowers the same sum. No split gives up its last group of a class."""
-    totals, holders = _totals(loads, where, len(ratios)), _totals(holds, where, len(ratios))
-    pool = np.flatnonzero(movable)
-    nothing = np.zeros((1, loads.shape[1]))
-    idle = 0
+class _Exchanges:
+    """Exchanges of groups between two splits that lower the sum which `_fill` keeps low."""
+
+    def __init__(self, holds: np.ndarray, loads: np.ndarray, where: np.ndarray, ratios: np.ndarray) -> None:
+        self._holds, self._loads, self._where, self._ratios = holds, loads, where, ratios
+        self._totals = _totals(loads, where, len(ratios))
+        self._holders = _totals(holds, where, len(ratios))  # in each split, the groups that hold each class
+
+    def make_best(self, drawn: np.ndarray, first: int, second: int) -> bool:
+        """Make the best exchange among the drawn groups of two splits. False if none helps."""
+        leaving, coming = (drawn[self._where[drawn] == split][:_SWAP_SAMPLE] for split in (first, second))
+        change = self._change(leaving, coming, first, second)
+        change[self._loses_class(first, leaving, coming) | self._loses_class(second, coming, leaving).T] = 0
+        row, column = np.unravel_index(change.argmin(), change.shape)
+        if change[row, column] > -1e-9:
+            return False
+        self._move(leaving[row : row + 1], first, second)
+        self._move(coming[column : column + 1], second, first)
+        return True
+
+    def _change(self, leaving: np.ndarray, coming: np.ndarray, first: int, second: int) -> np.ndarray:
+        """How the sum changes if a leaving group (rows) and a coming one (columns) change places.
+
+        With gain = coming - leaving, the first split's total grows by gain and the second's shrinks by it.
+        The change is then slope . gain + curvature * |gain| ** 2.
+        """
+        lost, won = _or_none(self._loads[leaving]), _or_none(self._loads[coming])
+        slope = 2 * (self._totals[first] / self._ratios[first] - self._totals[second] / self._ratios[second])
+        curvature = 1 / self._ratios[first] + 1 / self._ratios[second]
+        gain_squared = (lost * lost).sum(1)[:, None] + (won * won).sum(1) - 2 * lost @ won.T
+        return won @ slope - (lost @ slope)[:, None] + curvature * gain_squared
+
+    def _loses_class(self, split: int, leaving: np.ndarray, coming: np.ndarray) -> np.ndarray:
+        """Whether the leaving group (rows) is the split's last with a class that the coming one (columns) lacks."""
+        last_with_class = (_or_none(self._holds[leaving]) > 0) & (self._holders[split] == 1)
+        lacks_class = _or_none(self._holds[coming]) == 0
+        return last_with_class @ lacks_class.T
+
+    def _move(self, groups: np.ndarray, source: int, target: int) -> None:
+        self._where[groups] = target
+        for table, values in ((self._totals, self._loads), (self._holders, self._holds)):
+            table[source] -= values[groups].sum(0)
+            table[target] += values[groups].sum(0)
+
+
+def _or_none(rows: np.ndarray) -> np.ndarray:
+    """A last row of zeros stands for no group, which makes a plain move one of the exchanges."""
+    return np.vstack([rows, np.zeros((1, rows.shape[1]))])
+
+
+def _swap(exchanges: _Exchanges, movable: np.ndarray, ratios: np.ndarray, rng: np.random.Generator) -> None:
+    """Try exchanges among randomly drawn groups, until several draws in a row bring nothing."""
+    draw_size = min(len(movable), int(_SWAP_SAMPLE / ratios.min()))
+    idle_rounds = 0
     for _ in range(_SWAP_ROUNDS):
-        idle += 1
-        drawn = rng.choice(pool, min(len(pool), int(_SWAP_SAMPLE / ratios.min())), replace=False)
-        for a, b in combinations(range(len(ratios)), 2):
-            from_a, from_b = (drawn[where[drawn] == split][:_SWAP_SAMPLE] for split in (a, b))
-            x, y = np.vstack([loads[from_a], nothing]), np.vstack([loads[from_b], nothing])
-            slope = 2 * (totals[a] / ratios[a] - totals[b] / ratios[b])
-            distance = (x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * x @ y.T
-            change = y @ slope - (x @ slope)[:, None] + distance * (1 / ratios[a] + 1 / ratios[b])
-            change[((x[:, : holds.shape[1]] > 0) & (holders[a] == 1)) @ (y[:, : holds.shape[1]] == 0).T] = 0
-            change[(x[:, : holds.shape[1]] == 0) @ ((y[:, : holds.shape[1]] > 0) & (holders[b] == 1)).T] = 0
-            i, j = np.unravel_index(change.argmin(), change.shape)
-            if change[i, j] > -1e-9:
-                continue
-            idle = 0
-            for moved, source, target in ((from_a[i : i + 1], a, b), (from_b[j : j + 1], b, a)):
-                where[moved] = target
-                for table, values in ((totals, loads), (holders, holds)):
-                    table[source] -= values[moved].sum(0)
-                    table[target] += values[moved].sum(0)
-        if idle >= _SWAP_PATIENCE:
+        drawn = rng.choice(movable, draw_size, replace=False)
+        helped = [exchanges.make_best(drawn, *splits) for splits in combinations(range(len(ratios)), 2)]
+        idle_rounds = 0 if any(helped) else idle_rounds + 1
+        if idle_rounds >= _SWAP_PATIENCE:
             return
