@@ -41,7 +41,7 @@ def baseline(ours: Run, name: str, model: str, minutes: float) -> dict:
 
     from benchmarks.stock import train_stock
 
-    dataset, imgsz = ours.dataset, BASELINE_SIZES.get(name, ours.record.recipe["imgsz"])
+    dataset, imgsz = ours.dataset, BASELINE_SIZES.get(name, ours.record.recipe.imgsz)
     every_core = {"on_train_start": lambda _: torch.set_num_threads(cores())}
     samples, found = dataset.subset("val", "test").samples, []
     with tempfile.TemporaryDirectory() as scratch:

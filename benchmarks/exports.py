@@ -12,9 +12,9 @@ from benchmarks.harness import print_table
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact
 from nodule_data.inference.runtimes import start
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import MODELS, STOCK_MODELS, build_network, model_spec
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.torch_predictor import torch_forward
 
 

@@ -9,10 +9,10 @@ import time
 import timm.optim
 import torch
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.fit.optimizer import build_optimizer
 from nodule_data.train.machine import find_machine
 from nodule_data.train.models.table import build_network, model_spec
-from nodule_data.train.recipe import Recipe
 
 STEPS = 12
 

@@ -23,11 +23,11 @@ from benchmarks.harness import DATA, SCRATCH, print_table
 from nodule_data.converters.read import read_dataset
 from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation.metrics import quick_ap
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.train.checkpoint import load_card
 from nodule_data.train.fit.monitor import HISTORY
 from nodule_data.train.models import papers, table
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.train import train_model, training_data
 from nodule_data.workflows.ablation.grids import build_grid
 from nodule_data.workflows.ablation.table import measure

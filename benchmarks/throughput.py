@@ -29,7 +29,7 @@ def stock_rate(run: Run, folder: Path, batch: int, epochs: int) -> float:
         if len(ends) > epochs:
             raise _Enough
 
-    settings = {"imgsz": run.record.recipe["imgsz"], "batch": batch, "amp": "bf16", "save": False}
+    settings = {"imgsz": run.record.recipe.imgsz, "batch": batch, "amp": "bf16", "save": False}
     with contextlib.suppress(_Enough):
         train_stock(run.dataset, "yolo11n.yaml", folder, {"on_train_epoch_end": note}, **settings)
     return run.dataset.splits["train"] / statistics.median(end - start for start, end in pairwise(ends))
@@ -43,7 +43,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # NEU-DET is trained on as whole images, so a window of ours is an image of theirs.
         run = train_model(args.data / "neu-det", Path(scratch, "run"), epochs=30, score=False)
-        history, batch = pd.read_csv(run.folder / "history.csv"), run.record.recipe["batch"]
+        history, batch = pd.read_csv(run.folder / "history.csv"), run.record.recipe.batch
         ours = float((history.step.diff() * batch / history.seconds.diff()).median())
         print(f"{torch.cuda.get_device_name()}: {ours:.0f} images a second", flush=True)
         rates = {size: stock_rate(run, Path(scratch), size, args.epochs) for size in (batch, 16)}

@@ -16,6 +16,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Print a recipe, to save, edit and give to `train --recipe`. The default one explains every setting."""
-    from nodule_data.train.recipe import load_recipe, recipe_file
+    from nodule_data.train.recipe_files import load_recipe, recipe_file
 
     emit(as_json, load_recipe(name), recipe_file(name).read_text("utf-8", "replace").rstrip())

@@ -8,6 +8,7 @@ import typer
 from nodule_data.cli.console import emit, show_findings
 from nodule_data.cli.options import Json, Overwrite, Settings, parse_settings
 from nodule_data.cli.read_options import reads_data
+from nodule_data.cli.score_options import GradeLimits
 
 if TYPE_CHECKING:
     from nodule_data.dataset.options import ReadOptions
@@ -36,6 +37,7 @@ def command(
     no_pretrained: Annotated[bool, typer.Option("--no-pretrained", help="Start from random weights.")] = False,
     device: Annotated[str | None, typer.Option(help="cpu, mps, or GPUs such as 0 or 0,1. Default: the best.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed and epochs give the same result. Default: 0.")] = None,
+    grades: GradeLimits = None,
     settings: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,
     overwrite: Overwrite = False,
@@ -68,6 +70,7 @@ def command(
         minutes=minutes,
         imgsz=imgsz,
         seed=seed,
+        grades=grades or None,
         settings=changes,
         options=options,
         resume=resume,

@@ -4,13 +4,14 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.inference.card import ModelCard
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath
@@ -25,7 +26,7 @@ CARD = "card.json"
 class RunRecord(records.Record, tag="training"):
     """`run.json`."""
 
-    recipe: dict[str, Any]
+    recipe: Recipe
     fingerprint: str
     versions: dict[str, str]
     read_options: ReadOptions = ReadOptions()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
-from nodule_data.train.recipe import load_recipe
+from nodule_data.train.recipe_files import load_recipe
 
 if TYPE_CHECKING:
     import pandas as pd

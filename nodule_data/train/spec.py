@@ -1,11 +1,10 @@
 """What a detector is made of, as data. Imports no torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-BoxLoss = Literal["ciou", "diou", "giou", "eiou", "focal-eiou"]
-Stride = Literal[4, 8, 16, 32]
+from nodule_data.runs.recipe import BoxLoss, Stride
 
 
 class Spec(Struct, frozen=True, kw_only=True):

@@ -15,11 +15,12 @@ from nodule_data.curation.split.split import split, training_splits
 from nodule_data.dataset.model import UNSPLIT, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.pixels import fit_intensity
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_destination, exclusive
-from nodule_data.train.recipe import Recipe, asked_recipe, given_settings, load_recipe
+from nodule_data.train.recipe_files import asked_recipe, given_settings
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def train_model(
     minutes: float | None = None,
     imgsz: int | None = None,
     seed: int | None = None,
+    grades: str | Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     options: ReadOptions | None = None,
     start: Run | StrPath | None = None,
@@ -46,12 +48,13 @@ def train_model(
 ) -> Run:
     """Split if needed, train, then predict and evaluate val and test. `minutes` covers all of that.
 
-    `settings` are any fields of `Recipe`. `start` is a run whose weights to begin from. `sampling` gives images, by
-    name, a weight other than 1. `resume` goes on with an unfinished run at `out`, and leaves a finished one as it is.
+    `grades` are texts as `--grades` takes them. `settings` are any fields of `Recipe`. `start` is a run whose weights
+    to begin from. `sampling` gives images, by name, a weight other than 1. `resume` goes on with an unfinished run at
+    `out`, and leaves a finished one as it is.
     """
     started = time.time()
     extras.require("train")
-    named = {"model": model, "epochs": epochs, "minutes": minutes, "imgsz": imgsz, "seed": seed}
+    named = {"model": model, "epochs": epochs, "minutes": minutes, "imgsz": imgsz, "seed": seed, "grades": grades}
     asked = asked_recipe(recipe, settings, **named)
     parent = start if start is None or isinstance(start, Run) else Run.open(start)
     earlier = Run.open(out, unfinished=True) if resume and is_run(out) else None
@@ -80,7 +83,7 @@ def train_model(
     with exclusive(out):
         if earlier is not None:
             log.info("Resuming %s.", out)
-            run.save_record(replace(run.record, recipe=asdict(asked)))
+            run.save_record(replace(run.record, recipe=asked))
             run.save_dataset(dataset)  # the images may have moved
             for leftover in run.folder.glob(".*.partial"):  # of a write that a kill cut short
                 leftover.unlink()
@@ -118,7 +121,7 @@ def training_data(dataset: Dataset, recipe: Recipe) -> Dataset:
 
 def _resumed_recipe(run: Run, asked: Recipe, names: set[str]) -> Recipe:
     """The run's own recipe. A setting that contradicts it is refused, not ignored."""
-    own = load_recipe(settings=run.record.recipe)
+    own = run.record.recipe
     given = {name: value for name, value in asdict(asked).items() if name in names and value is not None}
     for name, value in given.items():
         if name not in _MAY_CHANGE and value != getattr(own, name):

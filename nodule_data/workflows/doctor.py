@@ -96,9 +96,9 @@ def _check_opencv() -> list[Check]:
 
 
 def _check_weights() -> Check:
+    from nodule_data.runs.recipe import Recipe
     from nodule_data.train.fit.pretrained import WEIGHTS_FOLDER, cached_backbone
     from nodule_data.train.models.table import build_network, model_spec
-    from nodule_data.train.recipe import Recipe
 
     name = str(build_network(model_spec(Recipe()), 1).backbone.pretrained)
     if path := cached_backbone(name):

@@ -21,7 +21,7 @@ def predict_mirrored(run: Run, dataset: Dataset, conf: float) -> pd.DataFrame:
     """A model that did not train on flips sees each image only as it is."""
     predictor, views = open_model(run), []
     sides = np.array([(sample.width, sample.height) * 2 for sample in dataset.samples])
-    for flips in _FLIPS if run.record.recipe.get("flips") else _FLIPS[:1]:
+    for flips in _FLIPS if run.record.recipe.flips else _FLIPS[:1]:
         copies = tuple(derive(s, Transform(0, 0, s.width, s.height, *flips), "", ()) for s in dataset.samples)
         boxes, classes = from_frame(predict_samples(predictor, copies, conf), replace(dataset, samples=copies))
         xyxy = np.where(flips * 2, sides[boxes.image] - boxes.xyxy[:, [2, 3, 0, 1]], boxes.xyxy)

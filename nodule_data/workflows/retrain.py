@@ -109,7 +109,7 @@ def retrain(
 
     `add` are more datasets to take in, read with `options`. `settings` are fields of the recipe to change.
     """
-    from nodule_data.train.recipe import load_recipe
+    from nodule_data.train.recipe_files import load_recipe
     from nodule_data.train.train import train_model
     from nodule_data.workflows.predict import predict
 
@@ -118,7 +118,7 @@ def retrain(
     check_destination(out, overwrite or resume, [parent.folder])
     if not 1 <= hard_weight <= 100:
         raise NoduleError(f"--hard-weight {hard_weight:g}: give a number from 1 to 100.")
-    recipe = load_recipe(load_recipe(settings=parent.record.recipe | {"device": None}), settings)
+    recipe = load_recipe(replace(parent.record.recipe, device=None), settings)
     dataset = rebuild(parent, add, options)
     changes = count_changes(parent.dataset, dataset)
     new_classes = dataset.classes[len(parent.dataset.classes) :]
@@ -174,7 +174,7 @@ def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None =
     dataset = parts[0] if len(parts) == 1 else merge_datasets(parts)
     samples, classes, _, _ = unify(list(dataset.samples), dataset.classes, earlier.classes, {})
     dataset = replace(dataset, samples=tuple(samples), classes=classes, intensity=earlier.intensity)
-    dataset = training_splits(dataset, run.record.recipe.get("seed", 0), keep=earlier)
+    dataset = training_splits(dataset, run.record.recipe.seed, keep=earlier)
     if (step := earlier.recipe.get("tile")) and "tile" not in dataset.recipe:
         dataset = tile(dataset, **step)
     if step := earlier.recipe.get("expand"):

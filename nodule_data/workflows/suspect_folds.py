@@ -4,9 +4,8 @@ import hashlib
 import logging
 import math
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import pandas as pd
@@ -16,6 +15,7 @@ from nodule_data.curation.split.split import assign_folds
 from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation.report.run_files import score_run
 from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, fingerprint
 from nodule_data.system import extras
 from nodule_data.system.cluster import spread
@@ -38,7 +38,7 @@ class Fold(NamedTuple):
     learned: Dataset
     held: Dataset
     out: Path
-    settings: Mapping[str, Any]
+    recipe: Recipe
 
 
 def find_suspects(
@@ -60,9 +60,9 @@ def find_suspects(
         raise NoduleError(f"--minutes {minutes:g}: give a number above 0.")
     scratch = run.folder / "folds"
     with exclusive(run.folder):
-        settings = run.record.recipe | {"seed": seed, "device": None}
+        recipe = replace(run.record.recipe, seed=seed, device=None)
         jobs = plan_folds(
-            run.dataset, scratch, settings, folds, minutes if minutes or epochs else DEFAULT_MINUTES, epochs
+            run.dataset, scratch, recipe, folds, minutes if minutes or epochs else DEFAULT_MINUTES, epochs
         )
         crossed = pd.concat(spread(predict_fold, jobs, ray), ignore_index=True)
         held = replace(run.dataset, samples=tuple(sample for job in jobs for sample in job.held.samples))
@@ -82,7 +82,7 @@ def find_suspects(
 def plan_folds(
     dataset: Dataset,
     folder: Path,
-    settings: Mapping[str, Any],
+    recipe: Recipe,
     folds: int | None,
     minutes: float | None,
     epochs: int | None = None,
@@ -91,16 +91,16 @@ def plan_folds(
     train, val = dataset.subset("train"), dataset.subset("val").samples
     own = {sample.fold for sample in train.samples}
     if None in own or len(own) < 2 or folds not in (None, len(own)):
-        train = assign_folds(train, DEFAULT_FOLDS if folds is None else folds, settings.get("seed", 0))
+        train = assign_folds(train, DEFAULT_FOLDS if folds is None else folds, recipe.seed)
     numbers = sorted({sample.fold or 0 for sample in train.samples})
-    settings = {**settings, "epochs": epochs, "minutes": minutes and minutes * _TRAINING_SHARE / len(numbers)}
+    recipe = replace(recipe, epochs=epochs, minutes=minutes and minutes * _TRAINING_SHARE / len(numbers))
     jobs = []
     for number in numbers:
         learned = replace(dataset, samples=(*(s for s in train.samples if s.fold != number), *val))
         held = replace(dataset, samples=tuple(s for s in train.samples if s.fold == number))
         # A fold that was stopped is resumed only by the very same job.
-        key = hashlib.sha256(msgspec.json.encode([fingerprint(learned), settings], order="sorted")).hexdigest()[:8]
-        jobs.append(Fold(learned, without_flips(held), folder / f"{number + 1}-of-{len(numbers)}-{key}", settings))
+        key = hashlib.sha256(msgspec.json.encode([fingerprint(learned), recipe], order="sorted")).hexdigest()[:8]
+        jobs.append(Fold(learned, without_flips(held), folder / f"{number + 1}-of-{len(numbers)}-{key}", recipe))
     return jobs
 
 
@@ -109,7 +109,7 @@ def predict_fold(fold: Fold) -> pd.DataFrame:
     log.info(
         "Fold %s, holding out %s images.", fold.out.name.rpartition("-")[0].replace("-", " "), len(fold.held.samples)
     )
-    model = train_model(fold.learned, fold.out, settings=fold.settings, score=False, resume=True)
+    model = train_model(fold.learned, fold.out, recipe=fold.recipe, score=False, resume=True)
     return predict_mirrored(model, fold.held, FLOOR)
 
 

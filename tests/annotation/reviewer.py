@@ -107,10 +107,11 @@ def suspect_run(folder, source):
     import pandas as pd
 
     from nodule_data.evaluation.suspects.ranking import save_suspects
+    from nodule_data.runs.recipe import Recipe
     from nodule_data.runs.run import Run, RunRecord
 
     run, none = Run(folder), [float("nan")] * 4
-    run.save_record(RunRecord({}, "", {}, finished=True))
+    run.save_record(RunRecord(Recipe(), "", {}, finished=True))
     run.save_dataset(read_dataset(source))
     rows = [
         ("b.png", "missing", 0.95, -1, "pit", 100, 40, 120, 60, "pit", 100, 40, 120, 60),

@@ -6,6 +6,7 @@ from PIL import Image
 
 from nodule_data.converters.predictions.frame import COLUMNS, write_predictions
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, RunRecord, fingerprint
 
 
@@ -63,7 +64,7 @@ def draw(data):
 def save_run(folder, data, predictions):
     run = Run(folder)
     run.save_dataset(data)
-    run.save_record(RunRecord({}, fingerprint(data), {}, finished=True))
+    run.save_record(RunRecord(Recipe(), fingerprint(data), {}, finished=True))
     for split in set(data.splits) - {"train"}:
         part = data.subset(split)
         rows = predictions[predictions.image.isin([s.name for s in part.samples])]

@@ -17,6 +17,7 @@ from nodule_data.converters.predictions.frame import COLUMNS, write_predictions
 from nodule_data.converters.read import read_dataset
 from nodule_data.evaluation.suspects.ranking import save_suspects
 from nodule_data.review_app.database import connect
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, RunRecord, fingerprint
 
 # Every plate has these six labels, in this order. Each scored plate gets one error of each cause.
@@ -61,7 +62,7 @@ def write_run(folder, plates, predictions=PREDICTIONS):
     dataset = replace(dataset, samples=samples)
     run = Run(folder)
     run.save_dataset(dataset)
-    run.save_record(RunRecord({}, fingerprint(dataset), {}, finished=True))
+    run.save_record(RunRecord(Recipe(), fingerprint(dataset), {}, finished=True))
     for split in ("val", "test"):
         rows = [(sample.name, *row) for sample in samples if sample.split == split for row in predictions]
         write_predictions(pd.DataFrame(rows, columns=list(COLUMNS)), dataset, run.predictions_file(split))

@@ -3,9 +3,9 @@ from msgspec.structs import replace
 
 from nodule_data.converters.read import read_dataset
 from nodule_data.dataset.model import Box
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.fit.schedule import State, advance, rate
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.model import Box, Origin, Sample
 from nodule_data.inference.card import ModelCard
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.fit.batches import Feed, batches
-from nodule_data.train.recipe import Recipe
 
 
 def painted(folder, name, boxes, size=(240, 160)):

@@ -1,9 +1,10 @@
 import pytest
 import yaml
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.models.table import model_spec
-from nodule_data.train.recipe import Recipe, load_recipe, recipe_file, recipe_names
+from nodule_data.train.recipe_files import load_recipe, recipe_file, recipe_names
 
 
 def test_the_default_file_holds_every_setting_at_its_default():

@@ -2,10 +2,10 @@ import pytest
 import safetensors.torch
 import torch
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import WEIGHTS, load_network
 from nodule_data.train.models.table import STOCK_MODELS, build_network, model_spec
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 

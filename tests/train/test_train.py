@@ -5,8 +5,9 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from nodule_data.dataset.grades import Grades
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import WEIGHTS, load_card, load_network
@@ -53,8 +54,17 @@ def test_it_learns_and_leaves_a_whole_run(learned):
     assert not list(run.folder.glob("checkpoint*")) and (run.folder / "report.html").is_file()
 
 
+def test_the_grades_suit_the_data_unless_they_are_given(quick, plates, tmp_path):
+    sparse = replace(plates, samples=tuple(replace(sample, boxes=sample.boxes[:3]) for sample in plates.samples))
+    assert load_card(quick(tmp_path / "default", sparse, epochs=1)).grades == Grades(0, 0)
+    given = quick(tmp_path / "given", sparse, epochs=1, grades=["2,5", "nodule=1,4"])
+    assert load_card(given).grades == Grades(2, 5, {"nodule": (1, 4)})
+    with pytest.raises(NoduleError, match="no class is named 'crack'"):
+        quick(tmp_path / "unknown", sparse, grades="crack=0,0")
+
+
 def test_the_seed_decides_the_weights(quick, first, tmp_path):
-    assert same(weights(first), weights(quick(tmp_path / "again", **first.record.recipe)))
+    assert same(weights(first), weights(quick(tmp_path / "again", **asdict(first.record.recipe))))
     assert not same(weights(first), weights(quick(tmp_path / "other", seed=1)))
 
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from nodule_data import NoduleError, ReadOptions, Run, apply, compare, convert, read_dataset, retrain, train_model
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import RunRecord
 from nodule_data.system.extras import missing_modules
 from nodule_data.workflows.retrain import SplitChanges, count_changes, rebuild
@@ -21,7 +22,7 @@ def plates(folder, count=12, seed=0):
 
 def run_on(folder, dataset):
     run = Run(folder)
-    run.save_record(RunRecord({}, "", {}, finished=True))
+    run.save_record(RunRecord(Recipe(), "", {}, finished=True))
     run.save_dataset(dataset)
     return run
 
@@ -100,7 +101,7 @@ def test_a_round(tmp_path, first, send, monkeypatch):
     assert calls[0]["sampling"] == {f"{train}.jpg": 3} and (result.hard, result.hard_held_out) == (1, 1)
     assert result.run.record.parent == str(first.folder) and result.run.dataset.classes == ("nodule", "blister")
     assert [(s.name, s.split) for s in result.run.dataset.samples] == [(s.name, s.split) for s in first.dataset.samples]
-    assert result.run.record.recipe["imgsz"] == 64
+    assert result.run.record.recipe.imgsz == 64
     summary = json.loads((tmp_path / "run2" / "round.json").read_text())["summary"]
     truths = first.dataset.subset("test").box_count + 1
     assert [summary[side]["tp"] + summary[side]["fn"] for side in ("before", "after")] == [truths, truths]

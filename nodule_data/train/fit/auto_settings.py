@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.model import Dataset
 from nodule_data.inference.card import ModelCard
-from nodule_data.train.recipe import Recipe, round_up
-from nodule_data.train.spec import Spec, Stride
+from nodule_data.runs.recipe import Recipe, Stride
+from nodule_data.train.recipe_files import round_up
+from nodule_data.train.spec import Spec
 
 log = logging.getLogger(__name__)
 

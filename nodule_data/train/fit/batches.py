@@ -14,11 +14,11 @@ import numpy as np
 from nodule_data.dataset.model import Sample
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.detector import PAD_VALUE
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system.ahead import ahead
 from nodule_data.train.fit.optics import blur_some, draw_light
 from nodule_data.train.fit.placement import Pieces, Placements, cut_pieces, draw_matrices, land_boxes, place
 from nodule_data.train.fit.working_images import WorkingImages
-from nodule_data.train.recipe import Recipe
 
 _AIMED = 0.7  # the share of pieces that are placed on a box: most of a plate is background
 

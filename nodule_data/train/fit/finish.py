@@ -13,12 +13,11 @@ from nodule_data.system import records
 from nodule_data.train.checkpoint import CHECKPOINT, load_network
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
-from nodule_data.train.recipe import load_recipe
 from nodule_data.train.torch_predictor import torch_predictor
 
 
 def finish_run(run: Run, score: bool, started: float) -> None:
-    recipe = load_recipe(settings=run.record.recipe)
+    recipe = run.record.recipe
     network, card = load_network(run)
     device = find_machine(recipe.device).devices[0]
     network.to(device, memory_format=memory_format(device))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nodule_data.inference.card import ModelCard
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import write_file
@@ -16,7 +17,6 @@ from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.display import Display
 from nodule_data.train.fit.schedule import State, rate
 from nodule_data.train.fit.validator import Validator, fitness, input_pixels
-from nodule_data.train.recipe import Recipe
 
 HISTORY = "history.csv"
 

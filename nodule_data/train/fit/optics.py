@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nodule_data.train.recipe import Recipe
+from nodule_data.runs.recipe import Recipe
 
 _BLUR_SIGMAS = (0.4, 1.3)  # input pixels
 _DIMMEST = 0.5  # of the lamp's light

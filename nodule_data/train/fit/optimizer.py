@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.cuda_graphs import replayed
 from nodule_data.train.network import Network
-from nodule_data.train.recipe import Recipe
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # as in torch.optim.Muon
 _ADAM_RMS = 0.2  # updates are scaled to AdamW's usual size, so that one rate serves both

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nodule_data.train.recipe import Recipe
+from nodule_data.runs.recipe import Recipe
 
 _SHIFT = 0.1  # of a piece: how far an image may slide past its edge
 _STRETCH = 0.5  # of the zoom: how far width and height may differ in it

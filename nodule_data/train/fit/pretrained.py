@@ -11,12 +11,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import WEIGHTS, WeightsHeader, load_card, load_tensors
 from nodule_data.train.fit.batches import Feed
 from nodule_data.train.network import Network
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import field
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system import records
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 

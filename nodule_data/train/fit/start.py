@@ -7,10 +7,12 @@ from contextlib import suppress
 from importlib import metadata
 
 import torch
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
+from nodule_data.dataset.grades import default_grades, grades_for
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import CARD, Run, RunRecord, fingerprint
 from nodule_data.system import records
 from nodule_data.system.output import StrPath, staged_folder
@@ -21,7 +23,6 @@ from nodule_data.train.fit.pretrained import load_start
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.machine import find_machine
 from nodule_data.train.models.table import build_network, model_spec
-from nodule_data.train.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ def start_run(
     sampling: Mapping[str, float],
     overwrite: bool,
 ) -> None:
+    grades = grades_for(recipe.grades, default_grades(dataset), dataset.classes)
     machine, train = find_machine(recipe.device, recipe.amp), dataset.subset("train")
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
     spec = model_spec(recipe)
@@ -48,7 +50,7 @@ def start_run(
     recipe = choose_schedule(recipe, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
     source = load_start(network, spec, recipe, dataset.classes, parent, feed)
-    card = replace(card, about={"model": spec.stock or recipe.model, "trained_on": str(machine)})
+    card = replace(card, grades=grades, about={"model": spec.stock or recipe.model, "trained_on": str(machine)})
 
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"
@@ -57,6 +59,7 @@ def start_run(
     log.info("Input     %s", f"{card.size} px tiles at scale {card.scale:g}" if card.scale else whole)
     log.info("Batch     %d windows of %dx%d px, on %s", recipe.batch, *feed.window, machine)
     log.info("Schedule  %s, %s at %g", recipe.budget, recipe.optimizer, recipe.lr)
+    log.info("Grades    %s", grades.text())
 
     # A copy that the recipe flips weighs what its original does.
     by_image = {sample.image: sampling[sample.name] for sample in train.samples if sample.name in sampling}
@@ -65,7 +68,7 @@ def start_run(
     with staged_folder(out, overwrite, inputs) as folder:
         run = Run(folder)
         origin = str(parent.folder) if parent else None
-        run.save_record(RunRecord(asdict(recipe), fingerprint(dataset), _versions(), options, parent=origin))
+        run.save_record(RunRecord(recipe, fingerprint(dataset), _versions(), options, parent=origin))
         run.save_dataset(dataset)
         records.save(folder / CARD, card)
         tensors = {f"model.{name}": tensor for name, tensor in network.state_dict().items()}

@@ -18,7 +18,6 @@ from nodule_data.system.parallel import cores
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.fit.trainer import Trainer
 from nodule_data.train.machine import Machine, find_machine
-from nodule_data.train.recipe import load_recipe
 
 _PATIENCE = timedelta(hours=3)  # the others wait while the first process scores val
 
@@ -41,7 +40,7 @@ def run_training(run: Run, started: float) -> None:
 
 
 def _machine_of(run: Run) -> Machine:
-    recipe = load_recipe(settings=run.record.recipe)
+    recipe = run.record.recipe
     return find_machine(recipe.device, recipe.amp)
 
 

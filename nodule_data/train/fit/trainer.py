@@ -24,7 +24,6 @@ from nodule_data.train.fit.schedule import State, advance, rate
 from nodule_data.train.fit.snapshot import part, restore_optimizer, snapshot
 from nodule_data.train.machine import Machine, is_out_of_memory, kept_per_pixel, memory_format, prepare_device
 from nodule_data.train.models.table import build_network
-from nodule_data.train.recipe import load_recipe
 
 _CACHE_SHARE = 0.4  # of the free memory, for images
 _SAVE_EVERY_S = 20
@@ -45,7 +44,7 @@ class Trainer:
     def __init__(self, run: Run, machine: Machine, started: float, rank: int = 0) -> None:
         self.run, self.machine, self.rank = run, machine, rank
         self.device, self.processes = machine.devices[rank], len(machine.devices)
-        self.recipe = recipe = load_recipe(settings=run.record.recipe)
+        self.recipe = recipe = run.record.recipe
         self.card = load_card(run)
         tensors, self.state = load_tensors(run.folder / CHECKPOINT, State)
         self._origin = started - self.state.seconds

@@ -6,8 +6,8 @@ from typing import get_args
 import torch
 from torch import Tensor
 
+from nodule_data.runs.recipe import BoxLoss
 from nodule_data.system.findings import NoduleError
-from nodule_data.train.spec import BoxLoss
 
 BOX_LOSSES = get_args(BoxLoss)
 FOCAL_GAMMA = 0.5

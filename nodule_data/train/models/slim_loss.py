@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nodule_data.runs.recipe import BoxLoss
 from nodule_data.train.losses.boxes import box_loss
-from nodule_data.train.spec import BoxLoss
 
 _REACH = 2  # cells on each side of a box's centre that may answer for it
 _CHOSEN = 10  # of those, over all levels

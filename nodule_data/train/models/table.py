@@ -7,13 +7,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 from torch import nn
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.models import papers
 from nodule_data.train.models.slim import SlimHead, SlimNeck
 from nodule_data.train.models.thin_backbone import ThinBackbone
 from nodule_data.train.models.timm_backbone import TimmBackbone
 from nodule_data.train.network import Backbone, Head, Neck, Network
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 T = TypeVar("T")

@@ -40,6 +40,8 @@ light: 0.25  # how far contrast and brightness vary
 blur: 0.1  # the share of windows that are slightly blurred, as by a lens out of focus or a moving plate
 dim: 0.1  # the share of windows that are dimmed, down to half of the light
 
+grades: []  # the highest Good and Neutral counts, such as ["30,100", "crack=0,0"]; empty: chosen from the data
+
 seed: 0
 device: null  # cpu, mps, or GPU numbers such as "0,1"
 amp: true  # mixed precision, where the hardware has it

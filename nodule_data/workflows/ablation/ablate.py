@@ -13,12 +13,13 @@ from msgspec.structs import asdict, replace
 from nodule_data.converters.read import read_dataset
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras, records
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, check_destination, exclusive, staged_folder
-from nodule_data.train.recipe import Recipe, asked_recipe, load_recipe
+from nodule_data.train.recipe_files import asked_recipe, load_recipe
 from nodule_data.train.train import train_model, training_data
 from nodule_data.workflows.ablation.grids import SHARED_SETTINGS, Grid, build_grid
 from nodule_data.workflows.ablation.table import Ablation, measure

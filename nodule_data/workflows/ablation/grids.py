@@ -6,10 +6,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
+from nodule_data.runs.recipe import BoxLoss
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
-from nodule_data.train.recipe import read_settings
-from nodule_data.train.spec import BoxLoss
+from nodule_data.train.recipe_files import read_settings
 
 Grid = Mapping[str, Mapping[str, Any]]
 

@@ -99,7 +99,7 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
     for name, run in runs.items():
         network, card = load_network(run)
         recipe = run.record.recipe
-        model = recipe["model"]
+        model = recipe.model
         has_weights = network.backbone.pretrained if model in MODELS else not model.endswith(".yaml")
         rows[name] = {
             **_scores(evaluate(run), first),
@@ -107,7 +107,7 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
             "latency_ms": costs.latency_ms(network.to(machine.devices[0]), card.size),
             "imgsz": card.size,
             "epochs": _history(run).epoch.max(),
-            "pretrained": bool(recipe["weights"] or (recipe["pretrained"] and has_weights)),
+            "pretrained": bool(recipe.weights or (recipe.pretrained and has_weights)),
             "run": run.folder.relative_to(folder).as_posix(),
         }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("row")

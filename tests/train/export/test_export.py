@@ -16,13 +16,13 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.runtimes import start
 from nodule_data.line.inspect import inspect
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export import int8 as quantising
 from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import build_network, model_spec
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.train import train_model
 from nodule_data.workflows.predict import predict
 from tests.inference.spots import encoded, plate, write_plates

@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch import nn
 
+from nodule_data.runs.recipe import Recipe
 from nodule_data.train.costs import count_parameters
 from nodule_data.train.losses.boxes import BOX_LOSSES
 from nodule_data.train.models.table import BACKBONES, HEADS, MODELS, NECKS, build_network, model_spec
 from nodule_data.train.models.yolo_blocks import PyramidPooling
 from nodule_data.train.models.yolov4 import BifpnLite, WeightedNode
-from nodule_data.train.recipe import Recipe
 from nodule_data.train.spec import Spec
 
 YOLOV4 = 64_040_001

@@ -12,7 +12,7 @@ from nodule_data.converters.read import read_dataset
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.models.table import model_spec
-from nodule_data.train.recipe import load_recipe
+from nodule_data.train.recipe_files import load_recipe
 from nodule_data.workflows.ablation.ablate import ablate
 from nodule_data.workflows.ablation.grids import GRIDS, build_grid
 
@@ -89,13 +89,13 @@ def test_the_table_holds_each_runs_own_scores_at_one_budget(ablated):
     assert list(result["rows"]) == list(GRID)
     runs = [Run.open(out / row["run"]) for row in result["rows"].values()]
     assert len({run.record.fingerprint for run in runs}) == 1
-    assert [run.record.recipe["box_loss"] for run in runs] == [None, "giou"]
+    assert [run.record.recipe.box_loss for run in runs] == [None, "giou"]
     for run, row in zip(runs, result["rows"].values(), strict=True):
         test = json.loads((run.folder / "metrics.json").read_bytes())["test"]
         for name in ("precision", "recall", "map50", "map"):
             assert row[name] == pytest.approx(test[name])
         assert [row["map50_low"], row["map50_high"]] == pytest.approx(test["intervals"]["map50"])
-        assert (row["epochs"], run.record.recipe["patience"]) == (2, 0)
+        assert (row["epochs"], run.record.recipe.patience) == (2, 0)
         assert min(row[name] for name in ("parameters_fused", "gflops", "size_mb", "latency_ms")) > 0
 
 
