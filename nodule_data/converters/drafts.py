@@ -114,7 +114,7 @@ class Draft:
         return Reading(None, self.image, (replace(errors[0], shapes=self.shape_count), *errors[1:]))
 
     def _sample(self) -> Sample | None:
-        width, height, codec, orientation, deep = self.header
+        width, height, codec, orientation, deep, _ = self.header
         name = self._name(codec)
         if self.declared and self.declared != (width, height):
             turned = self.declared == (height, width)

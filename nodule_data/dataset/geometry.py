@@ -76,10 +76,23 @@ def polygon_area(ring: tuple[Point, ...]) -> float:
     return abs(sum(x0 * y1 - x1 * y0 for (x0, y0), (x1, y1) in pairwise(ring + ring[:1]))) / 2
 
 
-def circle_outline(circle: Shape) -> list[Point]:
-    (x, y), radius = circle.points[0], math.dist(*circle.points)
+def ellipse_outline(centre: Point, rx: float, ry: float) -> list[Point]:
     angles = (math.tau * step / _CIRCLE_SIDES for step in range(_CIRCLE_SIDES))
-    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
+    return [(centre[0] + rx * math.cos(angle), centre[1] + ry * math.sin(angle)) for angle in angles]
+
+
+def circle_outline(circle: Shape) -> list[Point]:
+    radius = math.dist(*circle.points)
+    return ellipse_outline(circle.points[0], radius, radius)
+
+
+def turned_rectangle(xyxy: XYXY, radians: float) -> Shape:
+    """A box turned about its centre, clockwise as the image is shown."""
+    x0, y0, x1, y1 = xyxy
+    x, y, cos, sin = (x0 + x1) / 2, (y0 + y1) / 2, math.cos(radians), math.sin(radians)
+    offsets = ((x0 - x, y0 - y), (x1 - x, y0 - y), (x1 - x, y1 - y), (x0 - x, y1 - y))
+    points = ((round(x + dx * cos - dy * sin, 3), round(y + dx * sin + dy * cos, 3)) for dx, dy in offsets)
+    return Shape("oriented_rectangle", tuple(points))
 
 
 def clip(xyxy: XYXY, width: float, height: float) -> XYXY:

@@ -21,6 +21,8 @@ Intensity = tuple[float, float]
 
 UNSPLIT = "all"
 SPLIT_ORDER = ("train", "val", "test")
+# The label of a region that is neither learned nor scored, for any class. Such a box is a crowd, and this is no class.
+IGNORED = "__ignore__"
 
 
 class Shape(Struct, frozen=True, gc=False, omit_defaults=True):

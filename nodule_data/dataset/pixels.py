@@ -2,41 +2,33 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from nodule_data.dataset.headers import image_bytes, read_header
+from nodule_data.dataset.decoders import decode
+from nodule_data.dataset.headers import Header, image_bytes, read_header
 from nodule_data.dataset.model import Intensity, Sample, Transform
 from nodule_data.system.findings import NoduleError
 
-# OpenCV's flags by reduction, for colour and for grey. Each applies the EXIF orientation and drops alpha.
-_REDUCED = {
-    2: (cv2.IMREAD_REDUCED_COLOR_2, cv2.IMREAD_REDUCED_GRAYSCALE_2),
-    4: (cv2.IMREAD_REDUCED_COLOR_4, cv2.IMREAD_REDUCED_GRAYSCALE_4),
-    8: (cv2.IMREAD_REDUCED_COLOR_8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
-}
-_FULL = (cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR, cv2.IMREAD_ANYDEPTH)
 _INTENSITY_SAMPLE = 256
 
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are raised, with the file's name
 
-
-def _decode(data: bytes, name: str, reduce: int = 1, grey: bool = False) -> np.ndarray:
-    flags = _REDUCED.get(reduce, _FULL)[grey]
+def _decode(data: bytes, name: str, long_side: int | None = None, grey: bool = False) -> tuple[np.ndarray, Header]:
+    header = read_header(name, data, whole=False)
+    reduce = next((by for by in (8, 4, 2) if long_side and max(header[:2]) // by >= long_side), 1)
     try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
-    except cv2.error as error:  # a damaged file gives None instead
+        return decode(data, header, reduce, grey), header
+    except ValueError as error:
+        raise NoduleError(f"{name}: {error}. Copy it again from where it was taken.") from None
+    except MemoryError as error:
         raise NoduleError(f"{name}: the image is too large to decode in this machine's memory. Cut it up.") from error
-    if pixels is None:
-        raise NoduleError(f"{name}: the image is corrupt or cut off. Copy it again from where it was taken.")
-    return pixels
 
 
 def file_pixels(sample: Sample, grey: bool = False) -> np.ndarray:
     """The whole file behind a sample, upright, at its own depth, grey or in OpenCV's BGR order."""
-    return _decode(image_bytes(sample.image, sample.embedded), sample.image, grey=grey)
+    pixels, _ = _decode(image_bytes(sample.image, sample.embedded), sample.image, grey=grey)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, pixels)
 
 
 def transformed(pixels: np.ndarray, t: Transform | None) -> np.ndarray:
@@ -63,8 +55,9 @@ def to_rgb(pixels: np.ndarray, intensity: Intensity | None = None) -> np.ndarray
     return cv2.cvtColor(_to_bytes(pixels, intensity), cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
-def _reduction(width: int, height: int, long_side: int | None) -> int:
-    return next((by for by in (8, 4, 2) if long_side and max(width, height) // by >= long_side), 1)
+def _three_bytes(pixels: np.ndarray, intensity: Intensity | None) -> np.ndarray:
+    """As `to_rgb`, for grey or RGB pixels."""
+    return to_rgb(pixels, intensity) if pixels.ndim == 2 else _to_bytes(pixels, intensity)
 
 
 def load_image(
@@ -74,12 +67,10 @@ def load_image(
 
     With `long_side`, a JPEG may come back at a half, quarter or eighth of its size, but no smaller than that.
     """
-    if sample.codec == "JPEG" and sample.transform is None:
-        reduce = _reduction(sample.width, sample.height, long_side)
-        pixels = _decode(image_bytes(sample.image, sample.embedded), sample.image, reduce, grey)
-    else:
-        pixels = raw_pixels(sample, grey)
-    return _to_bytes(pixels, intensity) if grey else to_rgb(pixels, intensity)
+    data = image_bytes(sample.image, sample.embedded)
+    pixels, _ = _decode(data, sample.image, None if sample.transform else long_side, grey)
+    pixels = np.ascontiguousarray(transformed(pixels, sample.transform))
+    return _to_bytes(pixels, intensity) if grey else _three_bytes(pixels, intensity)
 
 
 def load_file(
@@ -89,10 +80,8 @@ def load_file(
     data: bytes | None = None,
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """An image file as `load_image` gives it, and its full upright width and height. `data` is the file, if read."""
-    header = read_header(str(path), data)
-    data = Path(path).read_bytes() if data is None else data
-    reduce = _reduction(header.width, header.height, long_side) if header.codec == "JPEG" else 1
-    return to_rgb(_decode(data, str(path), reduce), intensity), (header.width, header.height)
+    pixels, header = _decode(image_bytes(str(path)) if data is None else data, str(path), long_side)
+    return _three_bytes(pixels, intensity), (header.width, header.height)
 
 
 def fit_intensity(samples: Iterable[Sample]) -> Intensity | None:

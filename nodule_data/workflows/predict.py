@@ -109,7 +109,7 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
 def _sample(root: str, path: str) -> Sample | Finding:
     name = Path(path).relative_to(root).as_posix()
     try:
-        width, height, codec, orientation, deep = read_header(path)
+        width, height, codec, orientation, deep, _ = read_header(path)
     except NoduleError as error:
         return Finding("bad-image", "error", name, str(error).removeprefix(f"{path}: "))
     origin = Origin(root, name, "images")
