@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from nodule_data.converters.read import read_dataset
@@ -38,6 +40,25 @@ def test_strides_follow_the_boxes(described, boxes, strides):
     recipe = choose_input(Recipe(), train)
     assert choose_training(recipe, Spec(free_strides=True), train, "cpu").strides == strides
     assert choose_training(recipe, Spec(), train, "cpu").strides is None
+
+
+@given(
+    image=st.sampled_from([(640, 480), (1280, 960), (2500, 2400), (6000, 800)]),
+    common=st.integers(12, 90),
+    times_larger=st.sampled_from([1, 2, 4]),
+    rare_share=st.sampled_from([0.01, 0.06, 0.3]),
+)
+def test_the_choices_serve_a_rare_class_of_large_boxes(described, image, common, times_larger, rare_share):
+    train, rare = described(image, [(common, common)] * 100), common * times_larger
+    cracks = (Box("crack", (0, 0, rare, rare)),) * round(100 * rare_share)
+    samples = tuple(replace(sample, boxes=sample.boxes + cracks) for sample in train.samples)
+    train = replace(train, samples=samples, classes=("a", "crack"))
+    recipe = choose_training(choose_input(Recipe(), train), Spec(free_strides=True), train, "cpu")
+    card = make_card(recipe, train, 32)
+    crack = rare * card.scale_of(*image)
+    assert recipe.crop >= min(max(crack, min(1.5 * crack, 320)), recipe.imgsz)
+    assert (32 in recipe.strides) == (crack > 64)
+    assert not recipe.tile or card.overlap >= min(crack, card.size // 2)
 
 
 @pytest.mark.parametrize(("name", "tiled"), [("steel-bars", True), ("rebar", False), ("alu-sheet", False)])

@@ -90,6 +90,20 @@ def test_good_images_are_seen_as_often_as_their_weight_says(samples):
     assert share_without_boxes({"good.png": 8}) == pytest.approx(0.8, abs=0.05)
 
 
+def test_a_rare_class_is_shown_more_often_than_its_share(tmp_path):
+    nodules = [(x, y, x + 8, y + 8) for x in range(20, 900, 100) for y in range(20, 900, 100)]
+    common = painted(tmp_path, "common.png", nodules, (960, 960))
+    cracked = replace(common, name="cracked.png", boxes=(*common.boxes, Box("crack", (450, 450, 490, 490))))
+
+    def cracks_seen(label):
+        plates = [*[common] * 99, replace(cracked, boxes=(*common.boxes, replace(cracked.boxes[-1], label=label)))]
+        feed = Feed(plates, ModelCard(("a", "crack"), 960), Recipe(crop=64, mosaic=0, zoom=0), memory=10**9)
+        targets = feed.batch(0, 4000).targets
+        return ((targets[:, 4:] - targets[:, 2:4]).min(axis=1) > 10).sum()
+
+    assert cracks_seen("crack") > 10 * max(cracks_seen("a"), 1)
+
+
 def test_a_batch_does_not_depend_on_threads_or_on_the_cache(samples):
     cached, uncached = (Feed(samples, ModelCard(("a",), 128), Recipe(), memory=memory) for memory in (10**7, 0))
     for _, ahead, plain in zip(range(4), batches(cached, 0, 2, 2, 2), batches(uncached, 0, 2, 2, 0), strict=False):

@@ -22,7 +22,8 @@ _LEAST_SIZE = 224  # smaller images are enlarged: the backbone learned at this s
 _DETAIL_SIZE = 416  # larger ones are not shrunk past this, however large their boxes
 _LARGEST_WHOLE, _TILE = 1280, 640
 _LEAST_CROP = 160
-_TELLING = 10  # boxes: a class with fewer says nothing about its sizes
+_ROOM, _LARGEST_ROOMY_CROP = 1.75, 320  # a window of this many times a box shows it whole at any zoom, with its edges
+_TELLING_SIZE, _TELLING_DIRECTION = 3, 10  # boxes: a class with fewer says nothing about that
 _OBLONG = 1.5
 _MUON_LIMIT = 10_000_000  # parameters: past this, orthogonalising takes a CPU longer than the rest of a step
 _STEPS = 6000  # with no budget, about ten minutes of nodule-n on two cores
@@ -45,9 +46,9 @@ class _Boxes(NamedTuple):
     def at(self, imgsz: float | None, scale: float | None = None) -> "_Boxes":
         return self._replace(sizes=self.sizes * (scale or (imgsz / self.sides)[:, None]))
 
-    def by_class(self) -> list[np.ndarray]:
+    def by_class(self, least: int = _TELLING_SIZE) -> list[np.ndarray]:
         groups = (self.sizes[self.labels == label] for label in np.unique(self.labels))
-        return [sizes for sizes in groups if len(sizes) >= _TELLING]
+        return [sizes for sizes in groups if len(sizes) >= least]
 
     @property
     def small(self) -> float:
@@ -57,12 +58,22 @@ class _Boxes(NamedTuple):
 
     @property
     def long(self) -> float:
+        """The 95th percentile of the longer side."""
         return float(np.percentile(self.sizes.max(1), 95))
+
+    @property
+    def largest_class(self) -> float:
+        """The median longer side in the class where that is largest, however rare the class."""
+        return float(max((np.median(sizes.max(1)) for sizes in self.by_class()), default=0))
+
+    @property
+    def large(self) -> float:
+        return max(self.long, self.largest_class)
 
     @property
     def directed(self) -> bool:
         """Whether some class mostly lies one way, as marks from rolling do. A quarter turn would then be untrue."""
-        for widths, heights in (sizes.T for sizes in self.by_class()):
+        for widths, heights in (sizes.T for sizes in self.by_class(_TELLING_DIRECTION)):
             wide, tall = (widths > _OBLONG * heights).mean(), (heights > _OBLONG * widths).mean()
             if abs(wide - tall) > 0.5:
                 return True
@@ -95,10 +106,11 @@ def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> 
     boxes = _Boxes.of(train).at(imgsz, recipe.scale)
     if recipe.strides is None and spec.free_strides:
         fine: tuple[Stride, ...] = (4,) if boxes.small < _SMALL_NEEDS_STRIDE_4 else ()
-        coarse: tuple[Stride, ...] = (32,) if boxes.long > _LONG_NEEDS_STRIDE_32 else ()
+        coarse: tuple[Stride, ...] = (32,) if boxes.large > _LONG_NEEDS_STRIDE_32 else ()
         recipe = replace(recipe, strides=(*fine, 8, 16, *coarse))
     # Small boxes are learned faster from many small windows than from a few whole images.
-    crop = recipe.crop or min(round_up(max(boxes.long, _LEAST_CROP)), imgsz)
+    roomy = min(_ROOM * boxes.largest_class, _LARGEST_ROOMY_CROP)
+    crop = recipe.crop or min(round_up(max(boxes.large, roomy, _LEAST_CROP)), imgsz)
     batch = recipe.batch or ((16 if crop <= 256 else 8) if device == "cpu" else (32 if crop <= 320 else 16))
     settle = recipe.settle if recipe.settle is not None else 4 if device == "cpu" and spec.head == "slim" else 0
     turns = (recipe.flips and not boxes.directed) if recipe.turns is None else recipe.turns
@@ -115,7 +127,7 @@ def choose_schedule(recipe: Recipe, epoch_size: int, parameters: int) -> Recipe:
 
 def make_card(recipe: Recipe, train: Dataset, stride: int) -> ModelCard:
     assert recipe.imgsz
-    overlap = min(round(1.5 * _Boxes.of(train).at(None, recipe.scale).long), recipe.imgsz // 2) if recipe.tile else 0
+    overlap = min(round(1.5 * _Boxes.of(train).at(None, recipe.scale).large), recipe.imgsz // 2) if recipe.tile else 0
     return ModelCard(
         classes=train.classes,
         size=recipe.imgsz,

@@ -21,6 +21,7 @@ from nodule_data.train.fit.placement import Pieces, Placements, cut_pieces, draw
 from nodule_data.train.fit.working_images import WorkingImages
 
 _AIMED = 0.7  # the share of pieces that are placed on a box: most of a plate is background
+_RARE_SHARE = 0.1  # of the images with boxes: those of a class that is in fewer are shown more often
 
 
 class Batch(NamedTuple):
@@ -44,7 +45,10 @@ class Feed:
         turns_per_image = np.maximum(self._images.sizes.prod(axis=1) / self.window.prod(), 1)
         self.epoch_size = round(turns_per_image.sum())  # windows that cover every image about once
         turns_per_image *= [(sampling or {}).get(sample.name, 1.0) for sample in samples]
+        turns_per_image *= _rarity_weights(self._images)
         self._last_turns = turns_per_image.cumsum() * (self.epoch_size / turns_per_image.sum())
+        # Within an image, a box of a rare class is aimed at more often.
+        self._aim_ends = np.cumsum(np.append(0, np.bincount(self._images.labels)[self._images.labels] ** -0.5))
         self._order = lru_cache(4)(self._shuffled)
 
     @property
@@ -83,7 +87,9 @@ class Feed:
         """For most images the centre of one of their boxes, and NaN for the others."""
         counts = self._images.box_counts[images]
         aimed = (random.random(len(images)) < _AIMED) & (counts > 0)
-        boxes = self._images.first_boxes[images[aimed]] + random.integers(counts[aimed])
+        first = self._images.first_boxes[images[aimed]]
+        drawn = random.uniform(self._aim_ends[first], self._aim_ends[first + counts[aimed]])
+        boxes = np.searchsorted(self._aim_ends, drawn, side="right") - 1
         aims = np.full((len(images), 2), np.nan)
         aims[aimed] = self._images.corners[boxes].mean(axis=1)
         return aims
@@ -104,6 +110,17 @@ class Feed:
         targets = np.column_stack([pieces.windows[piece_of], self._images.labels[boxes], corners.reshape(-1, 4)])
         targets = targets[visible].astype(np.float32)
         return targets[np.argsort(targets[:, 0], kind="stable")]
+
+
+def _rarity_weights(images: WorkingImages) -> np.ndarray:
+    """Repeat factors (Gupta et al., LVIS, 2019): each image weighs as much as its rarest class asks for."""
+    owners = np.repeat(np.arange(len(images.sizes)), images.box_counts)
+    weights = np.ones(len(images.sizes))
+    for label in np.unique(images.labels):
+        holders = np.unique(owners[images.labels == label])
+        share = len(holders) / np.count_nonzero(images.box_counts)
+        weights[holders] = np.maximum(weights[holders], (_RARE_SHARE / share) ** 0.5)
+    return weights
 
 
 def _window_size(image_sizes: np.ndarray, card: ModelCard, recipe: Recipe) -> np.ndarray:
