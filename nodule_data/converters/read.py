@@ -15,8 +15,9 @@ from nodule_data.converters.drafts import Draft, Reading
 from nodule_data.converters.split_lists import settle
 from nodule_data.converters.table import format_named
 from nodule_data.converters.text import read_lines
-from nodule_data.converters.tree import Tree, open_tree
-from nodule_data.dataset import manifest
+from nodule_data.converters.tree import Tree, open_tree, split_named
+from nodule_data.dataset.copies import restore
+from nodule_data.dataset.manifest import load_manifest
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
@@ -79,7 +80,7 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     tree = open_tree(path)
     if os.path.isfile(marker := os.path.join(tree.root, APPLYING)):
         raise NoduleError(" ".join(read_lines(marker)))
-    record = manifest.load_manifest(tree.root)
+    record = load_manifest(tree.root)
     format = options.format or (record.format if record else detect_format(tree))
     readings, categories, findings, assign_splits = format_named(format).read(tree, options)
     if not tree.only:
@@ -93,11 +94,14 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     dataset = Dataset((), declared, (), format, (source.path,), category_ids=categories)
     originals = {}
     if record:
-        samples = [manifest.restore(s, record.images[s.name]) if s.name in record.images else s for s in samples]
+        samples = restore(samples, record, tree.root, options.need_images)
+        if own := [sample.name for sample in samples if sample.origin.root == tree.root and sample.labelled]:
+            message = f"was added or edited here. For {len(own):,} such images, this folder is now the source."
+            findings.append(Finding("edited-copy", "info", own[0], message))
         dataset = replace(dataset, classes=declared or record.classes, recipe=record.recipe, intensity=record.intensity)
+        dataset = replace(dataset, history=record.history)
         originals = {root: _renamed(original, options.rename) for root, original in record.originals.items()}
-    if any(sample.origin.root == tree.root for sample in samples):
-        originals[tree.root] = source
+    originals[tree.root] = source
     counts = Counter(sample.split for sample in samples if sample.labelled)
     if counts[UNSPLIT] and len(counts) > 1:
         message = f"{counts[UNSPLIT]:,} images are in no split, unlike the others: kept in the split '{UNSPLIT}'."
@@ -158,7 +162,11 @@ def _labels(sample: Sample) -> Counter[object]:
 
 
 def merge_datasets(parts: list[Dataset]) -> Dataset:
-    """Each source's images go under as many of its folder names as tell the sources apart."""
+    """Each source's images go under as many of its folder names as tell the sources apart.
+
+    A source in a folder named `train`, `val` or `test` is that split, as it would be if read from one level up.
+    """
+    parts = list(map(_in_named_split, parts))
     paths = [part.sources[0].split(os.sep) for part in parts]
     if len(set(map(tuple, paths))) < len(paths):
         raise NoduleError("The same source is given twice. Give each once.")
@@ -171,4 +179,12 @@ def merge_datasets(parts: list[Dataset]) -> Dataset:
         parts[0].format,
         tuple(part.sources[0] for part in parts),
         originals={root: source for part in parts for root, source in part.originals.items()},
+        history=tuple(entry for part in parts for entry in part.history),
     )
+
+
+def _in_named_split(part: Dataset) -> Dataset:
+    split = split_named(os.path.basename(part.sources[0]))
+    if split is None or set(part.splits) != {UNSPLIT}:
+        return part
+    return replace(part, samples=tuple(replace(sample, split=split) for sample in part.samples))

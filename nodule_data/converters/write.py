@@ -14,13 +14,12 @@ from msgspec.structs import replace
 from nodule_data.converters.output_names import is_rendered, output_names
 from nodule_data.converters.table import format_named
 from nodule_data.converters.tree import extension
-from nodule_data.dataset import manifest
 from nodule_data.dataset.headers import image_bytes
-from nodule_data.dataset.identity import file_digest, identify, with_digest
+from nodule_data.dataset.identity import digest_of, file_digest, identify, with_digest
+from nodule_data.dataset.manifest import save_manifest
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
-from nodule_data.system import records
 from nodule_data.system.findings import Finding, NoduleError
-from nodule_data.system.output import MANIFEST, StrPath, staged_folder
+from nodule_data.system.output import StrPath, staged_folder
 from nodule_data.system.parallel import map_processes, map_threads
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def write_dataset(
         sources = list(identify(sources))
     names = output_names(sources, format.image_folder)
     root = os.path.join(os.path.realpath(out), "")
-    samples = tuple(
+    samples = [
         replace(
             sample,
             name=name,
@@ -63,36 +62,30 @@ def write_dataset(
             digest=None,
         )
         for sample, name in zip(sources, names, strict=True)
-    )
-    written = replace(dataset, samples=samples, format=to, sources=(os.path.dirname(root),), category_ids={})
+    ]
+    written = replace(dataset, samples=tuple(samples), format=to, sources=(os.path.dirname(root),), category_ids={})
     with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in sources)}) as folder:
         if written.intensity is None and any(sample.deep for sample in sources):
             from nodule_data.dataset.pixels import fit_intensity
 
             written = replace(written, intensity=fit_intensity(sources))
+        digests: dict[str, str] = {}
         if images != "none" or format.sidecar:
             class_ids = {name: i for i, name in enumerate(dataset.classes)}
             job = partial(_write_copies, str(folder), to, class_ids, images, sources, samples)
             run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
             jobs = _by_file(sources)
-            digests = run(job, jobs, "Writing")
-            if images != "none":
-                written = replace(written, samples=_identified(sources, samples, jobs, digests))
+            for positions, (read, files) in zip(jobs, run(job, jobs, "Writing"), strict=True):
+                digests |= files
+                for i in positions if read else ():
+                    origin = with_digest(sources[i], read).origin
+                    samples[i] = replace(samples[i], digest=files.get(names[i]), origin=origin)
+            written = replace(written, samples=tuple(samples))
         format.write_index(written, folder)
-        records.save(folder / MANIFEST, manifest.describe(written), indent=False)
         if finish:
             finish(folder, written)
+        save_manifest(folder, written, digests)
     return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
-
-
-def _identified(
-    sources: list[Sample], samples: tuple[Sample, ...], jobs: list[list[int]], digests: list[list[str | None]]
-) -> tuple[Sample, ...]:
-    identified = list(samples)
-    for positions, (read, *written) in zip(jobs, digests, strict=True):
-        for i, digest in zip(positions, written, strict=True):
-            identified[i] = replace(samples[i], digest=digest, origin=with_digest(sources[i], read).origin)
-    return tuple(identified)
 
 
 def _by_file(samples: list[Sample]) -> list[list[int]]:
@@ -109,26 +102,23 @@ def _write_copies(
     class_ids: dict[str, int],
     images: ImageMode,
     sources: list[Sample],
-    samples: tuple[Sample, ...],
+    samples: list[Sample],
     positions: list[int],
-) -> list[str | None]:
-    """Returns the digest of the file that was read, then that of each image that was written."""
+) -> tuple[str | None, dict[str, str]]:
+    """Returns the digest of the image that was read, and by name those of the files that were written."""
     pixels, first = None, sources[positions[0]]
-    digests = [first.digest]
+    read, files = first.digest, {}
     for i in positions:
         if images != "none":
             path = _prepared(folder, samples[i].name)
             pixels = place_image(sources[i], path, images == "link", pixels)
-            if is_rendered(sources[i]):
-                digests[0] = digests[0] or file_digest(first.image, first.embedded)
-                digests.append(file_digest(path))
-            else:
-                digests[0] = digests[0] or file_digest(path)
-                digests.append(digests[0])
+            files[samples[i].name] = digest = digest_of(image_bytes(path))
+            read = read or (file_digest(first.image, first.embedded) if is_rendered(sources[i]) else digest)
         if sidecar := format_named(to).sidecar:
             name, content = sidecar(samples[i], class_ids)
             _put(_prepared(folder, name), content)
-    return digests
+            files[name] = digest_of(content)
+    return read, files
 
 
 def _put(path: str, content: bytes) -> None:

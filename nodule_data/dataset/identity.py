@@ -9,16 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest
 
 from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.model import Origin, Sample
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.own_work import digest_of
 from nodule_data.system.parallel import map_threads
 
-
-def digest_of(data: bytes) -> str:
-    return xxh3_64_hexdigest(data)
+__all__ = ["digest_of", "file_digest", "find_again", "identify", "shows_original", "with_digest"]
 
 
 def file_digest(path: str, embedded: bool = False) -> str | None:

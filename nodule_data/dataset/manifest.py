@@ -1,18 +1,18 @@
-"""`nodule-data.json`: where each image of an output came from."""
+"""`nodule-data.json`: where each image of an output came from, and what was written."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
-from nodule_data.dataset.model import UNSPLIT, Dataset, Intensity, Origin, Sample, Source
+from nodule_data.dataset.model import Box, Dataset, Intensity, Origin, Placed, Source
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST
-from nodule_data.system.records import Record, folder_kind, load
+from nodule_data.system.own_work import digest_of, files_in
+from nodule_data.system.records import Record, folder_kind, load, save
 from nodule_data.system.stored_paths import StoredPath
-
-UNKNOWN_ID = -1
 
 
 class Entry(Struct, gc=False, omit_defaults=True):
@@ -22,7 +22,7 @@ class Entry(Struct, gc=False, omit_defaults=True):
     ids: tuple[int, ...] | None = None  # the boxes' ids, unless they simply count up
     group: str | None = None
     fold: int | None = None
-    digest: str | None = None  # of the image as it was written
+    labels: str | None = None  # the boxes' `labels_digest`
 
 
 class Manifest(Record, tag="dataset"):
@@ -32,6 +32,8 @@ class Manifest(Record, tag="dataset"):
     intensity: Intensity | None
     originals: dict[StoredPath, Source]
     images: dict[str, Entry]  # by path below the folder
+    files: dict[str, str] | None = None  # the digest of every file that was written; format version 1 has none
+    history: tuple[Placed, ...] = ()
 
 
 _NOT_DATASETS = {
@@ -50,24 +52,29 @@ def load_manifest(root: str) -> Manifest | None:
     return load(Path(root, MANIFEST), Manifest) if kind else None
 
 
-def describe(dataset: Dataset) -> Manifest:
+def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str]) -> None:
+    """Describe a finished output. `digests` are those of its files that are known already."""
     images = {}
     for sample in dataset.samples:
-        ids = tuple([box.id for box in sample.boxes])
+        boxes = tuple(sample.boxes)
+        ids = tuple([box.id for box in boxes])
         own = None if ids == tuple(range(len(ids))) else ids
-        images[sample.name] = Entry(
-            sample.origin, sample.split, len(ids), own, sample.group, sample.fold, sample.digest
-        )
-    return Manifest(dataset.format, dataset.classes, dataset.recipe, dataset.intensity, dataset.originals, images)
+        entry = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels_digest(boxes))
+        images[sample.name] = entry
+    files = {name: digests.get(name) or digest_of(Path(path).read_bytes()) for name, path in sorted(files_in(folder))}
+    originals = {root: source for root, source in dataset.originals.items() if root not in dataset.sources}
+    record = Manifest(
+        dataset.format, dataset.classes, dataset.recipe, dataset.intensity, originals, images, files, dataset.history
+    )
+    save(folder / MANIFEST, record, indent=False)
 
 
-def restore(sample: Sample, entry: Entry) -> Sample:
-    """A sample read from an output, with what the format could not hold. The files still have the last word."""
-    ids = entry.ids or range(entry.boxes)
-    boxes = sample.boxes
-    if len(boxes) != entry.boxes:  # edited since, so no position can be trusted
-        boxes = tuple(replace(box, id=UNKNOWN_ID) for box in boxes)
-    elif any(box.id != id for box, id in zip(boxes, ids, strict=True)):
-        boxes = tuple(replace(box, id=id) for box, id in zip(boxes, ids, strict=True))
-    split = entry.split if sample.split == UNSPLIT else sample.split
-    return replace(sample, boxes=boxes, split=split, origin=entry.source, group=entry.group, fold=entry.fold)
+def labels_digest(boxes: Iterable[Box]) -> str:
+    """Changes when a class, a box or an outline does, by more than writing it out rounds it."""
+    rows = []
+    for box in boxes:
+        x0, y0, x1, y1 = box.xyxy
+        corners = int(x0 + 0.5), int(y0 + 0.5), int(x1 + 0.5), int(y1 + 0.5)
+        outline = [int(x + 0.5) + 65536 * int(y + 0.5) for s in box.shapes if s.kind == "polygon" for x, y in s.points]
+        rows.append((box.label, corners, outline))
+    return digest_of(msgspec.msgpack.encode(rows))

@@ -72,6 +72,7 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
     transform: Transform | None = None  # from the original's frame to this image's
     digest: str | None = None  # of the original's file; see `dataset.identity`
     signature: bytes | None = None  # of the original's pixels; see `curation.duplicates`
+    made_from: str | None = None  # for an image that was edited in a converted copy: its first original's digest
 
     @property
     def photograph(self) -> tuple[str, str]:
@@ -105,6 +106,18 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     extra: dict[str, Any] | None = None  # Labelme's flags and unknown keys
     digest: str | None = None  # of the file `image`, once `dataset.identity.identify` has read it
 
+    @property
+    def contents(self) -> set[str]:
+        """Its digests. Two images that share one show the same photograph, or parts of it."""
+        return set(filter(None, (self.digest, self.origin.digest, self.origin.made_from)))
+
+
+class Placed(Struct, frozen=True, gc=False, omit_defaults=True):
+    """An image as an earlier split or run had it."""
+
+    sample: Sample
+    learned: bool = False
+
 
 class Source(Struct, frozen=True):
     """How to read one of the user's own datasets again, so that it gives the same labels."""
@@ -122,7 +135,8 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
     recipe: dict[str, Any] = {}  # the steps that made it, kept in the manifest
     category_ids: dict[int, str] = {}  # the ids in the COCO or YOLO files that were read
     intensity: Intensity | None = None
-    originals: dict[StoredPath, Source] = {}  # by `Origin.root`
+    originals: dict[StoredPath, Source] = {}  # by `Origin.root`, then the converted copies that lie between
+    history: tuple[Placed, ...] = ()  # what earlier rounds knew and `samples` do not tell, such as images that are gone
 
     def __repr__(self) -> str:
         return f"Dataset({len(self.samples)} images, {self.box_count} boxes, classes {self.classes}, {self.splits})"

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.own_work import own_work
 
 StrPath = str | PathLike[str]
 
@@ -19,8 +20,11 @@ APPLYING = ".nodule-data-applying"
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
-def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = ()) -> None:
-    """Refuse a destination that cannot be written. Call it before long work."""
+def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = (), applied: bool = False) -> None:
+    """Refuse a destination that cannot be written, or that holds a person's work. Call it before long work.
+
+    A folder of fixes is such work, unless the caller has found that all of it was `applied`.
+    """
     folder = Path(out).resolve()
     for source in sources:
         if Path(source).resolve().is_relative_to(folder):
@@ -31,6 +35,12 @@ def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] 
         raise NoduleError(f"{out}: exists and was not made by nodule-data, so it is never replaced. Choose another.")
     if not overwrite:
         raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another folder.")
+    if (work := next(own_work(folder / MANIFEST, applied), None)) is not None:
+        what = f"holds {work.relative_to(folder)}, which was added or changed by hand"
+        raise NoduleError(
+            f"{out}: {'is a folder of fixes' if work == folder else what}, so it is not replaced. "
+            "Choose another folder, or delete this one yourself if you no longer need it."
+        )
 
 
 def check_file(out: StrPath, overwrite: bool, kind: str, is_ours: Callable[[Path], bool]) -> None:
@@ -67,7 +77,9 @@ def exclusive(out: StrPath) -> Iterator[None]:
 
 
 @contextmanager
-def staged_folder(out: StrPath, overwrite: bool = False, sources: Iterable[StrPath] = ()) -> Iterator[Path]:
+def staged_folder(
+    out: StrPath, overwrite: bool = False, sources: Iterable[StrPath] = (), applied: bool = False
+) -> Iterator[Path]:
     """Yield a hidden folder beside `out`, and rename it into place if the block ends well.
 
     The block must write a `MANIFEST` into it. What a killed command left behind is cleared by the next one.
@@ -77,7 +89,7 @@ def staged_folder(out: StrPath, overwrite: bool = False, sources: Iterable[StrPa
     with exclusive(out):
         if old.exists() and not folder.exists():
             old.rename(folder)
-        check_destination(out, overwrite, sources)
+        check_destination(out, overwrite, sources, applied)
         for leftover in (staging, old):
             shutil.rmtree(leftover, ignore_errors=True)
         staging.mkdir()

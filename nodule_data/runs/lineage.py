@@ -1,0 +1,35 @@
+"""A run's lineage: the images that it, or a run that it started from, learned from or held out."""
+
+from msgspec.structs import replace
+
+from nodule_data.dataset.identity import identify
+from nodule_data.dataset.model import Dataset, Placed
+from nodule_data.runs.run import Run, is_run
+
+
+def lineage(run: Run) -> list[Placed]:
+    """The run's own images first. An image may be there twice, as it was in two rounds."""
+    dataset = run.dataset
+    placed = [Placed(sample, learned=sample.split == "train") for sample in dataset.samples]
+    placed += dataset.history
+    # A run of format version 1 has no digests and no history, so its parents are asked, where they still are.
+    parent = run.record.parent
+    if parent and not any(s.digest for s in dataset.samples) and is_run(parent) and parent != str(run.folder):
+        placed += lineage(Run.open(parent, unfinished=True))
+    return placed
+
+
+def learned_images(run: Run, dataset: Dataset) -> set[str]:
+    """The names of the images in `dataset` that are in the run's learned lineage: a score on them means little.
+
+    A file is known under any name, and so are the tiles and flips that this tool made of it. One that another program
+    saved anew is not: only `split` and `retrain` compare pixels.
+    """
+    learned = identify([entry.sample for entry in lineage(run) if entry.learned])
+    contents = {digest for sample in learned for digest in sample.contents}
+    return {sample.name for sample in identify(dataset.samples) if not contents.isdisjoint(sample.contents)}
+
+
+def without_learning(dataset: Dataset) -> Dataset:
+    """The dataset for a model that starts afresh: its history still says where images were, but none is learned."""
+    return replace(dataset, history=tuple(Placed(entry.sample) for entry in dataset.history))

@@ -1,0 +1,75 @@
+"""What a person has added to or changed in a folder that this tool made. `--overwrite` never deletes that."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from nodule_data.system.migrations import kind_of_first_manifest
+
+# Other programs leave these behind: Ultralytics its caches, and file managers their own notes.
+_LITTER = (".cache", ".npy", ".ds_store", "thumbs.db", "desktop.ini", ".partial", ".lock")
+_VERDICTS = "review"  # the folder of a run that holds what was decided in the App
+_CLOCK_SLACK_S = 5
+
+
+class _Contents(msgspec.Struct):
+    """What this module needs of any folder's manifest."""
+
+    kind: str = ""
+    files: dict[str, str] | None = None
+    images: dict[str, msgspec.Raw] = {}
+
+
+def digest_of(data: bytes) -> str:
+    """The hash by which every file is known."""
+    return xxh3_64_hexdigest(data)
+
+
+def files_in(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each file's name below the folder, with forward slashes, and its path."""
+    for parent, _, names in os.walk(folder):
+        prefix = os.path.join(parent[len(str(folder)) + 1 :], "").replace(os.sep, "/")
+        yield from ((prefix + name, os.path.join(parent, name)) for name in names)
+
+
+def is_link(path: str) -> bool:
+    return os.path.islink(path) or os.stat(path).st_nlink > 1
+
+
+def own_work(manifest: Path, applied: bool = False) -> Iterator[Path]:
+    """The work of a person in the folder of this `manifest`. `applied`: if it is a folder of fixes, none is waiting."""
+    folder, data = manifest.parent, manifest.read_bytes()
+    try:
+        contents = msgspec.json.decode(data, type=_Contents)
+        kind = contents.kind or kind_of_first_manifest(data)
+    except (ValueError, RecursionError):  # with the list of its files lost, any of them may be somebody's
+        contents, kind = _Contents(files={}), "dataset"
+    if kind == "dataset":
+        yield from _changed_files(manifest, contents)
+    elif kind == "fixes" and not applied:
+        yield folder
+    else:
+        if kind == "run":
+            yield from (Path(path) for _, path in files_in(folder / _VERDICTS))
+        for inner in sorted(folder.glob(f"*/**/{manifest.name}")):
+            yield from own_work(inner)
+
+
+def _changed_files(manifest: Path, contents: _Contents) -> Iterator[Path]:
+    written_at = manifest.stat().st_mtime
+    image_types = tuple({os.path.splitext(name)[1] for name in contents.images})
+    for name, path in sorted(files_in(manifest.parent)):
+        if name == manifest.name or name.lower().endswith(_LITTER) or not os.path.exists(path):
+            continue
+        if contents.files is None:  # format version 1 listed only its images
+            added = name.lower().endswith(image_types) and name not in contents.images
+            changed = added or os.lstat(path).st_mtime > written_at + _CLOCK_SLACK_S
+        elif name in contents.files:
+            changed = digest_of(Path(path).read_bytes()) != contents.files[name] and not is_link(path)
+        else:
+            changed = True
+        if changed:
+            yield Path(path)
