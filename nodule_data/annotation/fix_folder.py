@@ -68,7 +68,8 @@ def write_folder(
             sample = replace(sample, boxes=tuple(replace(box, id=id) for id, box in enumerate(sample.boxes)))
         pages.append(Page(name, sample, tuple(suggestions)))
     sent = Sent(uuid.uuid4().hex, replace(dataset, samples=(), findings=()), pages)
-    with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in samples)}) as folder:
+    sources = {*dataset.sources, *(sample.origin.root for sample in samples)}
+    with staged_folder(out, overwrite, sources, applied=True) as folder:
         map_threads(lambda page: _write_page(folder, page, dataset), pages, "Writing")
         records.save(folder / MANIFEST, sent, indent=False)
     return sent

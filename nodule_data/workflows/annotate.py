@@ -74,7 +74,7 @@ def annotate(
         labelme_command()
     if limit is not None and limit < 1:
         raise NoduleError(f"--limit {limit}: give a number from 1.")
-    check_destination(out, overwrite)
+    check_destination(out, overwrite, applied=True)
     _check_applied(out)
     run = _as_run(source)
     if run and model:
