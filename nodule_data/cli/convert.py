@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Convert or merge datasets. Can also split, tile and flip, in that order.
 
-    Splits that the source has are kept, unless --split, --group, --keep or --folds asks for new ones.
+    Splits that the source has are kept, unless --split asks for new ones.
     """
     steps: dict[str, Any] = {"split": split, "group": group, "keep": keep, "folds": folds, "seed": seed}
     steps |= {"tile": tile, "overlap": overlap, "empty": empty, "flip": flip, "flip_splits": flip_splits}

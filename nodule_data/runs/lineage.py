@@ -1,7 +1,5 @@
 """A run's lineage: the images that it, or a run that it started from, learned from or held out."""
 
-from msgspec.structs import replace
-
 from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Dataset, Placed
 from nodule_data.runs.run import Run, is_run
@@ -28,8 +26,3 @@ def learned_images(run: Run, dataset: Dataset) -> set[str]:
     learned = identify([entry.sample for entry in lineage(run) if entry.learned])
     contents = {digest for sample in learned for digest in sample.contents}
     return {sample.name for sample in identify(dataset.samples) if not contents.isdisjoint(sample.contents)}
-
-
-def without_learning(dataset: Dataset) -> Dataset:
-    """The dataset for a model that starts afresh: its history still says where images were, but none is learned."""
-    return replace(dataset, history=tuple(Placed(entry.sample) for entry in dataset.history))

@@ -64,7 +64,7 @@ def train_model(
         raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to go on, or --overwrite to start again.")
     else:
         check_destination(out, overwrite)
-    dataset = training_data(read_dataset(data, options), asked)
+    dataset = training_data(read_dataset(data, options), asked, parent)
     if earlier is not None and fingerprint(dataset) != earlier.record.fingerprint:
         raise NoduleError(f"{out}: was started on other images or labels. Pass --overwrite alone to start again.")
     if earlier is not None and earlier.record.finished:
@@ -96,14 +96,15 @@ def train_model(
     return run
 
 
-def training_data(dataset: Dataset, recipe: Recipe) -> Dataset:
+def training_data(dataset: Dataset, recipe: Recipe, parent: Run | None = None) -> Dataset:
+    """Split and flipped for training. What `parent` learned is never held out, and what it held out stays so."""
     dataset = replace(dataset, samples=tuple(sample for sample in dataset.samples if sample.labelled))
     source = ", ".join(dataset.sources) or "The data"
     if not dataset.box_count:
         raise NoduleError(f"{source}: has no boxes to learn from. Label some defects first.")
     if recipe.split and set(dataset.splits) == {UNSPLIT}:
-        dataset = split(dataset, recipe.split, recipe.seed)
-    dataset = training_splits(dataset, recipe.seed)
+        dataset = split(dataset, recipe.split, recipe.seed, keep=parent)
+    dataset = training_splits(dataset, recipe.seed, keep=parent)
     train = dataset.subset("train")
     learned = {box.label for sample in train.samples for box in sample.boxes if not box.crowd}
     if not learned:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,21 +11,20 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from nodule_data.annotation.hard_examples import hard_examples
-from nodule_data.annotation.originals import source_of
-from nodule_data.converters.class_names import unify
-from nodule_data.converters.read import merge_datasets, read_dataset
 from nodule_data.curation.flips import expand, view_of
+from nodule_data.curation.split.earlier import identify_earlier, recognise
 from nodule_data.curation.split.split import training_splits
 from nodule_data.curation.tiles import tile
-from nodule_data.dataset.geometry import same_box
+from nodule_data.dataset.geometry import same_labels
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.compare import Comparison, compare
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.runs.run import Run
 from nodule_data.system import extras, records
-from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_destination
+from nodule_data.workflows.run_sources import read_sources
 
 log = logging.getLogger(__name__)
 
@@ -160,62 +158,43 @@ def retrain(
 def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None = None) -> Dataset:
     """The run's data, made again from the user's own files: split as before, then tiled and flipped as before."""
     earlier = run.dataset
-    sources = dict(source_of(earlier, origin) for origin in {s.origin.root: s.origin for s in earlier.samples}.values())
-    if gone := [path for path in sources if not os.path.exists(path)]:
-        if set(gone) & set(earlier.sources) or not all(map(os.path.exists, earlier.sources)):
-            raise NoduleError(f"{gone[0]}: the labels came from here, but it is gone. Put it back at that path.")
-        log.warning("%s is gone, so the labels are taken from the copy that was made of it.", gone[0])
-        sources = dict.fromkeys(earlier.sources, run.record.read_options)
-    for path in add:
-        sources.setdefault(os.path.realpath(path), options or ReadOptions())
-    log.info("Sources   %s", ", ".join(sources))
-    known = {sample.origin.photograph for sample in earlier.samples}
-    parts = [_labelled(read_dataset(path, how), how, known) for path, how in sources.items()]
-    dataset = parts[0] if len(parts) == 1 else merge_datasets(parts)
-    samples, classes, _, _ = unify(list(dataset.samples), dataset.classes, earlier.classes, {})
-    dataset = replace(dataset, samples=tuple(samples), classes=classes, intensity=earlier.intensity)
-    dataset = training_splits(dataset, run.record.recipe.seed, keep=earlier)
-    if (step := earlier.recipe.get("tile")) and "tile" not in dataset.recipe:
+    dataset, flipped = read_sources(run, add, options)
+    dataset = training_splits(dataset, run.record.recipe.seed, keep=run)
+    if step := earlier.recipe.get("tile"):
         dataset = tile(dataset, **step)
     if step := earlier.recipe.get("expand"):
         splits = [split for split in dataset.splits if {split, UNSPLIT} & set(step["splits"])]
         dataset = expand(dataset, step["flips"], splits)
+        kept = (s for s in dataset.samples if not (s.origin.photograph in flipped and s.origin.mirrored))
+        dataset = replace(dataset, samples=tuple(kept))
     return _named_as_before(dataset, earlier)
-
-
-def _labelled(dataset: Dataset, options: ReadOptions, known: set[tuple[str, str]]) -> Dataset:
-    """YOLO counts an image with no label file as good. A new one may only be waiting for its labels."""
-    if options.unlabelled == "good" or dataset.format != "yolo":
-        return dataset
-    waiting = {s.name for s in dataset.samples if not s.origin.annotation and s.origin.photograph not in known}
-    message = "is new and has no label file: left out. If it shows no defect, give it an empty one."
-    return replace(
-        dataset,
-        samples=tuple(sample for sample in dataset.samples if sample.name not in waiting),
-        findings=(*dataset.findings, *(Finding("unlabelled", "warning", name, message) for name in sorted(waiting))),
-    )
 
 
 def _named_as_before(dataset: Dataset, earlier: Dataset) -> Dataset:
     """`compare` pairs images by name, and the earlier run may have seen them in a converted folder."""
-    names = {view_of(sample): sample.name for sample in earlier.samples}
-    samples = tuple(replace(sample, name=names.get(view_of(sample), sample.name)) for sample in dataset.samples)
+    olds = {view_of(sample): sample for sample in earlier.samples}
+
+    def named(sample: Sample) -> Sample:
+        old = olds.get(view_of(sample))
+        return replace(sample, name=old.name) if old and old.origin.digest in (None, sample.origin.digest) else sample
+
+    samples = tuple(map(named, dataset.samples))
     return replace(dataset, samples=samples) if len({sample.name for sample in samples}) == len(samples) else dataset
 
 
 def count_changes(earlier: Dataset, dataset: Dataset) -> dict[str, SplitChanges]:
-    then, now = ({sample.origin.photograph: sample.split for sample in data.samples} for data in (earlier, dataset))
-    views = {view_of(sample): sample for sample in earlier.samples}
-    relabelled = {
-        s.origin.photograph for s in dataset.samples if view_of(s) in views and not _same_labels(views[view_of(s)], s)
-    }
-    new = Counter(split for place, split in now.items() if then.get(place) != split)
-    gone = Counter(split for place, split in then.items() if now.get(place) != split)
+    """A renamed image is the same image, and one that was replaced under its name is another."""
+    olds = identify_earlier(earlier.samples, dataset.samples)
+    selves = recognise(dataset.samples, olds)
+    then, now = ({s.origin.photograph: s.split for s in samples} for samples in (olds, dataset.samples))
+    stayed = {place: old.origin.photograph for place, old in selves.items() if old.split == now[place]}
+    boxes = {view_of(old): old.boxes for old in olds}
+    relabelled = set()
+    for sample in dataset.samples:
+        place, window = view_of(sample)
+        if place in stayed and not same_labels(boxes.get((stayed[place], window), sample.boxes), sample.boxes):
+            relabelled.add(place)
+    new = Counter(now[place] for place in now.keys() - stayed.keys())
+    gone = Counter(then[place] for place in then.keys() - stayed.values())
     changed = Counter(now[place] for place in relabelled)
     return {split: SplitChanges(new[split], gone[split], changed[split]) for split in dataset.splits | earlier.splits}
-
-
-def _same_labels(a: Sample, b: Sample) -> bool:
-    if len(a.boxes) != len(b.boxes):
-        return False
-    return all(map(same_box, a.boxes, b.boxes)) or all(any(same_box(p, q) for q in b.boxes) for p in a.boxes)

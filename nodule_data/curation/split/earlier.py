@@ -1,46 +1,142 @@
-"""Recognise the images and classes of an earlier split."""
+"""Recognise the images and classes of an earlier split or run."""
 
-from collections import Counter
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.converters.read import read_dataset
-from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
+from nodule_data.dataset.identity import file_digest, identify
+from nodule_data.dataset.manifest import labels_digest
+from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.runs.lineage import lineage
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
+from nodule_data.system.parallel import map_threads
+
+Keep = Dataset | Run | StrPath
+Photograph = tuple[str, str]
 
 
-def read_earlier(keep: Dataset | StrPath | None) -> Dataset | None:
-    if keep is None or isinstance(keep, Dataset):
-        return keep
-    earlier = Run.open(keep).dataset if is_run(keep) else read_dataset(keep, ReadOptions(need_images=False))
-    if set(earlier.splits) == {UNSPLIT}:
-        raise NoduleError(f"{keep}: has no splits to keep. Give --keep the output of an earlier split, or a run.")
-    return earlier
+class Earlier(Struct, frozen=True):
+    placed: Sequence[Placed] = ()  # the latest round's images first
+    classes: tuple[str, ...] = ()
+    step: dict[str, Any] = {}  # its ratios, seed, group and folds
 
 
-def carry_classes(dataset: Dataset, earlier: Dataset | None) -> Dataset:
-    """Earlier classes keep their ids, even if no box has them now; new ones follow."""
-    return replace(dataset, classes=tuple(dict.fromkeys(earlier.classes + dataset.classes))) if earlier else dataset
+def read_earlier(keep: Keep | None) -> Earlier:
+    if keep is None:
+        return Earlier()
+    if isinstance(keep, Dataset):
+        dataset = keep
+    elif isinstance(keep, Run) or is_run(keep):
+        run = keep if isinstance(keep, Run) else Run.open(keep)
+        return Earlier(lineage(run), run.dataset.classes, run.dataset.recipe.get("split", {}))
+    else:
+        dataset = read_dataset(keep, ReadOptions(need_images=False))
+        if set(dataset.splits) == {UNSPLIT}:
+            raise NoduleError(f"{keep}: has no splits to keep. Give --keep the output of an earlier split, or a run.")
+    return Earlier([*map(Placed, dataset.samples), *dataset.history], dataset.classes, dataset.recipe.get("split", {}))
 
 
-def match_earlier(dataset: Dataset, earlier: Dataset | None) -> tuple[list[Sample | None], list[Sample]]:
-    """For each image, its earlier self or None; and the earlier images that none matched.
+def identify_earlier(earlier: Sequence[Sample], samples: Sequence[Sample]) -> tuple[Sample, ...]:
+    """The earlier images with digests, which format version 1 did not store.
 
-    An image is known by its source folder and name, else by the name alone (the folder was moved or copied).
+    Their files may have been renamed since. So one of `samples` that alone has the same boxes is believed first.
     """
-    matches: list[Sample | None] = [None] * len(dataset.samples)
-    if earlier is None:
-        return matches, []
-    places = [sample.origin.photograph for sample in dataset.samples]
-    # Flips and tiles follow their original, so the first of each origin stands for it.
-    left = {sample.origin.photograph: sample for sample in reversed(earlier.samples)}
-    found = {place: left.pop(place) for place in set(places) & left.keys()}
-    new = set(places) - found.keys()
-    old_names, new_names = Counter(name for _, name in left), Counter(name for _, name in new)
-    moved = {name: (root, name) for root, name in new if old_names[name] == new_names[name] == 1}
-    for old_place in [place for place in left if place[1] in moved]:
-        found[moved[old_place[1]]] = left.pop(old_place)
-    return [found.get(place) for place in places], list(left.values())
+    if all(old.origin.digest for old in earlier):
+        return identify(earlier)
+
+    def labels(sample: Sample) -> Hashable:
+        return sample.boxes and not sample.origin.transform and (sample.width, labels_digest(sample.boxes))
+
+    unknown = [old for old in earlier if not old.origin.digest]
+    digests = {old.origin.photograph: new.origin.digest for old, new in unique_pairs(unknown, samples, labels)}
+    known = []
+    for old in earlier:
+        if not old.origin.digest and (digest := digests.get(old.origin.photograph)):
+            old = replace(old, digest=digest, origin=replace(old.origin, digest=digest))
+        known.append(old)
+    return identify(known)
+
+
+def unique_pairs(
+    first: Sequence[Sample], second: Sequence[Sample], key: Callable[[Sample], Hashable]
+) -> list[tuple[Sample, Sample]]:
+    """The images that share a key which only one photograph on each side has. An empty key pairs nothing."""
+
+    def by_key(samples: Sequence[Sample]) -> dict[Hashable, Sample]:
+        keyed = {(value, sample.origin.photograph): sample for sample in reversed(samples) if (value := key(sample))}
+        counts = Counter(value for value, _ in keyed)
+        return {value: sample for (value, _), sample in keyed.items() if counts[value] == 1}
+
+    others = by_key(second)
+    return [(sample, others[value]) for value, sample in by_key(first).items() if value in others]
+
+
+def recognise(samples: Sequence[Sample], earlier: Sequence[Sample]) -> dict[Photograph, Sample]:
+    """Each photograph's earlier self, by content. If a file was copied, the one that kept its name is the earlier one.
+
+    Flips and tiles follow their photograph, so the first of them stands for it.
+    """
+    waiting = {sample.origin.photograph: sample for sample in reversed(samples)}
+    taken: set[Hashable] = set()
+    found = {}
+    clues: list[Callable[[Sample], Hashable]] = [
+        lambda sample: sample.origin.photograph,
+        lambda sample: posixpath.basename(sample.origin.name),
+        lambda _: None,
+    ]
+    for clue in clues:
+        candidates = defaultdict(list)
+        for old in earlier:
+            for digest in old.contents if version_of(old) not in taken else ():
+                candidates[digest, clue(old)].append(old)
+        for place, sample in sorted(waiting.items()):
+            olds = (old for digest in sorted(sample.contents) for old in candidates.get((digest, clue(sample)), ()))
+            if match := next((old for old in olds if version_of(old) not in taken), None):
+                found[place] = match
+                taken.add(version_of(match))
+                del waiting[place]
+    return found
+
+
+def version_of(sample: Sample) -> Hashable:
+    """The same for the flips and tiles of one photograph. Another image under that name has another."""
+    return sample.origin.photograph, sample.origin.digest
+
+
+def stand_ins(departed: Sequence[Sample]) -> list[Sample]:
+    """Earlier images as the search for related ones takes them. One whose file is gone or changed has no `image`."""
+    files = sorted({(sample.image, sample.embedded) for sample in departed})
+    now = dict(zip(files, map_threads(lambda file: file_digest(*file), files, "Finding earlier images"), strict=True))
+    return [
+        replace(
+            sample,
+            image=sample.image if sample.digest and now[sample.image, sample.embedded] == sample.digest else "",
+            origin=replace(sample.origin, root=str(version_of(sample))),  # another image may have its path by now
+            group=None,
+        )
+        for sample in departed
+    ]
+
+
+def history_after(placed: Iterable[Placed], samples: Sequence[Sample]) -> tuple[Placed, ...]:
+    """What the next round must know of the earlier ones, and cannot tell from `samples`."""
+    told = {(digest, sample.split) for sample in samples for digest in sample.contents}
+    named = {sample.origin.name for sample in samples}
+    history: dict[Hashable, Placed] = {}
+    for entry in placed:
+        old = entry.sample
+        if old.contents:
+            is_told = all((digest, old.split) in told for digest in old.contents)
+        else:
+            is_told = old.origin.name in named
+        if not is_told and old.split != UNSPLIT:
+            history.setdefault((old.digest or old.name, old.origin.transform, old.split, entry.learned), entry)
+    return tuple(history.values())

@@ -2,26 +2,22 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from nodule_data.converters.read import Data, read_dataset
-from nodule_data.curation.split.earlier import carry_classes, match_earlier, read_earlier
+from nodule_data.curation.split.earlier import Earlier, Keep, read_earlier
 from nodule_data.curation.split.groups import find_groups
-from nodule_data.curation.split.strata import FREE, stratify
-from nodule_data.dataset.identity import identify
-from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample
+from nodule_data.curation.split.plan import EXCLUDED, Plan, number_folds
+from nodule_data.curation.split.strata import FREE
+from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
-from nodule_data.system.output import StrPath
 
 Ratios = str | Sequence[float]
 
 DEFAULT_RATIOS = (80, 10, 10)
-# Where an image goes that would leak. Adding it to the split of its twin would change what the scores mean.
-EXCLUDED = "excluded"
 _CARVED_VAL = {"train": 8, "val": 1}
 
 log = logging.getLogger(__name__)
@@ -43,32 +39,55 @@ def split(
     ratios: Ratios | None = None,
     seed: int = 0,
     group: str | None = None,
-    keep: Dataset | StrPath | None = None,
+    keep: Keep | None = None,
     folds: int | None = None,
     *,
     options: ReadOptions | None = None,
+    anew: bool | None = None,
 ) -> Dataset:
-    """Split anew, by default 80/10/10. Duplicates, copies and matches of the regex `group` stay together.
+    """Split, by default 80/10/10. Duplicates, copies and matches of the regex `group` stay together.
 
     `keep` is an earlier output or run. Its images keep their splits and folds, its classes keep their ids, and its
     ratios, `group` and `folds` are the defaults. `folds` numbers the images outside test for cross-validation.
+    `anew` sets the source's own splits aside. That is the default, unless `keep` is given without `ratios`.
     """
     earlier = read_earlier(keep)
-    before = earlier.recipe.get("split", {}) if earlier else {}
-    shares = parse_ratios(before.get("ratios", DEFAULT_RATIOS) if ratios is None else ratios)
-    group, folds = group or before.get("group"), before.get("folds") if folds is None else folds
-    dataset = read_dataset(data, options)
+    anew = (keep is None or ratios is not None) if anew is None else anew
+    shares = parse_ratios(earlier.step.get("ratios", DEFAULT_RATIOS) if ratios is None else ratios)
+    group = group or earlier.step.get("group")
+    folds = earlier.step.get("folds") if folds is None else folds
+    source = read_dataset(data, options)
+    dataset = _unsplit(source) if anew else source
     try:
-        plan = _Plan(dataset, earlier, group, seed, own_splits=False)
+        plan = Plan(dataset, earlier, group, seed)
     except NoduleError as error:
         if not (error.findings and options and options.skip_bad):
             raise
-        plan = _Plan(_without(dataset, error.findings), earlier, group, seed, own_splits=False)
+        plan = Plan(_without(dataset, error.findings), earlier, group, seed)
     plan.place(shares)
     if folds is not None:
-        plan.fold(folds, outside=("test", EXCLUDED), keep_earlier=folds == before.get("folds"))
-    dataset = plan.result({"ratios": list(shares.values()), "seed": seed, "group": group, "folds": folds})
-    return replace(dataset, findings=(*dataset.findings, *_imbalance(dataset, shares)))
+        plan.fold(folds, keep_earlier=folds == earlier.step.get("folds"))
+    result = plan.result({"ratios": list(shares.values()), "seed": seed, "group": group, "folds": folds})
+    findings = _imbalance(result, shares) if UNSPLIT in dataset.splits else []
+    if anew:
+        findings += _test_split_again(source, result)
+    return replace(result, findings=(*result.findings, *findings))
+
+
+def _unsplit(dataset: Dataset) -> Dataset:
+    samples = tuple(replace(sample, split=UNSPLIT, fold=None) for sample in dataset.samples)
+    return replace(dataset, samples=samples, history=())
+
+
+def _test_split_again(source: Dataset, result: Dataset) -> list[Finding]:
+    tested = {sample.name for sample in source.samples if sample.split == "test"}
+    moved = sum(sample.name in tested and sample.split != "test" for sample in result.samples)
+    message = (
+        f"had a test split, and {moved:,} of its {len(tested):,} images are now in other splits. Scores on the two "
+        "cannot be compared, and a model trained on the old split has learned part of the new test. "
+        "To keep the old split, use `convert` without --split."
+    )
+    return [Finding("split-again", "warning", ", ".join(source.sources), message)] if moved else []
 
 
 def _without(dataset: Dataset, errors: Sequence[Finding]) -> Dataset:
@@ -81,135 +100,54 @@ def _without(dataset: Dataset, errors: Sequence[Finding]) -> Dataset:
 
 def close_leaks(dataset: Dataset) -> Dataset:
     """The dataset with its groups noted and its own splits, less the train images that have a held-out copy."""
-    return _Plan(dataset, None, None, 0, own_splits=True).result()
+    return Plan(dataset, Earlier(), None, 0).result()
 
 
-def training_splits(dataset: Dataset, seed: int = 0, keep: Dataset | StrPath | None = None) -> Dataset:
-    """The dataset with a train and a val split that do not leak, changing as little of its own splits as that takes."""
+def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -> Dataset:
+    """The dataset with a train and a val split that do not leak, changing as little of its own splits as that takes.
+
+    `keep` is the run whose weights training will start from.
+    """
     earlier = read_earlier(keep)
-    before = (earlier.recipe.get("split") if earlier else None) or dataset.recipe.get("split") or {}
-    plan = _Plan(dataset, earlier, before.get("group"), seed, own_splits=True)
+    step = earlier.step or dataset.recipe.get("split") or {"ratios": list(DEFAULT_RATIOS), "seed": seed}
+    plan = Plan(dataset, earlier, step.get("group"), seed)
     if "train" not in plan.splits:  # splits of other names ("trainval") are what there is to train on
         plan.splits = [name if name in (*SPLIT_ORDER, EXCLUDED) else UNSPLIT for name in plan.splits]
-    unsplit = plan.splits.count(UNSPLIT)
-    lacking = {name: share for name, share in parse_ratios(DEFAULT_RATIOS).items() if name not in dataset.splits}
-    plan.place(lacking if "train" in lacking else parse_ratios(DEFAULT_RATIOS))
-    if "val" not in dataset.splits and (not unsplit or "val" not in plan.splits):
-        plan.carve_val()
-    result = plan.result(before or {"ratios": list(DEFAULT_RATIOS), "seed": seed})
+    had_unsplit = UNSPLIT in plan.splits
+    plan.place(_open_splits(dataset))
+    # Unsplit images have just filled val. Without any, it is train that must give.
+    if "val" not in plan.splits or ("val" not in dataset.splits and not had_unsplit):
+        plan.carve_val(_CARVED_VAL)
+    result = plan.result(step)
     if not {"train", "val"} <= result.splits.keys():
+        remedy = "run `split` first" if keep is None else "`train` afresh: what a model has learned cannot become val"
         raise NoduleError(
             f"{', '.join(dataset.sources) or 'The dataset'}: training needs images for both train and val, but "
-            f"with duplicates kept together there are only {_counts(result)}. Add more images, or run `split` first."
+            f"with duplicates kept together there are only {_counts(result)}. Add more images, or {remedy}."
         )
     if leaks := plan.splits.count(EXCLUDED) - dataset.splits.get(EXCLUDED, 0):
-        log.info(f"Leakage: moved {leaks:,} images out of training, since a held-out split has copies of them.")
+        log.info(
+            f"Leakage: moved {leaks:,} images out of training and scoring, since another split has copies of them."
+        )
     if result.splits != dataset.splits:
         log.info(f"Splits for training: {_counts(result)}.")
     return result
 
 
+def _open_splits(dataset: Dataset) -> dict[str, float]:
+    """Where unsplit images may go. Beside only a val or a test split they are all the rest, and leave that as it is."""
+    shares = parse_ratios(DEFAULT_RATIOS)
+    if "train" in dataset.splits:
+        return shares
+    return {name: share for name, share in shares.items() if name not in dataset.splits}
+
+
 def assign_folds(dataset: Dataset, folds: int, seed: int = 0) -> Dataset:
     """Give every image a fold from 0 to `folds` - 1, keeping groups whole. Splits stay as they are."""
     groups = find_groups(dataset.samples, None, dataset.intensity).groups
-    numbers = _deal_folds(dataset.samples, groups, folds, seed, [FREE] * len(groups))
+    numbers = number_folds(dataset.samples, groups, folds, seed, [FREE] * len(groups))
     samples = (replace(sample, fold=fold) for sample, fold in zip(dataset.samples, numbers, strict=True))
     return replace(dataset, samples=tuple(samples))
-
-
-def _deal_folds(samples: Sequence[Sample], groups: list[int], folds: int, seed: int, held: list[int]) -> list[int]:
-    if not 2 <= folds <= (count := len(set(groups))):
-        raise NoduleError(f"Cannot make {folds} folds from {count} groups of images. Give --folds from 2 to {count}.")
-    return stratify(samples, groups, [1] * folds, abs(seed), held)
-
-
-class _Plan:
-    """The split of each image while it is being decided; UNSPLIT means not yet."""
-
-    def __init__(
-        self, dataset: Dataset, earlier: Dataset | None, pattern: str | None, seed: int, own_splits: bool
-    ) -> None:
-        dataset = replace(dataset, samples=identify(dataset.samples))
-        self._dataset, self._seed = carry_classes(dataset, earlier), abs(seed)
-        self._earlier, departed = match_earlier(dataset, earlier)
-        # An earlier image that is gone may have been renamed, so it still draws its copies to its split.
-        self._samples = [*dataset.samples, *departed]
-        self._earlier += departed
-        grouping = find_groups(self._samples, pattern, dataset.intensity)
-        if errors := [finding for index, finding in grouping.unreadable.items() if index < len(dataset.samples)]:
-            raise NoduleError("Some images cannot be decoded. Replace or remove them, or pass --skip-bad.", errors)
-        self._groups, self._findings = grouping.groups, grouping.findings
-        self._folds: list[int | None] = [sample.fold if own_splits else None for sample in self._samples]
-        self.splits = [
-            old.split if old and old.split != UNSPLIT else sample.split if own_splits else UNSPLIT
-            for sample, old in zip(self._samples, self._earlier, strict=True)
-        ]
-        self._close_leaks(spare_val=own_splits)
-
-    def _close_leaks(self, spare_val: bool) -> None:
-        """In each group the most held-out split wins. New members join it; those placed elsewhere are excluded.
-
-        A source's own val is spared: nothing learns from it, and scores on it must match other people's.
-        """
-        rank = {name: position for position, name in enumerate(SPLIT_ORDER, 1)} | {EXCLUDED: -1, UNSPLIT: -2}
-        winners: dict[int, int] = {}
-        for index, (group, name) in enumerate(zip(self._groups, self.splits, strict=True)):
-            if rank.get(name, 0) > rank.get(self.splits[winners.setdefault(group, index)], 0):
-                winners[group] = index
-        for index, (group, name) in enumerate(zip(self._groups, self.splits, strict=True)):
-            winner = self.splits[winners[group]]
-            if name == UNSPLIT:
-                self.splits[index] = winner
-            elif name not in (winner, EXCLUDED) and index < len(self._dataset.samples):
-                message = f"belongs with {self._samples[winners[group]].name} in {winner}"
-                if spare_val and name == "val":
-                    message += ", but the source has it in val. Run `nodule-data split` to part them."
-                else:
-                    message += f", so it was moved out of {name} into '{EXCLUDED}'."
-                    self.splits[index] = EXCLUDED
-                self._findings.append(Finding("leakage", "warning", self._samples[index].name, message))
-
-    def place(self, shares: Mapping[str, float]) -> None:
-        """Deal the undecided images so that, with those decided already, each split has its share."""
-        names = [name for name, share in shares.items() if share]
-        indices = [index for index in range(len(self._dataset.samples)) if self.splits[index] in (*names, UNSPLIT)]
-        held = [FREE if self.splits[index] == UNSPLIT else names.index(self.splits[index]) for index in indices]
-        if FREE in held:
-            samples, groups = [self._samples[i] for i in indices], [self._groups[i] for i in indices]
-            dealt = stratify(samples, groups, [shares[name] for name in names], self._seed, held)
-            for index, position in zip(indices, dealt, strict=True):
-                self.splits[index] = names[position]
-
-    def carve_val(self) -> None:
-        """Take val out of train: from the new images only, if an earlier val is being kept."""
-        pinned = {group for group, old in zip(self._groups, self._earlier, strict=True) if old}
-        if "val" not in self.splits[: len(self._dataset.samples)]:
-            pinned = set()
-        for index, group in enumerate(self._groups):
-            if self.splits[index] == "train" and group not in pinned:
-                self.splits[index] = UNSPLIT
-        self.place(_CARVED_VAL)
-
-    def fold(self, folds: int, outside: tuple[str, ...], keep_earlier: bool) -> None:
-        indices = [index for index in range(len(self._dataset.samples)) if self.splits[index] not in outside]
-        olds = (self._earlier[index] for index in indices)
-        held = [old.fold if keep_earlier and old and old.fold is not None else FREE for old in olds]
-        samples, groups = [self._samples[i] for i in indices], [self._groups[i] for i in indices]
-        for index, fold in zip(indices, _deal_folds(samples, groups, folds, self._seed, held), strict=True):
-            self._folds[index] = fold
-
-    def result(self, step: Mapping[str, object] | None = None) -> Dataset:
-        dataset = self._dataset
-        sizes = Counter(self._groups[: len(dataset.samples)])
-        samples = tuple(
-            replace(sample, split=name, fold=fold, group=self._samples[group].name if sizes[group] > 1 else None)
-            for sample, name, fold, group in zip(dataset.samples, self.splits, self._folds, self._groups, strict=False)
-        )
-        if together := [size for size in sizes.values() if size > 1]:
-            log.info(f"Keeping {sum(together):,} related images together, in groups of up to {max(together):,}.")
-        findings = (*dataset.findings, *self._findings)
-        recipe = {**dataset.recipe, "split": dict(step)} if step else dataset.recipe
-        return replace(dataset, samples=samples, findings=findings, recipe=recipe)
 
 
 def _counts(dataset: Dataset) -> str:

@@ -1,0 +1,176 @@
+"""The split of each image while it is being decided."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from nodule_data.curation.split.earlier import (
+    Earlier,
+    history_after,
+    identify_earlier,
+    recognise,
+    stand_ins,
+    unique_pairs,
+    version_of,
+)
+from nodule_data.curation.split.groups import find_groups
+from nodule_data.curation.split.strata import FREE, stratify
+from nodule_data.dataset.identity import identify
+from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
+from nodule_data.system.findings import Finding, NoduleError
+
+# Where an image goes that would leak. Adding it to the split of its twin would change what the scores mean.
+EXCLUDED = "excluded"
+# Among related images, the highest of these wins. A split of any other name ranks 0.
+_RANK = {"test": 3, "val": 2, "train": 1, EXCLUDED: -1, UNSPLIT: -2}
+
+log = logging.getLogger(__name__)
+
+
+class Plan:
+    """Starts from the `earlier` splits, then from the dataset's own. An image in UNSPLIT is not decided yet."""
+
+    def __init__(self, dataset: Dataset, earlier: Earlier, pattern: str | None, seed: int) -> None:
+        # Earlier classes keep their ids, even if no box has them now.
+        self._dataset = replace(dataset, classes=tuple(dict.fromkeys(earlier.classes + dataset.classes)))
+        self._seed = abs(seed)
+        self._samples = samples = identify(dataset.samples)
+        olds = identify_earlier([entry.sample for entry in earlier.placed], samples)
+        self._placed = [replace(entry, sample=old) for entry, old in zip(earlier.placed, olds, strict=True)]
+        selves = recognise(samples, olds)
+
+        # An earlier image that is gone still draws its copies, and the rest of its lot, to its split.
+        here = {version_of(old) for old in selves.values()}
+        departed = [old for old in olds if version_of(old) not in here]
+        grouping = find_groups([*samples, *stand_ins(departed)], pattern, dataset.intensity)
+        if errors := [finding for index, finding in grouping.unreadable.items() if index < len(samples)]:
+            raise NoduleError("Some images cannot be decoded. Replace or remove them, or pass --skip-bad.", errors)
+        self._groups, self._findings = grouping.groups[: len(samples)], grouping.findings
+
+        group_of = dict(zip(map(version_of, departed), grouping.groups[len(samples) :], strict=True))
+        for sample, group in zip(samples, self._groups, strict=True):
+            if old := selves.get(sample.origin.photograph):
+                group_of[version_of(old)] = group
+        self._past = [(group_of[version_of(entry.sample)], entry) for entry in self._placed]
+        selves |= self._namesakes()
+        self._selves = [selves.get(sample.origin.photograph) for sample in samples]
+        self._learned = {group: entry.sample for group, entry in self._past if entry.learned}
+
+        self.splits = [self._first_split(sample, old) for sample, old in zip(samples, self._selves, strict=True)]
+        self._folds = [sample.fold for sample in samples]
+        self._close_leaks()
+
+    def _namesakes(self) -> dict[tuple[str, str], Sample]:
+        """An unknown image that has the path of a lost one may be that one, retouched. It takes over its split."""
+        known, present = {group for group, _ in self._past}, set(self._groups)
+        unknown = [sample for sample, group in zip(self._samples, self._groups, strict=True) if group not in known]
+        lost = [entry.sample for group, entry in self._past if group not in present]
+        pairs = unique_pairs(unknown, [old for old in lost if not old.contents], lambda sample: sample.origin.name)
+        pairs += unique_pairs(unknown, lost, lambda sample: sample.origin.photograph)
+        paired = {version_of(old) for _, old in pairs}
+        untraced = [old for old in lost if not old.contents and version_of(old) not in paired]
+        if untraced and len(unknown) > len(pairs):
+            message = (
+                f"is one of {len(untraced):,} earlier images that are gone, and whose content was not recorded. "
+                "If they are among the new images under other names, they may be in other splits now."
+            )
+            self._findings.append(Finding("untraced", "warning", untraced[0].name, message))
+        return {sample.origin.photograph: old for sample, old in pairs}
+
+    def _first_split(self, sample: Sample, old: Sample | None) -> str:
+        if old is None or old.split == UNSPLIT:
+            return sample.split
+        if (sample.split, old.split) == ("test", "train") and sample.origin.name != old.origin.name:
+            self._warn(
+                sample, f"is among the source's test images now, but stays in train, where it was as {old.name}."
+            )
+        return old.split
+
+    def _close_leaks(self) -> None:
+        """In each group the most held-out split wins. New members join it; those placed elsewhere are excluded.
+
+        What a model has learned cannot be held out again, so there train wins. A source's own val is spared beside
+        test: nothing learns from it, and scores on it must match other people's.
+        """
+        winners: dict[int, tuple[str, str]] = {}  # for each group: a split, and an image that is in it
+        members = [(g, split, s.name) for g, split, s in zip(self._groups, self.splits, self._samples, strict=True)]
+        members += [(group, entry.sample.split, entry.sample.name) for group, entry in self._past]
+        for group, split, name in members:
+            if group not in winners or _RANK.get(split, 0) > _RANK.get(winners[group][0], 0):
+                winners[group] = split, name
+        winners |= {group: ("train", old.name) for group, old in self._learned.items()}
+
+        for index, (sample, group) in enumerate(zip(self._samples, self._groups, strict=True)):
+            split, (winner, twin) = self.splits[index], winners[group]
+            if split == UNSPLIT:
+                self.splits[index] = winner
+            elif split not in (winner, EXCLUDED):
+                relation = f"belongs with {twin} in {winner}"
+                if split == sample.split == "val" and winner == "test":
+                    self._warn(
+                        sample, f"{relation}, but the source has it in val. Run `nodule-data split` to part them."
+                    )
+                else:
+                    relation += ", which the earlier model has learned" if group in self._learned else ""
+                    self._warn(sample, f"{relation}, so it was moved out of {split} into '{EXCLUDED}'.")
+                    self.splits[index] = EXCLUDED
+
+    def _warn(self, sample: Sample, message: str) -> None:
+        self._findings.append(Finding("leakage", "warning", sample.name, message))
+
+    def place(self, shares: Mapping[str, float]) -> None:
+        """Assign the undecided images so that, with those decided already, each split has its share."""
+        names = [name for name, share in shares.items() if share]
+        indices = [index for index, split in enumerate(self.splits) if split in (*names, UNSPLIT)]
+        held = [FREE if self.splits[index] == UNSPLIT else names.index(self.splits[index]) for index in indices]
+        if FREE in held:
+            samples, groups = [self._samples[i] for i in indices], [self._groups[i] for i in indices]
+            positions = stratify(samples, groups, [shares[name] for name in names], self._seed, held)
+            for index, position in zip(indices, positions, strict=True):
+                self.splits[index] = names[position]
+
+    def carve_val(self, shares: Mapping[str, float]) -> None:
+        """Take val out of train: never from what was learned, and from new images only if an earlier val is kept."""
+        pinned = set(self._learned)
+        if "val" in self.splits:
+            pinned |= {group for group, _ in self._past}
+        for index, group in enumerate(self._groups):
+            if self.splits[index] == "train" and group not in pinned:
+                self.splits[index] = UNSPLIT
+        self.place(shares)
+
+    def fold(self, folds: int, keep_earlier: bool) -> None:
+        """Number the images that are neither in test nor excluded."""
+        indices = [index for index, split in enumerate(self.splits) if split not in ("test", EXCLUDED)]
+        olds = (self._selves[index] for index in indices)
+        held = [old.fold if keep_earlier and old and old.fold is not None else FREE for old in olds]
+        samples, groups = [self._samples[i] for i in indices], [self._groups[i] for i in indices]
+        self._folds = [None] * len(self._samples)
+        for index, fold in zip(indices, number_folds(samples, groups, folds, self._seed, held), strict=True):
+            self._folds[index] = fold
+
+    def result(self, step: Mapping[str, object] | None = None) -> Dataset:
+        dataset, sizes = self._dataset, Counter(self._groups)
+        samples = tuple(
+            replace(sample, split=split, fold=fold, group=self._samples[group].name if sizes[group] > 1 else None)
+            for sample, split, fold, group in zip(self._samples, self.splits, self._folds, self._groups, strict=True)
+        )
+        if together := [size for size in sizes.values() if size > 1]:
+            log.info(f"Keeping {sum(together):,} related images together, in groups of up to {max(together):,}.")
+        # With no earlier round there are no earlier weights, so nothing in the dataset's own history counts as learned.
+        placed = self._placed or [Placed(entry.sample) for entry in dataset.history]
+        return replace(
+            dataset,
+            samples=samples,
+            findings=(*dataset.findings, *self._findings),
+            recipe={**dataset.recipe, "split": dict(step)} if step else dataset.recipe,
+            history=history_after(placed, samples),
+        )
+
+
+def number_folds(samples: Sequence[Sample], groups: list[int], folds: int, seed: int, held: list[int]) -> list[int]:
+    if not 2 <= folds <= (count := len(set(groups))):
+        raise NoduleError(f"Cannot make {folds} folds from {count} groups of images. Give --folds from 2 to {count}.")
+    return stratify(samples, groups, [1] * folds, abs(seed), held)

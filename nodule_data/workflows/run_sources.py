@@ -1,0 +1,143 @@
+"""What a run's sources hold now: the user's own folders, and whatever was edited in converted copies of them."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodule_data.annotation.originals import source_of
+from nodule_data.converters.class_names import unify
+from nodule_data.converters.read import merge_datasets, read_dataset, read_with_errors
+from nodule_data.curation.split.earlier import Photograph
+from nodule_data.dataset.identity import find_again, identify
+from nodule_data.dataset.manifest import Entry, Manifest, labels_digest, load_manifest
+from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.runs.lineage import lineage
+from nodule_data.runs.run import Run
+from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.output import MANIFEST, StrPath
+
+log = logging.getLogger(__name__)
+
+
+class Sources(NamedTuple):
+    dataset: Dataset
+    flipped: set[Photograph]  # images from an edited copy, which has their flips already
+
+
+class _Copy(NamedTuple):
+    root: str
+    record: Manifest
+    dataset: Dataset
+
+
+def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None = None) -> Sources:
+    """Each photograph once, from the last folder in which a person changed it. `add` are read with `options`."""
+    earlier = run.dataset
+    needed = dict(source_of(earlier, origin) for origin in {s.origin.root: s.origin for s in earlier.samples}.values())
+    paths = {source.path: source.options for source in earlier.originals.values()} | needed
+    paths |= {path: run.record.read_options for path in earlier.sources if path not in paths}
+    paths = {path: how for path, how in paths.items() if os.path.exists(path)}
+    added = {path: options or ReadOptions() for path in map(os.path.realpath, add) if path not in paths}
+
+    known = [entry.sample for entry in lineage(run)]
+    parts, copies = {}, []
+    for path, how in (paths | added).items():
+        record = load_manifest(path) if os.path.isfile(os.path.join(path, MANIFEST)) else None
+        strict = record is None or path in needed or path in added
+        parts[path] = _labelled(read_dataset(path, how) if strict else _read_copy(path, how), how, known)
+        if record is not None:
+            copies.append(_Copy(path, record, parts[path]))
+
+    _take_each_once(parts, copies, earlier, set(added))
+    findings = [finding for copy in copies for finding in _prefer_copy(copy, parts)]
+    used = [part for part in parts.values() if part.samples]
+    if not used:
+        raise NoduleError(f"{', '.join(parts)}: no labelled image is left. Put the images back.")
+    log.info("Sources   %s", ", ".join(part.sources[0] for part in used))
+    findings += [finding for part in parts.values() if not part.samples for finding in part.findings]
+    dataset = used[0] if len(used) == 1 else merge_datasets(used)
+    samples, classes, _, _ = unify(list(dataset.samples), dataset.classes, earlier.classes, {})
+    originals = dict(earlier.originals)
+    for path, part in parts.items():  # a copy that was written again since may have other originals by now
+        originals |= {root: source for root, source in part.originals.items() if path in added or source.path == path}
+    dataset = replace(dataset, samples=tuple(samples), classes=classes, intensity=earlier.intensity)
+    flipped = {(copy.root, name) for copy in copies if "expand" in copy.record.recipe for name in copy.record.images}
+    return Sources(replace(dataset, findings=(*dataset.findings, *findings), originals=originals), flipped)
+
+
+def _read_copy(path: str, options: ReadOptions) -> Dataset:
+    """A copy that is only looked at for edits must not stop the round, as one whose links are broken would."""
+    dataset = read_with_errors(path, options)
+    errors = [finding for finding in dataset.findings if finding.severity == "error"]
+    findings = [finding for finding in dataset.findings if finding.code == "edited-copy"]
+    if errors:
+        message = f"{len(errors):,} of its files cannot be read, so edits to them are not used. The first, "
+        findings.append(Finding("broken-copy", "warning", path, f"{message}{errors[0].file}: {errors[0].message}"))
+    return replace(dataset, findings=tuple(findings))
+
+
+def _labelled(dataset: Dataset, options: ReadOptions, known: Sequence[Sample]) -> Dataset:
+    """YOLO counts an image with no label file as good. A new one may only be waiting for its labels."""
+    dataset = replace(dataset, samples=identify(dataset.samples))
+    if options.unlabelled == "good" or dataset.format != "yolo":
+        return dataset
+    good = {old.origin.digest or old.origin.photograph for old in known}
+    bare = (sample for sample in dataset.samples if not sample.origin.annotation)
+    waiting = {sample.name for sample in bare if good.isdisjoint((sample.origin.digest, sample.origin.photograph))}
+    message = "is new and has no label file: left out. If it shows no defect, give it an empty one."
+    return replace(
+        dataset,
+        samples=tuple(sample for sample in dataset.samples if sample.name not in waiting),
+        findings=(*dataset.findings, *(Finding("unlabelled", "warning", name, message) for name in sorted(waiting))),
+    )
+
+
+def _take_each_once(parts: dict[str, Dataset], copies: list[_Copy], earlier: Dataset, added: set[str]) -> None:
+    """Leave in each copy its own images, and those whose source is not read: it is gone, or the copy is new."""
+    roots = {root for path, part in parts.items() for root, source in part.originals.items() if source.path == path}
+    gone = {sample.origin.root for sample in earlier.samples} - roots
+    for copy in reversed(copies):
+        held = {sample.origin.root for sample in copy.dataset.samples}
+        stands_for = held - roots if copy.root in added else held & gone
+        for root in sorted(stands_for & gone):
+            log.warning("%s is gone, so the labels are taken from the copy that was made of it.", root)
+        roots, gone = roots | stands_for, gone - stands_for
+        kept = (sample for sample in copy.dataset.samples if sample.origin.root in (copy.root, *stands_for))
+        parts[copy.root] = replace(copy.dataset, samples=tuple(kept), recipe={})
+    if gone:
+        raise NoduleError(f"{min(gone)}: the labels came from here, but it is gone. Put it back at that path.")
+
+
+def _prefer_copy(copy: _Copy, parts: dict[str, Dataset]) -> Iterator[Finding]:
+    """Take out of the sources what was edited or deleted in the copy, and name the images that changed in both."""
+    replaced = _replaced(copy)
+    own_labels = {labels_digest(sample.boxes) for sample in copy.dataset.samples if sample.origin.root == copy.root}
+    for path, part in parts.items():
+        own = [sample for sample in part.samples if sample.name == sample.origin.name]
+        entries = replaced.get(own[0].origin.root, {}) if own and path != copy.root else {}
+        originals = find_again((entry.source for entry in entries.values()), own)
+        for name, original in originals.items():
+            entry = entries[name]
+            now = labels_digest(original.boxes)
+            if entry.labels not in (None, now) and now not in own_labels and not entry.source.transform:
+                message = f"was changed both here and in {copy.root}, which is used. Make the same change there."
+                yield Finding("edited-twice", "warning", original.origin.annotation or original.image, message)
+        dropped = {sample.name for sample in originals.values()}
+        parts[path] = replace(part, samples=tuple(sample for sample in part.samples if sample.name not in dropped))
+
+
+def _replaced(copy: _Copy) -> dict[str, dict[str, Entry]]:
+    """By source and name: the photographs that were written into the copy, and are no longer there as written."""
+    intact = {sample.origin.photograph for sample in copy.dataset.samples}
+    read = {sample.name for sample in copy.dataset.samples}
+    replaced: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for name, entry in copy.record.images.items():
+        unreadable = name not in read and os.path.lexists(os.path.join(copy.root, name))
+        if read and entry.source.photograph not in intact and not unreadable:
+            replaced[entry.source.root].setdefault(entry.source.name, entry)
+    return replaced
