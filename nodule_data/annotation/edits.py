@@ -29,3 +29,5 @@ class Edits(Struct, frozen=True):
     dataset: Dataset  # what the images were taken from; its samples are not needed
     images: tuple[ImageEdits, ...]
     findings: tuple[Finding, ...] = ()
+    # By image: its sent boxes, with the fixes that another copy of this batch has put in the source.
+    applied_elsewhere: dict[str, tuple[Box, ...]] = {}

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from nodule_data.converters.output_names import output_names
 from nodule_data.converters.tree import stem
 from nodule_data.converters.write import place_image
 from nodule_data.dataset.geometry import corners
+from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Box, Dataset, Sample, Shape
 from nodule_data.system import records
 from nodule_data.system.output import MANIFEST, StrPath, staged_folder
@@ -23,9 +24,17 @@ from nodule_data.system.parallel import map_threads
 BOX_KEY, SUGGESTION_KEY = "nodule_id", "nodule_suggestion"
 ACCEPT = "accept"  # a flag on a suggestion
 ACCEPT_ALL, HARD, GOOD = "accept all suggestions", "hard example", "no defects"  # flags on an image
+STORE = ".applied"  # in the folder: the backups, and what was merged
 
 _SHOWN_AS_IS = ("JPEG", "PNG", "BMP")
 _HALO_PX = 3  # a suggestion about a label is drawn round it, so that both can be seen and picked
+
+
+class Offer(NamedTuple):
+    """An image to send."""
+
+    sample: Sample
+    suggestions: Sequence[Suggestion]
 
 
 class Page(Struct, frozen=True, omit_defaults=True):
@@ -53,15 +62,15 @@ def is_fix_folder(path: StrPath) -> bool:
 def write_folder(
     out: StrPath,
     dataset: Dataset,
-    images: Sequence[tuple[Sample, Sequence[Suggestion]]],
+    images: Sequence[Offer],
     ranked: bool,
     overwrite: bool,
 ) -> Sent:
     """With `ranked`, file names start with a number, since Labelme lists files by name."""
-    samples = [sample for sample, _ in images]
-    names = [name.lstrip("/") for name in output_names(samples, lambda _: "")]
+    samples = identify([sample for sample, _ in images])
+    names = [name.lstrip("/") for name in output_names(list(samples), lambda _: "")]
     pages = []
-    for rank, (name, (sample, suggestions)) in enumerate(zip(names, images, strict=True), 1):
+    for rank, (name, sample, (_, suggestions)) in enumerate(zip(names, samples, images, strict=True), 1):
         name = name if _shown_as_is(sample) else f"{stem(name)}.png"
         name = f"{rank:0{len(str(len(names)))}}_{name}" if ranked else name
         if len({box.id for box in sample.boxes if box.id >= 0}) < len(sample.boxes):
@@ -99,7 +108,7 @@ def encode_page(page: Page) -> bytes:
     records = label_records(page.sample)
     for number, suggestion in enumerate(page.suggestions):
         x0, y0, x1, y1 = suggestion.xyxy
-        if suggestion.kind in ("spurious", "wrong_class"):
+        if suggestion.is_round_label:
             x0, y0 = max(x0 - _HALO_PX, 0), max(y0 - _HALO_PX, 0)
             x1, y1 = min(x1 + _HALO_PX, page.sample.width), min(y1 + _HALO_PX, page.sample.height)
         description = f"Suggested by the model ({suggestion.weight:.0%}). Tick '{ACCEPT}' if it is right."

@@ -12,7 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +22,9 @@ from msgspec import Struct
 
 from nodule_data.system import records
 from nodule_data.system.findings import Finding, NoduleError
-from nodule_data.system.output import APPLYING
+from nodule_data.system.output import APPLYING, write_file
 from nodule_data.system.parallel import map_threads
+from nodule_data.system.stored_paths import StoredPath
 
 _PENDING, _JOURNAL = "pending", "journal.json"
 _LOCK_WAIT_S = 30
@@ -37,21 +38,31 @@ class Rewrite(NamedTuple):
 
 
 class _Entry(Struct):
-    path: str
+    path: StoredPath
     old: str | None  # SHA-256
     new: str
+    stays: bool = False  # an undo leaves it as it is
 
 
 class _Journal(records.Record, tag="journal"):
-    store: str
+    store: str  # where it was made, as its markers say
     entries: list[_Entry]
-    roots: list[str]  # the datasets that are closed to readers meanwhile
-    folders: list[str]  # made for new files, the deepest first
+    roots: list[StoredPath]  # the datasets that are closed to readers meanwhile
+    folders: list[StoredPath]  # made for new files, the deepest first
 
-    def file(self, entry: _Entry, store: Path) -> Path:
-        """The store's own files move with it."""
-        path = Path(entry.path)
-        return store / path.name if path.parent == Path(self.store) else path
+
+# Given a dataset, and what an undo would put in each file (None: nothing), the files that must stay as they are.
+StillNeeded = Callable[[str, dict[Path, bytes | None]], set[Path]]
+
+
+def _load(folder: Path) -> _Journal:
+    """Its paths are relative to the store, so that in a copy of a project it changes the copy."""
+    return records.decode((folder / _JOURNAL).read_bytes(), _Journal, folder / _JOURNAL, folder.parent)
+
+
+def _save(folder: Path, journal: _Journal) -> None:
+    write_file(folder / _JOURNAL, records.encode(journal, folder=folder.parent))
+    _flush(folder / _JOURNAL)
 
 
 def read_if_there(path: Path) -> bytes | None:
@@ -71,8 +82,7 @@ def commit(store: Path, rewrites: Sequence[Rewrite], roots: Sequence[str]) -> Pa
         journal = _Journal(str(store), entries, list(roots), sorted(map(str, folders), reverse=True))
         try:
             pending.mkdir()
-            records.save(pending / _JOURNAL, journal)
-            _flush(pending / _JOURNAL)
+            _save(pending, journal)
             _close_roots(journal)
             map_threads(lambda item: _stage(pending, *item), list(enumerate(rewrites)), "Backing up")
             _flush(pending)
@@ -86,30 +96,33 @@ def commit(store: Path, rewrites: Sequence[Rewrite], roots: Sequence[str]) -> Pa
             _roll_back(store)
 
 
-def undo(store: Path) -> list[Path]:
-    """Put back the files of the last commit, and name them."""
+def undo(store: Path, still_needed: StillNeeded) -> tuple[list[Path], set[Path]]:
+    """Put back the files of the last commit. Returns those that were put back, and those that stay."""
     if not _commits(store):
-        return []
+        return [], set()
     with _guarded(store):
         _roll_back(store)
         last = _commits(store)[-1]
-        journal = records.load(last / _JOURNAL, _Journal)
-        files = [journal.file(entry, store) for entry in journal.entries]
+        journal = _load(last)
+        files = {Path(entry.path): entry for entry in journal.entries}
+        old = {file: read_if_there(_checked_backup(last, i, file, files[file])) for i, file in enumerate(files)}
+        staying = {file for root in journal.roots for file in still_needed(root, old)}
         edited = [
             Finding("edited-since", "error", str(file), "was edited, moved or deleted after the fixes were applied.")
-            for file, entry in zip(files, journal.entries, strict=True)
-            if _digest(read_if_there(file)) not in (entry.old, entry.new)
+            for file, entry in files.items()
+            if file not in staying and _digest(read_if_there(file)) not in (entry.old, entry.new)
         ]
         if edited:
             raise NoduleError(f"Undoing would lose later work, so nothing was changed. Backups are in {last}.", edited)
-        for index, (file, entry) in enumerate(zip(files, journal.entries, strict=True)):
-            _checked_backup(last, index, file, entry)
+        for file, entry in files.items():
+            entry.stays = file in staying
+        _save(last, journal)
         try:
             _close_roots(journal)
             last.rename(store / _PENDING)
         finally:
             _roll_back(store)
-        return files
+        return [file for file in files if file not in staying], staying
 
 
 def recover(store: Path) -> bool:
@@ -125,7 +138,7 @@ def _commits(store: Path) -> list[Path]:
 
 
 def _last_journal(store: Path) -> list[_Journal]:
-    return [records.load(last / _JOURNAL, _Journal) for last in _commits(store)[-1:]]
+    return [_load(last) for last in _commits(store)[-1:]]
 
 
 def _digest(data: bytes | None) -> str | None:
@@ -182,13 +195,13 @@ def _roll_back(store: Path) -> bool:
             _open_roots(journal)
         return False
     if (pending / _JOURNAL).exists():
-        journal = records.load(pending / _JOURNAL, _Journal)
+        journal = _load(pending)
         closed = _closed_roots(journal)
         for index, entry in enumerate(journal.entries):
-            path = journal.file(entry, store)
+            path = Path(entry.path)
             ours = path.parent == store or any(map(Path(os.path.normpath(path)).is_relative_to, closed))
             # Any other content is the old file, or somebody's later work.
-            if path.suffix.lower() in _EDITABLE and _digest(read_if_there(path)) == entry.new:
+            if not entry.stays and path.suffix.lower() in _EDITABLE and _digest(read_if_there(path)) == entry.new:
                 if not ours:
                     raise NoduleError(
                         f"{pending}: holds the backups of an apply that was cut off, but {path} is not marked as part "

@@ -4,23 +4,23 @@ Positions in a file shift as people edit it, so a box is known by its class and 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from nodule_data.annotation.edits import NEW, ImageEdits
+from nodule_data.annotation.carry import carry, on_original
+from nodule_data.annotation.differences import describe, differences
+from nodule_data.annotation.edits import ImageEdits
 from nodule_data.annotation.originals import in_frame
-from nodule_data.annotation.overlaps import SAME_DEFECT, TOUCHING
-from nodule_data.converters.edits.changes import Change, moved_edges
-from nodule_data.converters.edits.shapes import changed_notes, is_redrawn
-from nodule_data.dataset.geometry import ROUNDING_PX, box_iou, box_to_original, clip, same_place, transform_shape, union
-from nodule_data.dataset.model import XYXY, Box, Sample, Shape, Transform
-from nodule_data.evaluation.overlap import iou_matrix
+from nodule_data.annotation.overlaps import SAME_DEFECT, TOUCHING, overlaps, versions
+from nodule_data.converters.edits.changes import Change
+from nodule_data.dataset.geometry import ROUNDING_PX, box_iou, box_to_original, clip, same_place, union
+from nodule_data.dataset.model import XYXY, Box, Sample
 from nodule_data.system.findings import Finding
 
-_NOISE = 0.011  # px: an edge that differs by less was not touched
+_SAME_FIX = 0.9  # IoU of one box, fixed by hand on two tiles or flips
 
 
 class Merge(NamedTuple):
@@ -28,177 +28,167 @@ class Merge(NamedTuple):
     findings: list[Finding]  # an error is a conflict, and its change is left out
 
 
-def differences(sent: Sequence[Box], returned: Iterable[Box]) -> list[Change]:
-    """What the reviewer did, in the frame that they saw."""
-    known = {box.id: box for box in sent if box.id != NEW}
-    added_earlier: dict[tuple[str, XYXY], list[Box]] = defaultdict(list)
-    for box in sent:
-        if box.id == NEW:
-            added_earlier[box.label, box.xyxy].append(box)
-    changes = []
-    for box in returned:
-        twins = added_earlier.get((box.label, box.xyxy))
-        before = known.pop(box.id, None) or (twins.pop() if twins else None)
-        if before is None:
-            changes.append(Change(None, box))
-            continue
-        if box is before:
-            continue
-        x0, y0, x1, y1 = (
-            old if abs(old - new) < _NOISE else new for old, new in zip(before.xyxy, box.xyxy, strict=True)
-        )
-        after = replace(box, id=before.id, xyxy=(x0, y0, x1, y1))
-        same = (after.label, after.xyxy, after.difficult) == (before.label, before.xyxy, before.difficult)
-        if not same or is_redrawn(before, after) or changed_notes(before, after):
-            changes.append(Change(before, after))
-    gone = [*known.values(), *(box for twins in added_earlier.values() for box in twins)]
-    return changes + [Change(box, None) for box in gone]
-
-
 def merge(original: Sample, copies: Sequence[ImageEdits]) -> Merge:
     """Carry the edits on every copy of an image over to the original."""
-    file = original.origin.annotation or original.image
     findings: list[Finding] = []
-    edited: dict[int, list[tuple[Change, Sample]]] = {}
+    edited: dict[int, list[tuple[Change, Sample]]] = defaultdict(list)  # by the id of the original's box
     added: list[tuple[Box, Sample]] = []
     for copy in copies:
-        frame = _Frame(original, copy)
-        for change in frame.changes:
+        changes, found = _CopyMerge(original, copy.sent).merge(copy.boxes)
+        findings += [finding for finding in found if finding not in findings]
+        for change in changes:
             if change.before:
-                edited.setdefault(change.before.id, []).append((change, copy.sent))
+                edited[change.before.id].append((change, copy.sent))
             elif change.after:
-                _add(added, change.after, copy.sent)
-        findings += [Finding("conflict", "error", file, message) for message in frame.conflicts]
-        if frame.edited_meanwhile and not findings:
-            message = "was edited after it was sent, in other boxes. Both sets of edits are kept."
-            findings.append(Finding("source-edited", "warning", file, message))
-    changes = []
+                _add_once(added, change.after, copy.sent)
+    agreed = []
     for (change, first), *others in edited.values():
         rival = next((sent for other, sent in others if not _agree(change.after, other.after)), None)
         if rival and change.before:
             message = f"{describe(change.before)} was fixed in one way on {first.name} and in another on {rival.name}."
-            findings.append(Finding("conflict", "error", file, message))
+            findings.append(_conflict(original, message))
         else:
-            changes.append(change)
-    return Merge(changes + [Change(None, box) for box, _ in added], findings)
+            agreed.append(change)
+    return Merge(agreed + [Change(None, box) for box, _ in added], findings)
 
 
-def describe(box: Box) -> str:
-    return f"{box.label!r} at ({', '.join(f'{edge:.0f}' for edge in box.xyxy)})"
+def _file(original: Sample) -> str:
+    return original.origin.annotation or original.image
 
 
-class _Frame:
-    """The merge for one copy. The original's boxes are looked at as that copy shows them."""
+def _conflict(original: Sample, message: str) -> Finding:
+    return Finding("conflict", "error", _file(original), message)
 
-    def __init__(self, original: Sample, copy: ImageEdits) -> None:
-        self.original, self.transform = original, copy.sent.origin.transform
-        self.changes: list[Change] = []
-        self.conflicts: list[str] = []
-        self.boxes = {box.id: box for box in original.boxes}
-        self.shown = in_frame(original, self.transform)
-        self.xyxy = np.array([box.xyxy for box in self.shown], float).reshape(-1, 4)
-        self.rows = {box.id: row for row, box in enumerate(self.shown)}
-        self.free = np.ones(len(self.shown), bool)
 
-        wanted = differences(copy.sent.boxes, copy.boxes)
-        touched = {id(change.before) for change in wanted}
-        # The order matters among twins: each box of the original stands for one box only.
-        kept = [self._claim(box) for box in copy.sent.boxes if id(box) not in touched]
-        found = [change.before and self._claim(change.before) for change in wanted]
-        done = [
-            change.after and not now and self._claim(change.after) for change, now in zip(wanted, found, strict=True)
-        ]
-        for change, now, already in zip(wanted, found, done, strict=True):
-            if now:
-                self.changes.append(self._carry(change, now))
-            elif not already:
-                self._settle(change)
-        strangers = self.transform is None and bool(self.free.any())
-        self.edited_meanwhile = bool(self.changes) and (strangers or None in kept)
+class _SourceBoxes:
+    """The original's boxes as one copy shows them. Each stands for one box of the review: the first to claim it."""
 
-    def _claim(self, box: Box) -> Box | None:
-        """The original's box of that class and place, if no other has claimed it."""
-        row = self.rows.get(box.id, -1)
-        if row < 0 or not self.free[row] or self.shown[row].xyxy != box.xyxy or self.shown[row].label != box.label:
-            distance = np.abs(self.xyxy - box.xyxy).max(1)
-            near = [r for r in np.flatnonzero(self.free & (distance < ROUNDING_PX)) if self.shown[r].label == box.label]
-            if not near:
+    def __init__(self, original: Sample, copy: Sample) -> None:
+        self.whole = {box.id: box for box in original.boxes}
+        self._shown = in_frame(original, copy.origin.transform)
+        self._xyxy = np.array([box.xyxy for box in self._shown], float).reshape(-1, 4)
+        self._rows = {box.id: row for row, box in enumerate(self._shown)}
+        self._free = np.ones(len(self._shown), bool)
+
+    def claim(self, box: Box) -> Box | None:
+        """The original's whole box of that class and place, if it is not claimed yet."""
+        row = self._rows.get(box.id, -1)
+        if row < 0 or not self._free[row] or (self._shown[row].label, self._shown[row].xyxy) != (box.label, box.xyxy):
+            distance = np.abs(self._xyxy - box.xyxy).max(1)
+            near = np.flatnonzero(self._free & (distance <= ROUNDING_PX)).tolist()
+            if not (twins := [row for row in near if self._shown[row].label == box.label]):
                 return None
-            row = int(min(near, key=lambda r: (distance[r], self.shown[r].id != box.id)))
-        self.free[row] = False
-        return self.boxes[self.shown[row].id]
+            row = min(twins, key=lambda row: (distance[row], self._shown[row].id != box.id))
+        self._free[row] = False
+        return self.whole[self._shown[row].id]
 
-    def _nearest(self, box: Box, floor: float) -> Box | None:
-        overlap = iou_matrix(np.array([box.xyxy], float), self.xyxy)[0] * self.free
-        return self.shown[int(overlap.argmax())] if overlap.size and overlap.max() > floor else None
+    def unclaimed(self) -> list[Box]:
+        """In the copy's frame."""
+        return [self._shown[row] for row in np.flatnonzero(self._free)]
 
-    def _settle(self, change: Change) -> None:
-        """A change whose box the original does not hold as it was sent."""
-        before, after = change
-        if before:
-            other = self._nearest(before, TOUCHING)
-            if other is None and before.id in self.rows and self.free[self.rows[before.id]]:
-                other = self.shown[self.rows[before.id]]  # moved right away, it keeps its position in the file
-            if other or after:
-                theirs = f"changed to {describe(self.boxes[other.id])}" if other else "deleted"
-                self.conflicts.append(
-                    f"{describe(self._placed(before))} was {change.kind} in review, but {theirs} in the source."
-                )
-        elif after:
-            other = self._nearest(after, SAME_DEFECT)
-            if other is None:
-                self.changes.append(Change(None, self._placed(after)))
-            elif other.label != after.label:
-                self.conflicts.append(
-                    f"{describe(self._placed(after))} was added in review, and meanwhile the source got "
-                    f"{describe(self.boxes[other.id])}."
-                )
+
+class _CopyMerge:
+    """The merge of the edits on one copy: the image itself, a flip or a tile."""
+
+    def __init__(self, original: Sample, sent: Sample) -> None:
+        self.original, self.sent = original, sent
+        self.source = _SourceBoxes(original, sent)
+        self.changes: list[Change] = []
+        self.findings: list[Finding] = []
+
+    def merge(self, returned: Sequence[Box]) -> Merge:
+        wanted = differences(self.sent.boxes, returned)
+        # The order of the claims matters among twins: untouched boxes, edited ones, then fixes that the source has too.
+        touched = {id(change.before) for change in wanted}
+        untouched = [self.source.claim(box) for box in self.sent.boxes if id(box) not in touched]
+        unmatched = []
+        for before, after in wanted:
+            if before and (whole := self.source.claim(before)):
+                self._edit(whole, before, after)
+            else:
+                unmatched.append(Change(before, after))
+        still_due = [change for change in unmatched if not (change.after and self.source.claim(change.after))]
+        strangers = self.source.unclaimed()
+        for before, after in still_due:
+            if before:
+                self._edit_changed_box(before, after, _successor(before, strangers))
+            elif after:
+                self._add(after, strangers)
+        # A tile is sent without its slivers, so there a stranger is no sign of an edit.
+        edited_meanwhile = None in untouched or (strangers and self.sent.origin.transform is None)
+        if edited_meanwhile and self.changes and not self.findings:
+            self._warn("source-edited", "was edited after it was sent, in other boxes. Both sets of edits are kept.")
+        return Merge(self.changes, self.findings)
+
+    def _edit(self, whole: Box, before: Box, after: Box | None) -> None:
+        """The reviewer changed a box that the source still has as it was sent."""
+        if after is None:
+            self.changes.append(Change(whole, None))
+            return
+        box, in_part = carry(whole, self._placed(before), self._placed(after), _window(self.sent))
+        if box != whole:
+            self.changes.append(Change(whole, box))
+        if in_part:
+            self._warn(
+                "cut-by-tile",
+                f"{describe(whole)} goes on past the edge of {self.sent.name}, so a part of the fix is left out. "
+                "Fix it on the whole image.",
+            )
+
+    def _edit_changed_box(self, before: Box, after: Box | None, successor: Box | None) -> None:
+        """Both sides changed a box. That is a conflict, unless both deleted it."""
+        if successor or after:
+            ours = f"{describe(self._placed(before))} was {Change(before, after).kind} in review"
+            theirs = f"changed to {describe(self.source.whole[successor.id])}" if successor else "deleted"
+            self.findings.append(_conflict(self.original, f"{ours}, but {theirs} in the source."))
+
+    def _add(self, box: Box, strangers: list[Box]) -> None:
+        """The reviewer added a box. The source may have a label on that defect, which they did not see."""
+        ours, alike = self._placed(box), (strangers[place] for place in versions(box, strangers))
+        rival = next((b for b in alike if b.label == box.label or box_iou(b.xyxy, box.xyxy) > SAME_DEFECT), None)
+        if rival is None:
+            self.changes.append(Change(None, ours))
+            return
+        theirs = self.source.whole[rival.id]
+        if rival.label == box.label and not same_place(self._placed(rival).xyxy, theirs.xyxy):
+            self._warn("cut-by-tile", f"{describe(ours)} is not added: it is a part of {describe(theirs)}.")
+        else:
+            message = f"{describe(ours)} was added in review, and meanwhile the source got {describe(theirs)}."
+            self.findings.append(_conflict(self.original, message))
 
     def _placed(self, box: Box) -> Box:
-        """A box of the copy, on the original."""
-        shapes = box.shapes
-        if t := self.transform:
-            unflip, uncut = replace(t, x=0, y=0), Transform(-t.x, -t.y, self.original.width, self.original.height)
-            shapes = tuple(transform_shape(transform_shape(shape, unflip), uncut) for shape in shapes)
-        return replace(box, xyxy=box_to_original(box.xyxy, self.transform), shapes=shapes)
+        return on_original(box, self.sent, self.original)
 
-    def _carry(self, change: Change, now: Box) -> Change:
-        """Only what the reviewer changed is carried over: the copy may have lost the rest."""
-        if change.before is None or change.after is None:
-            return Change(now, None)
-        before, after = self._placed(change.before), self._placed(change.after)
-        shapes = now.shapes
-        whole = same_place(before.xyxy, now.xyxy)
-        if is_redrawn(before, after) and whole:
-            shapes = after.shapes
-        elif notes := changed_notes(before, after):
-            first, *rest = shapes or (Shape("rectangle", (now.xyxy[:2], now.xyxy[2:])),)
-            shapes = (replace(first, extra={**(first.extra or {}), **notes}), *rest)
-        return Change(
-            now,
-            replace(
-                now,
-                label=after.label,
-                xyxy=moved_edges(now.xyxy, before.xyxy, after.xyxy),
-                shapes=shapes,
-                difficult=now.difficult if after.difficult == before.difficult else after.difficult,
-            ),
-        )
+    def _warn(self, code: str, message: str) -> None:
+        self.findings.append(Finding(code, "warning", _file(self.original), message))
+
+
+def _successor(sent_box: Box, strangers: list[Box]) -> Box | None:
+    """What a box has become in the source. One that was moved right away keeps its position in the file."""
+    (overlap,) = overlaps([sent_box], strangers)
+    if overlap.size and overlap.max() > TOUCHING:
+        return strangers[overlap.argmax()]
+    return next((box for box in strangers if box.id == sent_box.id), None)
 
 
 def _agree(a: Box | None, b: Box | None) -> bool:
     if a is None or b is None:
         return a is b
-    return a.label == b.label and box_iou(a.xyxy, b.xyxy) > 0.9
+    return a.label == b.label and box_iou(a.xyxy, b.xyxy) > _SAME_FIX
+
+
+def _window(sent: Sample) -> XYXY:
+    """The part of the original that a copy shows."""
+    return box_to_original((0, 0, sent.width, sent.height), sent.origin.transform)
 
 
 def _seen_by(sent: Sample, xyxy: XYXY) -> XYXY:
-    x, y, _, _ = box_to_original((0, 0, sent.width, sent.height), sent.origin.transform)
+    x, y, _, _ = _window(sent)
     x0, y0, x1, y1 = clip((xyxy[0] - x, xyxy[1] - y, xyxy[2] - x, xyxy[3] - y), sent.width, sent.height)
     return x0 + x, y0 + y, x1 + x, y1 + y
 
 
-def _add(added: list[tuple[Box, Sample]], box: Box, sent: Sample) -> None:
+def _add_once(added: list[tuple[Box, Sample]], box: Box, sent: Sample) -> None:
     """One defect that was added on two copies is one box, even if each tile shows a part of it."""
     for position, (other, where) in enumerate(added):
         if where is not sent and other.label == box.label:

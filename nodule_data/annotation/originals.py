@@ -1,16 +1,19 @@
 """The user's own files behind a dataset, read as they are now."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from nodule_data.converters.class_names import unify
-from nodule_data.converters.read import read_with_errors
+from nodule_data.converters.read import Data, read_dataset, read_with_errors
+from nodule_data.converters.tree import open_tree
 from nodule_data.curation.clipped_boxes import cut_box
 from nodule_data.curation.tiles import cut_boxes
 from nodule_data.dataset.geometry import same_box
+from nodule_data.dataset.identity import find_again
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError
@@ -20,7 +23,7 @@ class Original(NamedTuple):
     path: str
     options: ReadOptions
     dataset: Dataset
-    samples: dict[str, Sample]  # by name
+    samples: dict[str, Sample]  # by the name that each had then. One that was deleted or replaced is missing
 
 
 def source_of(dataset: Dataset, origin: Origin) -> tuple[str, ReadOptions]:
@@ -31,17 +34,40 @@ def source_of(dataset: Dataset, origin: Origin) -> tuple[str, ReadOptions]:
 
 def read_originals(dataset: Dataset, samples: Iterable[Sample]) -> dict[str, Original]:
     """The sources of `samples` by their roots, with unlabelled images, and with classes spelt as in `dataset`."""
+    by_root = defaultdict(list)
+    for sample in samples:
+        by_root[sample.origin.root].append(sample.origin)
     originals = {}
-    for root, origin in {sample.origin.root: sample.origin for sample in samples}.items():
-        path, options = source_of(dataset, origin)
+    for root, origins in by_root.items():
+        path, options = source_of(dataset, origins[0])
         if not os.path.exists(path):
-            raise NoduleError(f"{path}: the labels came from here, but it is gone. Put it back at that path.")
+            raise NoduleError(
+                f"{path}: the labels came from here, but it is gone. Put it back, or give `apply` its new place "
+                "with --into."
+            )
         options = replace(options, unlabelled="keep", need_images=True)
         now = read_with_errors(path, options)
         spelt, classes, _, _ = unify(list(now.samples), now.classes, dataset.classes, {})
         now = replace(now, samples=tuple(spelt), classes=classes)
-        originals[root] = Original(path, options, now, {sample.name: sample for sample in spelt})
+        originals[root] = Original(path, options, now, find_again(origins, spelt))
     return originals
+
+
+def read_with_unlabelled(data: Data, options: ReadOptions) -> Dataset:
+    """A dataset to label. A folder of nothing but images will get Labelme files."""
+    if options.unlabelled == "skip":
+        options = replace(options, unlabelled="keep")
+    if options.format is None and isinstance(data, str | os.PathLike):
+        tree = open_tree(data)
+        notes = (path for kind in (".json", ".xml", ".txt") for path in tree.others[kind])
+        if tree.images and not tree.only and not any(notes):
+            options = replace(options, format="labelme")
+    dataset = read_dataset(data, options)
+    if dataset.format != "yolo" or options.unlabelled == "good":
+        return dataset
+    # By YOLO's rule an image without a file is good, but nobody has said so.
+    samples = (replace(sample, labelled=bool(sample.origin.annotation or sample.boxes)) for sample in dataset.samples)
+    return replace(dataset, samples=tuple(samples))
 
 
 def in_frame(original: Sample, transform: Transform | None) -> list[Box]:
@@ -52,18 +78,22 @@ def in_frame(original: Sample, transform: Transform | None) -> list[Box]:
 
 
 def fits(original: Sample, copy: Sample) -> bool:
-    """False if the image was replaced by one of another size."""
+    """False if the image was replaced by one of another size, which is all that shows where it has no digest."""
     if (t := copy.origin.transform) is None:
         return (original.width, original.height) == (copy.width, copy.height)
     return t.x + t.width <= original.width and t.y + t.height <= original.height
 
 
-def refreshed(copy: Sample, originals: dict[str, Original]) -> Sample:
-    """The image with the labels that its source has now. It stays as it is if the source no longer has it."""
+def refreshed(copy: Sample, originals: dict[str, Original]) -> Sample | None:
+    """The image with the labels that its source has now. None if the source no longer has that image."""
     original = originals[copy.origin.root].samples.get(copy.origin.name)
-    if original is None or not fits(original, copy) or not original.origin.annotation:
-        return copy
+    if original is None or not fits(original, copy):
+        return None
+    if copy.image == os.path.normpath(os.path.join(copy.origin.root, copy.origin.name)):
+        copy = replace(copy, image=original.image)  # which may have a new name
     transform, boxes = copy.origin.transform, original.boxes
+    if not original.origin.annotation:
+        return replace(copy, origin=replace(copy.origin, digest=original.digest))
     if transform:
         shown = {box.id for box in cut_boxes(original, transform)}
         pieces = in_frame(original, transform)

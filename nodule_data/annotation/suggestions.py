@@ -2,18 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
-from nodule_data.dataset.model import XYXY, Box
+from nodule_data.annotation.overlaps import SAME_DEFECT, nested, overlaps
+from nodule_data.dataset.geometry import same_box
+from nodule_data.dataset.model import XYXY, Box, Sample
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MARK = "? "  # starts the label of every suggestion in Labelme
-_NESTED = 0.75  # the share of the smaller box that the other covers
 
 
 class Suggestion(Struct, frozen=True, omit_defaults=True):
@@ -30,10 +31,20 @@ class Suggestion(Struct, frozen=True, omit_defaults=True):
         verb = {"missing": "", "badly_placed": "move ", "wrong_class": "rename to ", "spurious": "delete "}[self.kind]
         return f"{MARK}{verb}{self.label}"
 
+    @property
+    def is_round_label(self) -> bool:
+        """It has no place of its own, and is drawn round the label that it doubts."""
+        return self.kind in ("spurious", "wrong_class")
+
 
 class Proposals(NamedTuple):
     suggestions: dict[str, list[Suggestion]]  # by image
     urgency: dict[str, float]  # the highest is looked at first
+
+    def worst_first(self, samples: Iterable[Sample]) -> list[Sample]:
+        """Those of the images that are worth a look."""
+        wanted = (sample for sample in samples if sample.name in self.urgency)
+        return sorted(wanted, key=lambda sample: -self.urgency[sample.name])
 
 
 def _edges(values: Iterable[float]) -> XYXY:
@@ -55,24 +66,28 @@ def from_suspects(suspects: "pd.DataFrame") -> Proposals:
 
 def _one_a_defect(suggestions: list[Suggestion]) -> list[Suggestion]:
     """Of new boxes that lie inside one another, the first: NMS lets those pass, and 'accept all' would take both."""
-    import numpy as np
+    kept: list[Suggestion] = []
+    for suggestion in suggestions:
+        rivals = [other for other in kept if (other.kind, other.label) == ("missing", suggestion.label)]
+        if suggestion.kind != "missing" or not nested([suggestion], rivals).any():
+            kept.append(suggestion)
+    return kept
 
-    boxes = np.array([suggestion.xyxy for suggestion in suggestions])
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    labels = np.array([suggestion.label for suggestion in suggestions])
-    new = np.array([suggestion.kind == "missing" for suggestion in suggestions])
-    keep = np.ones(len(boxes), bool)
-    for i in np.flatnonzero(new):
-        shared = (np.minimum(boxes[:i, 2:], boxes[i, 2:]) - np.maximum(boxes[:i, :2], boxes[i, :2])).clip(0).prod(1)
-        nested = shared > _NESTED * np.minimum(areas[:i], areas[i])
-        keep[i] = not (nested & keep[:i] & new[:i] & (labels[:i] == labels[i])).any()
-    return list(compress(suggestions, keep))
+
+def still_open(suggestions: list[Suggestion], then: Sample, now: Sample) -> list[Suggestion]:
+    """Without those that the labels have come to meet since the suggestions were made."""
+    if not suggestions or then.boxes == now.boxes:
+        return suggestions
+    before, after = ((overlaps(suggestions, sample.boxes) > SAME_DEFECT).sum(1) for sample in (then, now))
+    return [
+        suggestion
+        for suggestion, drawn in zip(suggestions, after > before, strict=True)
+        if (any(same_box(suggestion.doubted, box) for box in now.boxes) if suggestion.doubted else not drawn)
+    ]
 
 
 def from_predictions(predictions: "pd.DataFrame", thresholds: Mapping[str, float]) -> Proposals:
     """Pre-labels. An image is as informative as the model is unsure: the entropy of its boxes, added up."""
-    import numpy as np
-
     score, threshold = predictions.score.to_numpy(), predictions.label.astype(str).map(thresholds).to_numpy(float)
     # Scores are not probabilities, so the odds are taken against those of the class's own threshold.
     odds = (score / (1 - score + 1e-9)) / (threshold / (1 - threshold + 1e-9))

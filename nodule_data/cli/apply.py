@@ -2,15 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nodule_data.cli.console import emit, show_findings
 from nodule_data.cli.options import Json
-
-if TYPE_CHECKING:
-    pass
 
 
 def command(
@@ -23,14 +20,18 @@ def command(
         bool, typer.Option("--keep-source", help="In a conflict, keep the source's version and apply the rest.")
     ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Put back the files that the last apply changed.")] = False,
+    into: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help="The source's new place, if it was moved on its own or converted."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Merge fixes into the original annotation files, after showing them. Backs up; all or nothing."""
     from nodule_data.system.findings import NoduleError
     from nodule_data.workflows.apply import Applied, apply
 
-    if undo and (dry_run or keep_source):
-        raise typer.BadParameter("it goes with neither --dry-run nor --keep-source", param_hint="--undo")
+    if undo and (dry_run or keep_source or into):
+        raise typer.BadParameter("it does not go with --dry-run, --keep-source or --into", param_hint="--undo")
     shown = False
 
     def confirm(plan: Applied) -> bool:
@@ -46,7 +47,7 @@ def command(
             raise NoduleError("Nothing was changed: there is nobody to ask. Pass --yes to apply.")
         return answer.strip().lower() in ("y", "yes")
 
-    result = apply(source, confirm=confirm, undo=undo, keep_source=keep_source, dry_run=dry_run)
+    result = apply(source, confirm=confirm, undo=undo, keep_source=keep_source, dry_run=dry_run, into=into)
     if not shown:
         show_findings(result.findings)
     emit(as_json, result, f"{result.preview(None)}\n{result.text()}" if dry_run and result.files else result.text())

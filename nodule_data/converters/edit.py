@@ -21,7 +21,8 @@ def no_editor(format: str) -> str:
     editable = ", ".join(name for name, row in FORMATS.items() if row.editor)
     return (
         f"`apply` cannot edit the format {format}, only {editable}. Make a new source with `nodule-data convert DATA "
-        "--to labelme --out NEW`, and delete nodule-data.json in NEW. Then use NEW for `annotate` and `train`."
+        "--to labelme --out NEW`, and delete nodule-data.json in NEW. Then use NEW for `annotate` and `train`. "
+        "For fixes that are made already, pass `--into NEW` to `apply`."
     )
 
 

@@ -15,8 +15,12 @@ def _run_place(fields: Fields) -> Fields:
     return fields | {"written_in": os.path.dirname(fields.get("folder", ""))}
 
 
+def _journal_place(fields: Fields) -> Fields:
+    return fields | {"written_in": os.path.dirname(fields.get("store", ""))}
+
+
 # By kind, and by the version that the step reads. A kind with no row has only gained fields that have defaults.
-STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {("run", 1): _run_place}
+STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {("run", 1): _run_place, ("journal", 1): _journal_place}
 
 # Version 1 had no `kind`. Each kind of folder had a key of its own in `nodule-data.json`, but for an ablation's.
 _FIRST_MANIFEST_KEYS = {"images": "dataset", "dataset": "run", "batch": "fixes", "demo": "demo"}

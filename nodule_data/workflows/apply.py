@@ -10,12 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.annotation import journal
+from nodule_data.annotation.differences import describe
+from nodule_data.annotation.earlier_returns import with_earlier_returns
 from nodule_data.annotation.edits import Edits
-from nodule_data.annotation.fix_folder import is_fix_folder
-from nodule_data.annotation.merge import describe
+from nodule_data.annotation.fix_folder import STORE, is_fix_folder
+from nodule_data.annotation.other_source import redirected
 from nodule_data.annotation.plan import Plan, plan_fixes
 from nodule_data.annotation.returned import folder_edits
 from nodule_data.converters.edits.changes import Change
+from nodule_data.converters.yolo.class_lists import lists_in_use
 from nodule_data.dataset.model import XYXY, Box
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import Finding, NoduleError
@@ -23,7 +26,6 @@ from nodule_data.system.output import StrPath, write_file
 
 log = logging.getLogger(__name__)
 
-FOLDER_STORE = ".applied"
 _KINDS = ("added", "deleted", "moved", "renamed", "edited")
 _LISTED = 40  # changes, on the terminal
 
@@ -103,25 +105,25 @@ def apply(
     undo: bool = False,
     keep_source: bool = False,
     dry_run: bool = False,
+    into: StrPath | None = None,
 ) -> Applied:
     """Merge the fixes in a folder that `annotate` wrote, or those made in the App on a run or a dataset.
 
     `confirm` is shown the changes before any file is written, and may refuse. A box that was also changed in the
-    source is a conflict and stops everything, unless `keep_source` lets the source's version stand.
+    source is a conflict and stops everything, unless `keep_source` lets the source's version stand. `into` is the
+    dataset to change in place of the source, if that was moved on its own or converted.
     """
     path = Path(source.folder if isinstance(source, Run) else source)
     if not path.exists():
         raise NoduleError(f"{path}: no such folder. Give one that `annotate` wrote, or a run that was reviewed.")
     from_labelme = is_fix_folder(path)
-    store = path.resolve() / FOLDER_STORE if from_labelme else _app_store(path)
+    store = path.resolve() / STORE if from_labelme else _app_store(path)
     if recovered := journal.recover(store):
         log.info("An earlier apply was cut off. Its files were put back first.")
     if undo:
-        files = [] if recovered else journal.undo(store)
-        if not (files or recovered):
-            raise NoduleError(f"{path}: nothing that was applied from here is left to undo.")
-        return Applied(undone=True, files=tuple(str(file) for file in files if file.parent != store))
-    plan = plan_fixes(folder_edits(path) if from_labelme else _app_edits(path), store)
+        return Applied(undone=True) if recovered else _undo(path, store)
+    edits = with_earlier_returns(folder_edits(path), store) if from_labelme else _app_edits(path)
+    plan = plan_fixes(edits if into is None else redirected(edits, into), store)
     if (conflicts := sum(finding.severity == "error" for finding in plan.findings)) and not keep_source:
         raise NoduleError(
             f"{path}: {conflicts:,} of the fixes conflict with other edits, so nothing was changed. "
@@ -136,6 +138,15 @@ def apply(
         return result
     backup = journal.commit(store, [*plan.rewrites, plan.state], plan.roots)
     return replace(result, applied=True, backup=str(backup))
+
+
+def _undo(path: Path, store: Path) -> Applied:
+    files, staying = journal.undo(store, lists_in_use)
+    if not files:
+        raise NoduleError(f"{path}: nothing that was applied from here is left to undo.")
+    message = "is not put back: other labels now use a class that was added to it."
+    findings = tuple(Finding("class-in-use", "warning", str(file), message) for file in sorted(staying))
+    return Applied(undone=True, files=tuple(str(file) for file in files if file.parent != store), findings=findings)
 
 
 def _app_store(path: Path) -> Path:
