@@ -66,7 +66,10 @@ def write_folder(
     ranked: bool,
     overwrite: bool,
 ) -> Sent:
-    """With `ranked`, file names start with a number, since Labelme lists files by name."""
+    """With `ranked`, file names start with a number, since Labelme lists files by name.
+
+    Before `overwrite`, the caller checks that a folder of fixes at `out` has been applied.
+    """
     samples = identify([sample for sample, _ in images])
     names = [name.lstrip("/") for name in output_names(list(samples), lambda _: "")]
     pages = []

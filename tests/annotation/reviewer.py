@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
 from nodule_data import annotate, read_dataset, write_dataset
+from nodule_data.dataset.identity import identify
 from nodule_data.system.output import MANIFEST
 
 FORMATS = ("labelme", "voc", "coco", "yolo")
@@ -112,7 +114,8 @@ def suspect_run(folder, source):
 
     run, none = Run(folder), [float("nan")] * 4
     run.save_record(RunRecord(Recipe(), "", {}, finished=True))
-    run.save_dataset(read_dataset(source))
+    dataset = read_dataset(source)
+    run.save_dataset(replace(dataset, samples=identify(dataset.samples)))
     rows = [
         ("b.png", "missing", 0.95, -1, "pit", 100, 40, 120, 60, "pit", 100, 40, 120, 60),
         ("b.png", "missing", 0.92, -1, "pit", 105, 45, 115, 55, "pit", 105, 45, 115, 55),  # inside the one above
