@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nodule_data.annotation.edits import Edits
-from nodule_data.annotation.hard_examples import hard_examples, mark_hard
+from nodule_data.annotation.hard_examples import mark_hard
 from nodule_data.annotation.journal import Rewrite
 from nodule_data.annotation.merge import merge
 from nodule_data.annotation.merged import Pending, unapplied
@@ -75,9 +75,10 @@ def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pendin
         files = edit_source(original.path, original.dataset, original.options, images)
         rewrites = [Rewrite(_writable(path, root), files.old[path], new) for path, new in files.new.items()]
         rewrites = [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
-    if rewrite := mark_hard(root, verdicts):
-        plan.hard += len({name for name, hard in verdicts.items() if hard} - hard_examples(root))
-        rewrites.append(rewrite)
+    hard_list, newly_hard = mark_hard(root, original.dataset.samples, verdicts)
+    if hard_list:
+        rewrites.append(hard_list)
+    plan.hard += newly_hard
     labels = {after.label for image in images for _, after in image.changes if after}
     plan.new_classes += sorted(labels - {*original.dataset.classes, *plan.new_classes})
     plan.images += images

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from nodule_data import NoduleError, annotate, apply, convert, read_dataset
+from nodule_data.annotation.hard_examples import hard_samples
 from tests.annotation.reviewer import (
     FORMATS,
     PLATES,
@@ -85,6 +86,21 @@ def test_renamed_images_get_their_own_fixes(source, send):
         rename(source, old, new)
     apply(folder)
     assert labels(source) == {"b": expected["a"], "c": expected["b"], "d": expected["c"]}
+
+
+def test_a_hard_example_stays_one_under_another_name(source, send):
+    def mark(stem):
+        folder = send(source)
+        with folder.page(stem) as page:
+            page["flags"]["hard example"] = True
+        return apply(folder).hard
+
+    mark("b")
+    for old, new in ("b", "d"), ("a", "b"):
+        rename(source, old, new)
+    assert [sample.name for sample in hard_samples(read_dataset(source).samples)] == ["d.png"]
+    assert (mark("d"), mark("b")) == (0, 1)
+    assert [sample.name for sample in hard_samples(read_dataset(source).samples)] == ["b.png", "d.png"]
 
 
 def test_a_run_sends_renamed_images_and_leaves_out_replaced_ones(tmp_path, source, send):

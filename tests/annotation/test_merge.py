@@ -175,7 +175,7 @@ def test_hard_examples_are_kept_with_the_source(source, send):
     folder, before = send(source), snapshot(source)
     with folder.page("b") as page:
         page["flags"]["hard example"] = True
-    assert apply(folder).hard == 1 and hard_examples(str(source)) == {"b.png"}
+    assert apply(folder).hard == 1 and list(hard_examples(str(source))) == ["b.png"]
     assert labels(source)["b"] == sorted(PLATES["b"])
     apply(folder, undo=True)
     assert snapshot(source) == before
