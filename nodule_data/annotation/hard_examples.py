@@ -6,6 +6,8 @@ The list lives with the images, in a hidden folder, so that every later run on t
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec import field
+
 from nodule_data.annotation.journal import Rewrite, read_if_there
 from nodule_data.dataset.identity import find_again, identify
 from nodule_data.dataset.model import Origin, Sample
@@ -14,7 +16,7 @@ from nodule_data.system import records
 
 class _Hard(records.Record, tag="hard-examples"):
     images: list[str]
-    digests: dict[str, str] = {}  # by name. An image with none is known by its name alone
+    digests: dict[str, str] = field(default_factory=dict)  # by name. An image with none is known by its name alone
 
 
 def _file(root: str) -> Path:
