@@ -21,8 +21,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness import DATA, SCRATCH, print_table
-from nodule_data.line.engine import Line
-from nodule_data.line.sources.files import Frame
+from nodule_data.line.frame import Frame
+from nodule_data.line.grader import Grader
+from nodule_data.line.options import LineOptions
 from nodule_data.workflows.models import open_model
 
 PEERS = ("yolo11n", "yolo26n")
@@ -45,10 +46,10 @@ def as_floats(pixels: np.ndarray) -> np.ndarray:
 
 def ours(path: Path, size: int, counts: dict[int, int]) -> Timer:
     detector = open_model(path)
-    line = Line(dataclasses.replace(detector, card=replace(detector.card, size=size, scale=None)), path.name)
+    grader = Grader(dataclasses.replace(detector, card=replace(detector.card, size=size, scale=None)), LineOptions())
 
     def timer(pixels: np.ndarray) -> float:
-        plate = line.process(Frame("frame", pixels, (size, size))).plate
+        plate = grader.grade(Frame("frame", pixels, (size, size))).plate
         assert plate.count is not None and plate.latency_ms, plate.error
         counts[id(pixels)] = plate.count
         return plate.latency_ms

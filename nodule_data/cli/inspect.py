@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from nodule_data.cli.console import emit
-from nodule_data.cli.line_options import Device, Every, GradeLimits, Keep, Log, Model, Watch
+from nodule_data.cli.line_options import Device, Every, Keep, Log, Model, Resolution, Watch
 from nodule_data.cli.options import Json, Overwrite
+from nodule_data.cli.score_options import GradeLimits
 
 if TYPE_CHECKING:
-    from nodule_data.inference.detector import Detector
-    from nodule_data.line.log import Plate
+    from nodule_data.inference.predictor import Predictor
+    from nodule_data.line.plate import Plate
 
 
 def _show(plate: "Plate") -> None:
-    note = f": {plate.error}" if plate.error else " (doubtful)" if plate.doubtful else ""
+    note = " (doubtful)" if plate.doubtful else ""
+    if cause := plate.error or plate.reason:
+        note += f": {cause}"
     print(f"{plate.grade:<8}{'-' if plate.count is None else plate.count:>5}  {plate.file}{note}", flush=True)
 
 
@@ -32,6 +35,7 @@ def command(
     annotated: Annotated[Path | None, typer.Option(help="Save each picture with its boxes in this folder.")] = None,
     keep: Keep = None,
     every: Every = 0,
+    resolution: Resolution = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many plates.")] = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -39,11 +43,10 @@ def command(
 ) -> None:
     """Count and grade plates from files, a watched folder, a video or a camera."""
     from nodule_data.line.inspect import inspect
+    from nodule_data.line.options import LineOptions
     from nodule_data.runs.run import is_run
 
-    result = inspect(
-        _run_detector(model, device) if is_run(model) else model,
-        source,
+    options = LineOptions(
         watch=watch,
         conf=conf,
         iou=iou,
@@ -53,18 +56,20 @@ def command(
         annotated=annotated,
         keep=keep,
         every=every,
+        resolution=resolution,
         limit=limit,
         device=device,
         overwrite=overwrite,
-        on_plate=None if as_json else _show,
     )
+    predictor = _run_predictor(model, device) if is_run(model) else model
+    result = inspect(predictor, source, options, on_plate=None if as_json else _show)
     emit(as_json, result.summary(), result.text())
     if 0 < result.grades["Error"] == sum(result.grades.values()):
         print(f"Error: no plate could be graded. {result.plates[-1].file}: {result.plates[-1].error}", file=sys.stderr)
         raise typer.Exit(1)
 
 
-def _run_detector(run: Path, device: Literal["auto", "cpu", "gpu"]) -> "Detector":
+def _run_predictor(run: Path, device: Literal["auto", "cpu", "gpu"]) -> "Predictor":
     from nodule_data.workflows.models import open_model
 
     return open_model(run, device)

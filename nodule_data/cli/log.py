@@ -2,15 +2,12 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nodule_data.cli.console import emit
 from nodule_data.cli.options import Json, Overwrite
-
-if TYPE_CHECKING:
-    pass
 
 
 def command(
@@ -24,7 +21,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Sum up a line log, or export it as CSV."""
-    from nodule_data.line.log import describe_totals, read_log
+    from nodule_data.line.log import read_log
+    from nodule_data.line.plate import describe_totals
 
     totals = read_log(file, csv, since, overwrite)
     emit(as_json, {"grades": totals, "csv": csv}, describe_totals(totals) + (f"\nWrote {csv}." if csv else ""))

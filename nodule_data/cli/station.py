@@ -1,16 +1,14 @@
 """`station`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nodule_data.cli.console import emit
-from nodule_data.cli.line_options import Device, Every, GradeLimits, Keep, Log, Watch
+from nodule_data.cli.line_options import Device, Every, Keep, Log, Resolution, Watch
 from nodule_data.cli.options import Json
-
-if TYPE_CHECKING:
-    pass
+from nodule_data.cli.score_options import GradeLimits
 
 
 def command(
@@ -21,6 +19,10 @@ def command(
     log: Log = None,
     keep: Keep = None,
     every: Every = 0,
+    resolution: Resolution = None,
+    lock_thresholds: Annotated[
+        bool, typer.Option("--lock-thresholds", help="Nobody can change the thresholds in the window.")
+    ] = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -28,8 +30,12 @@ def command(
     from nodule_data.system import extras
 
     extras.require("station")
-    from nodule_data.line.log import describe_totals
+    from nodule_data.line.options import LineOptions
+    from nodule_data.line.plate import describe_totals
     from nodule_data.line.station.launch import run_station
 
-    totals = run_station(model, source, watch=watch, grades=grades, log=log, keep=keep, every=every, device=device)
+    options = LineOptions(
+        watch=watch, grades=grades, log=log, keep=keep, every=every, resolution=resolution, device=device
+    )
+    totals = run_station(model, source, options, lock_thresholds)
     emit(as_json, {"grades": totals}, f"This shift: {describe_totals(totals)}")

@@ -1,61 +1,29 @@
 """The line log: one SQLite file with a row for each plate, on disk before the next plate is looked at."""
 
 import json
+import logging
 import sqlite3
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec import Struct
 from msgspec.structs import asdict
 from platformdirs import user_data_path
 
-from nodule_data.dataset.grades import GRADES
+from nodule_data.line.frame import ImageFile, Stamp
+from nodule_data.line.log_file import LogFile, is_locked
+from nodule_data.line.plate import OUTCOMES, Plate
 from nodule_data.system.csv_files import write_rows
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_file
-from nodule_data.system.records import FORMAT_VERSION
 
-ERROR = "Error"
-OUTCOMES = (*GRADES, ERROR)
+log = logging.getLogger(__name__)
 
-_APPLICATION_ID = 0x4E444C47
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS plates (
-    id INTEGER PRIMARY KEY, time REAL NOT NULL, file TEXT NOT NULL, grade TEXT NOT NULL, count INTEGER, counts TEXT,
-    error TEXT, doubtful INTEGER, kept TEXT, latency_ms REAL, model TEXT, conf REAL, iou REAL, stamp TEXT
-);
-CREATE INDEX IF NOT EXISTS plates_by_time ON plates (time);
-CREATE INDEX IF NOT EXISTS plates_by_stamp ON plates (stamp) WHERE stamp IS NOT NULL;
-CREATE TABLE IF NOT EXISTS shifts (start REAL NOT NULL);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-
-
-class Plate(Struct, frozen=True, gc=False):
-    """One result. With an `error`, the grade is "Error" and there is no count."""
-
-    time: float  # seconds since 1970
-    file: str
-    grade: str
-    count: int | None = None
-    counts: dict[str, int] = {}  # by class
-    error: str | None = None
-    doubtful: bool = False
-    kept: str | None = None  # its copy for labelling
-    latency_ms: float | None = None
-    model: str = ""
-    conf: float | None = None  # the lowest class threshold
-    iou: float | None = None
-
-
-_COLUMNS = ", ".join(Plate.__struct_fields__)
+_MOST_COPIES = 100  # of one picture, that a file is compared with: a frozen camera makes any number
 
 
 def default_log() -> Path:
@@ -63,35 +31,98 @@ def default_log() -> Path:
 
 
 class LineLog:
-    """Safe to share between threads, and to read from another process while a line writes. None: in memory."""
+    """Safe to share between threads and processes. With no path, it is a temporary file.
+
+    While another program has the log locked, rows go to a spare log beside it, and are moved over later.
+    """
 
     def __init__(self, path: StrPath | None, create: bool = True) -> None:
         self.path = Path(path).absolute() if path else None
-        if self.path and create:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-        elif self.path and not self.path.is_file():
+        if self.path and not create and not self.path.is_file():
             raise NoduleError(f"{path}: no such line log. Give the file that `inspect --log` or `station` wrote.")
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._spare: LogFile | None = None  # open while it has rows
         with self._guarded():
-            self._db = sqlite3.connect(self.path or ":memory:", 30, isolation_level=None, check_same_thread=False)
-            try:
-                self._prepare(create)
-            except BaseException:
-                self._db.close()
-                raise
+            self._file = LogFile(self.path, create)
+            if self.path and self._spare_path().exists():  # left by a line that ended during a lock
+                self._spare = LogFile(self._spare_path())
+                self._empty_spare()
 
-    def _prepare(self, create: bool) -> None:
-        db = self._db
-        db.execute("PRAGMA trusted_schema = OFF")
-        if create and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            db.execute("PRAGMA journal_mode = WAL")
-            db.executescript(_SCHEMA)
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise NoduleError(f"{self.path}: is not a line log. Choose another file.")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            raise NoduleError(f"{self.path}: has format version {version}, from a newer nodule-data. Upgrade.")
-        db.execute("PRAGMA synchronous = FULL")  # a power cut, too, loses no row
-        db.execute("PRAGMA cache_size = -512")
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._guarded():
+            self._empty_spare()
+            if self._spare:
+                log.warning("%s is locked. Its newest rows wait in %s.", self.path, self._spare.path)
+                self._spare.close()
+            self._file.close()
+
+    def add(self, plate: Plate, file: ImageFile | None = None) -> str:
+        """Store a plate, note its file as seen, and give the row's key."""
+        row = asdict(plate) | {"counts": json.dumps(plate.counts, ensure_ascii=False), "key": uuid.uuid4().hex}
+        if file:
+            row |= {"stamp": file.stamp.text(), "digest": file.digest}
+        with self._guarded():
+            self._renew_if_gone()
+            self._empty_spare()
+            try:
+                (self._spare or self._file).insert([row])
+            except sqlite3.OperationalError as error:
+                if self._spare or not is_locked(error):
+                    raise
+                log.warning("%s is locked by another program. Rows wait in %s.", self.path, self._spare_path())
+                self._spare = LogFile(self._spare_path())
+                self._spare.insert([row])
+        return row["key"]
+
+    def mark_kept(self, key: str, kept: str) -> None:
+        self._query("UPDATE plates SET kept = ? WHERE key = ?", kept, key)
+
+    def has(self, stamp: Stamp) -> bool:
+        return bool(self._query("SELECT 1 FROM plates WHERE stamp = ? LIMIT 1", stamp.text()))
+
+    def stamps_of(self, digest: str) -> list[Stamp]:
+        """The files that had this content, oldest first."""
+        rows = self._query("SELECT stamp FROM plates WHERE digest = ? ORDER BY id LIMIT ?", digest, _MOST_COPIES)
+        return [Stamp.parse(stamp) for (stamp,) in rows]
+
+    def latest(self, limit: int) -> list[Plate]:
+        """Newest first."""
+        rows = self._query("SELECT * FROM plates ORDER BY id DESC LIMIT ?", limit)
+        return sorted(map(_plate, rows), key=lambda plate: -plate.time)[:limit]
+
+    def totals(self, since: float = 0) -> dict[str, int]:
+        totals = dict.fromkeys(OUTCOMES, 0)
+        for grade, count in self._query("SELECT grade, count(*) FROM plates WHERE time >= ? GROUP BY grade", since):
+            totals[grade] += count
+        return totals
+
+    def start_shift(self, time: float) -> None:
+        with self._guarded():
+            self._renew_if_gone()
+            self._file.db.execute("INSERT INTO shifts VALUES (?)", (time,))
+
+    def shift_start(self) -> float | None:
+        return self._query("SELECT max(start) FROM shifts")[0][0]
+
+    def export_csv(self, path: StrPath, since: float = 0) -> None:
+        """One row a plate, in local time, with a column of counts for each class."""
+        labels = "SELECT DISTINCT label.key FROM plates, json_each(counts) AS label WHERE time >= ?"
+        header = [name for name in Plate.__struct_fields__ if name not in ("time", "counts")]
+
+        def cells(plate: Plate) -> list[Any]:
+            fields = asdict(plate) | {"doubtful": int(plate.doubtful)}
+            return [local_time(plate.time), *map(fields.get, header), *map(plate.counts.get, classes)]
+
+        with self._guarded():
+            classes = sorted({name for (name,) in self._query(labels, since)})
+            plates = map(_plate, self._rows("SELECT * FROM plates WHERE time >= ? ORDER BY id", since))
+            write_rows(["time", *header, *(f"count:{name}" for name in classes)], map(cells, plates), path)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -103,67 +134,41 @@ class LineLog:
                 f"{self.path}: the line log cannot be used ({error}). Check the file and the free space on its disk."
             ) from error
 
-    def _query(self, sql: str, values: Any = ()) -> list[Any]:
+    def _rows(self, sql: str, *values: Any) -> Iterator[sqlite3.Row]:
+        for file in filter(None, (self._file, self._spare)):
+            yield from file.db.execute(sql, values)
+
+    def _query(self, sql: str, *values: Any) -> list[sqlite3.Row]:
         with self._guarded():
-            return self._db.execute(sql, values).fetchall()
+            return list(self._rows(sql, *values))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        with self._guarded():
-            self._db.close()
-
-    def add(self, plate: Plate, stamp: str | None = None) -> int:
-        """Store a plate and give its row's id."""
-        row = asdict(plate) | {"counts": json.dumps(plate.counts, ensure_ascii=False), "stamp": stamp}
-        marks = ", ".join(f":{name}" for name in row)
-        with self._guarded():
-            return self._db.execute(f"INSERT INTO plates ({_COLUMNS}, stamp) VALUES ({marks})", row).lastrowid or 0
-
-    def mark_kept(self, row: int, kept: str) -> None:
-        self._query("UPDATE plates SET kept = ? WHERE id = ?", (kept, row))
-
-    def has(self, stamp: str) -> bool:
-        return bool(self._query("SELECT 1 FROM plates WHERE stamp = ? LIMIT 1", (stamp,)))
-
-    def latest(self, limit: int) -> list[Plate]:
-        """Newest first."""
-        rows = self._query(f"SELECT {_COLUMNS} FROM plates ORDER BY id DESC LIMIT ?", (limit,))
-        return [Plate(*row[:4], json.loads(row[4]), row[5], bool(row[6]), *row[7:]) for row in rows]  # type: ignore[call-arg]
-
-    def totals(self, since: float = 0) -> dict[str, int]:
-        counts = dict(self._query("SELECT grade, count(*) FROM plates WHERE time >= ? GROUP BY grade", (since,)))
-        return {grade: counts.get(grade, 0) for grade in OUTCOMES}
-
-    def start_shift(self, time: float) -> None:
-        self._query("INSERT INTO shifts VALUES (?)", (time,))
-
-    def shift_start(self) -> float | None:
-        return self._query("SELECT max(start) FROM shifts")[0][0]
-
-    def export_csv(self, path: StrPath, since: float = 0) -> None:
-        """One row a plate, in local time, with a column of counts for each class."""
-        keys = "SELECT DISTINCT key FROM plates, json_each(counts) WHERE time >= ? ORDER BY key"
-        classes = [name for (name,) in self._query(keys, (since,))]
-        header = [name for name in Plate.__struct_fields__ if name not in ("time", "counts")]
-        with self._guarded():
-            rows = self._db.execute(
-                f"SELECT time, counts, {', '.join(header)} FROM plates WHERE time >= ? ORDER BY id", (since,)
+    def _renew_if_gone(self) -> None:
+        if self._file.is_gone():
+            log.warning(
+                "%s was deleted or moved while the line was running. The log goes on under that name.", self.path
             )
-            table = ([local_time(time), *rest, *map(json.loads(counts).get, classes)] for time, counts, *rest in rows)
-            write_rows(["time", *header, *(f"count:{name}" for name in classes)], table, path)
+            self._file.close()
+            self._file = LogFile(self.path)
+
+    def _spare_path(self) -> Path:
+        assert self.path is not None
+        return self.path.with_name(f"{self.path.stem}-waiting{self.path.suffix}")
+
+    def _empty_spare(self) -> None:
+        if self._spare and self._spare.move_rows_to(self._file):
+            self._spare.close()
+            self._spare = None
+
+
+def _plate(row: sqlite3.Row) -> Plate:
+    """An older log that is only read lacks the newer columns."""
+    fields = {name: value for name, value in dict(row).items() if name in Plate.__struct_fields__}
+    fields.update(counts=json.loads(row["counts"]), doubtful=bool(row["doubtful"]))
+    return Plate(**fields)
 
 
 def local_time(time: float) -> str:
     return datetime.fromtimestamp(time).astimezone().isoformat(" ", "seconds")
-
-
-def describe_totals(totals: dict[str, int]) -> str:
-    return f"{sum(totals.values()):,} plates: " + ", ".join(f"{count:,} {grade}" for grade, count in totals.items())
 
 
 def check_csv(path: StrPath, overwrite: bool) -> None:
@@ -179,8 +184,8 @@ def read_log(
 ) -> dict[str, int]:
     """Plates of each grade in a line log; `csv` gets the rows."""
     start = since.timestamp() if since else 0
-    with LineLog(path or default_log(), create=False) as log:
+    with LineLog(path or default_log(), create=False) as logbook:
         if csv:
             check_csv(csv, overwrite)
-            log.export_csv(csv, start)
-        return log.totals(start)
+            logbook.export_csv(csv, start)
+        return logbook.totals(start)

@@ -1,4 +1,4 @@
-"""Pictures that the line saves: annotated ones, and untouched ones for labelling."""
+"""Draws and names the pictures that the line saves."""
 
 import os
 from itertools import count
@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from nodule_data.converters.output_names import safe_stem
-from nodule_data.dataset.pixels import encode_image
-from nodule_data.inference.boxes import Detections
-from nodule_data.line.sources.files import Frame, stamp_of
+from nodule_data.line.frame import Frame
+from nodule_data.line.verdict import Verdict
 from nodule_data.system.output import write_file
 
 # RGB, by class. They stand out on copper and steel, and differ for colour-blind eyes too.
 PALETTE = ((0, 229, 255), (255, 234, 0), (255, 64, 200), (118, 255, 3), (255, 255, 255), (130, 150, 255))
+UNFAMILIAR_COLOUR = (255, 110, 0)
 
 _MIN_SIDE = 640  # a smaller picture is enlarged, so that the caption fits
 
@@ -23,16 +23,25 @@ def class_colour(label: int) -> tuple[int, int, int]:
     return PALETTE[label % len(PALETTE)]
 
 
-def annotated_jpeg(frame: Frame, found: Detections, counts: dict[str, int], grade: str) -> bytes:
+def annotated_jpeg(frame: Frame, verdict: Verdict) -> bytes:
     """The frame with its boxes, under a caption that covers none of it."""
     assert frame.pixels is not None and frame.size is not None
     zoom = max(_MIN_SIDE / max(frame.pixels.shape[:2]), 1)
     pixels = cv2.resize(frame.pixels, None, fx=zoom, fy=zoom)
     height, width = pixels.shape[:2]
-    corners = (found.xyxy * np.tile((width / frame.size[0], height / frame.size[1]), 2)).round().astype(int)
-    for (x0, y0, x1, y1), label in zip(corners.tolist(), found.labels.tolist(), strict=True):
-        cv2.rectangle(pixels, (x0, y0), (x1, y1), class_colour(label), max(min(width, height) // 450, 1))
-    words = [(f"{grade}: {len(corners)}", (255, 255, 255))]
+    scale = np.tile((width / frame.size[0], height / frame.size[1]), 2)
+    thickness, counts = max(min(width, height) // 450, 1), verdict.counts
+    boxes = [(box, UNFAMILIAR_COLOUR, 3 * thickness) for box in verdict.unfamiliar]
+    boxes += [
+        (box, class_colour(label), thickness)
+        for box, label in zip(verdict.defects.xyxy, verdict.defects.labels.tolist(), strict=True)
+    ]
+    for box, colour, line in boxes:
+        x0, y0, x1, y1 = (box * scale).round().astype(int).tolist()
+        cv2.rectangle(pixels, (x0, y0), (x1, y1), colour, line)
+    words = [(f"{verdict.grade}: {verdict.error or verdict.total}", (255, 255, 255))]
+    if len(verdict.unfamiliar):
+        words.append(("unfamiliar region", UNFAMILIAR_COLOUR))
     if len(counts) > 1:
         # OpenCV's font has ASCII only.
         words += [
@@ -56,7 +65,7 @@ def annotated_jpeg(frame: Frame, found: Detections, counts: dict[str, int], grad
 def frame_stem(frame: Frame) -> str:
     """A file name for a frame that is legal on any system."""
     name = os.path.basename(frame.name)
-    name = os.path.splitext(name)[0] if frame.path else name.replace(".", "_")
+    name = os.path.splitext(name)[0] if frame.file else name.replace(".", "_")
     return safe_stem(name.encode(errors="replace").decode()[-50:].replace("#", "_"))
 
 
@@ -66,10 +75,3 @@ def save_new(folder: Path, stem: str, extension: str, data: bytes) -> Path:
     path = next(name for name in names if not name.exists())
     write_file(path, data)
     return path
-
-
-def original(frame: Frame) -> tuple[str, bytes]:
-    """A frame's extension and bytes: its own file if that is still as it was read, else its pixels with no loss."""
-    if frame.path and stamp_of(frame.path) == frame.stamp:
-        return os.path.splitext(frame.path)[1], Path(frame.path).read_bytes()
-    return ".png", encode_image(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR), ".png")

@@ -8,7 +8,7 @@ EXTRAS = {
     "train": ("torch", "ultralytics", "timm"),
     "review": ("fiftyone",),
     "annotate": ("labelme",),
-    "inspect": ("openvino", "onnxruntime"),
+    "inspect": ("openvino", "onnxruntime", "av"),
     "station": ("PySide6",),
     "ray": ("ray",),
 }

@@ -56,3 +56,22 @@ def first_folder(paths: Iterable[str], folder: str) -> str:
                     if os.path.exists(old_folder) or not os.path.exists(path):
                         return str(old_folder)
     return folder
+
+
+# The line log is SQLite and goes on taking rows, so it alone is upgraded in place. By the version that the step reads.
+_LOG_STEPS = {
+    1: (
+        "ALTER TABLE plates ADD COLUMN reason TEXT",
+        "ALTER TABLE plates ADD COLUMN digest TEXT",
+        "ALTER TABLE plates ADD COLUMN key TEXT",
+        "CREATE INDEX plates_by_digest ON plates (digest) WHERE digest IS NOT NULL",
+        "CREATE UNIQUE INDEX plates_by_key ON plates (key)",
+        # Version 1 noted a file as seen even if the model had failed on it.
+        "UPDATE plates SET stamp = NULL WHERE error LIKE '%: the model failed (%' OR error LIKE 'The model''s output%'",
+    )
+}
+
+
+def log_upgrade(version: int) -> list[str]:
+    """The SQL that brings a line log of an older `version` to the current one."""
+    return [statement for step_version, step in _LOG_STEPS.items() if step_version >= version for statement in step]

@@ -19,7 +19,7 @@ from nodule_data.inference.candidates import SCORING_CONF
 from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import Device
 from nodule_data.inference.samples import predict_samples, sample_predictions
-from nodule_data.line.sources.files import stamp_of
+from nodule_data.line.frame import Stamp, stamp_of
 from nodule_data.runs.run import Run
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import Finding, NoduleError
@@ -137,6 +137,6 @@ def _job(
 
 
 @lru_cache(1)
-def _cached_model(model: str, stamp: str | None, device: Device) -> Predictor:
+def _cached_model(model: str, stamp: Stamp | None, device: Device) -> Predictor:
     """A worker takes many jobs. The stamp tells it when the file has been replaced."""
     return open_model(model, device)

@@ -12,10 +12,13 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from nodule_data.inference.detector import Detector
-from nodule_data.line import engine
+from nodule_data.inference.predictor import Predictor
+from nodule_data.line import doubtful_folder
 from nodule_data.line.inspect import inspect
-from nodule_data.line.log import LineLog, Plate, read_log
+from nodule_data.line.log import LineLog, read_log
+from nodule_data.line.options import LineOptions
+from nodule_data.line.pictures import UNFAMILIAR_COLOUR
+from nodule_data.line.plate import Plate
 from nodule_data.line.sources.files import read_frame
 from nodule_data.system.findings import NoduleError
 from tests.inference.spots import CARD, encoded, plate, write_plates, write_video
@@ -91,7 +94,7 @@ def test_deep_and_rotated_images_are_read_as_in_training(spot_model, tmp_path):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(plate(12)[..., ::-1])).save(tmp_path / "turned.png", exif=exif)
     for intensity, count in (((0, 1020), 12), ((0, 4080), 0)):
-        mapped = Detector(replace(CARD, intensity=intensity), spot_model.forward)
+        mapped = Predictor(replace(CARD, intensity=intensity), spot_model.forward)
         assert [plate.count for plate in inspect(mapped, tmp_path).plates] == [count, 12]
 
 
@@ -105,7 +108,7 @@ def test_a_large_jpeg_is_decoded_small(spot_model, tmp_path):
 
 
 def test_doubtful_plates_are_kept_untouched_up_to_a_limit(spot_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "MAX_KEPT", 2)
+    monkeypatch.setattr(doubtful_folder, "MAX_KEPT", 2)
     plates = tmp_path / "plates"
     plates.mkdir()
     for name, pixels in zip("abcd", [plate(20, 0, 1), plate(30, 0, 1), plate(1, 0, 3), plate(30, 0, 2)], strict=True):
@@ -115,11 +118,13 @@ def test_doubtful_plates_are_kept_untouched_up_to_a_limit(spot_model, tmp_path, 
     kept = sorted((tmp_path / "line-doubtful").iterdir())
     assert [plate.kept for plate in result.plates] == [None, *map(str, kept), None]
     assert [path.read_bytes() for path in kept] == [(plates / name).read_bytes() for name in ("b.png", "c.png")]
+    assert "Doubtful: 3, of which 1 not kept" in result.text()
+    assert "Doubtful: 3, of which 3 not kept" in inspect(spot_model, plates, log=tmp_path / "line.sqlite").text()
 
 
 def test_annotated_pictures_show_boxes_and_replace_nothing(spot_model, tmp_path):
-    for lot in "ab":
-        write_plates(tmp_path / "plates" / lot, [1])
+    for lot, count in (("a", 1), ("b", 2)):
+        write_plates(tmp_path / "plates" / lot, [count])
     inspect(spot_model, tmp_path / "plates", annotated=tmp_path / "out")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["000-2.jpg", "000.jpg"]
     picture = cv2.imread(str(tmp_path / "out" / "000.jpg"))[-480:]
@@ -135,12 +140,24 @@ def test_video_frames_are_plates(spot_model, tmp_path):
     assert outcomes(inspect(spot_model, video, limit=2)) == EDGES[:2]
 
 
-def test_a_cut_off_video_ends_in_an_error(spot_model, tmp_path):
-    video = write_video(tmp_path / "line.avi", [plate(50)] * 30)
-    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
-    plates = inspect(spot_model, video).plates
-    assert "cut off" in plates[-1].error
-    assert {plate.grade for plate in plates} == {"Neutral", "Error"}
+def test_options_are_one_value_or_keywords(spot_model, tmp_path):
+    plates, options = write_plates(tmp_path / "plates", [3, 4]), LineOptions(grades=["1,3"])
+    assert outcomes(inspect(spot_model, plates, options)) == [(3, "Neutral"), (4, "Poor")]
+    assert outcomes(inspect(spot_model, plates, options, limit=1)) == [(3, "Neutral")]
+
+
+def test_a_file_that_repeats_the_one_before_is_an_error(spot_model, tmp_path):
+    plates = inspect(spot_model, write_plates(tmp_path, [3, 3, 3, 4])).plates
+    assert [plate.count for plate in plates] == [3, None, None, 4]
+    assert f"same picture as {tmp_path / '000.png'}" in plates[2].error
+
+
+def test_an_unfamiliar_region_is_drawn_and_keeps_a_plate_from_good(wary_model, tmp_path):
+    result = inspect(wary_model, write_plates(tmp_path / "in", [1, 101]), annotated=tmp_path / "out")
+    assert outcomes(result) == [(1, "Neutral"), (101, "Poor")]
+    assert all(plate.doubtful and "unlike anything" in plate.reason for plate in result.plates)
+    edge = cv2.imread(str(tmp_path / "out" / "000.jpg"), cv2.IMREAD_COLOR_RGB)[-480:][250, 200]
+    assert np.abs(edge - np.array(UNFAMILIAR_COLOUR)).max() < 60
 
 
 @pytest.mark.parametrize(

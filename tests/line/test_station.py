@@ -4,14 +4,16 @@ import threading
 import time
 
 import cv2
+import numpy as np
 import pytest
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QToolBar
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPushButton, QSlider, QToolBar
 
-from nodule_data.inference.detector import Detector
+from nodule_data.inference.predictor import Predictor
 from nodule_data.line.log import LineLog
-from nodule_data.line.station.feed import Setup
+from nodule_data.line.options import LineOptions
 from nodule_data.line.station.window import Window
 from tests.inference.spots import CARD, encoded, plate, write_plates, write_video
 
@@ -31,7 +33,7 @@ def logbook(tmp_path):
 
 @pytest.fixture
 def window(app, logbook):
-    window = Window(logbook, Setup(device="cpu"))
+    window = Window(logbook, LineOptions(device="cpu"))
     window.show()
     yield window
     window.close()
@@ -58,6 +60,10 @@ def click(window, action, path=None):
     QTest.mouseClick(window.findChild(QToolBar).widgetForAction(action), Qt.MouseButton.LeftButton)
 
 
+def press(button):
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
 def verdict(window):
     return window.verdict.count.text(), window.verdict.grade.text()
 
@@ -77,10 +83,10 @@ def test_pick_a_model_and_a_video_then_read_history_and_totals(window, logbook, 
     click(window, window.export, tmp_path / "shift.csv")
     assert len((tmp_path / "shift.csv").read_bytes().splitlines()) == 5
 
-    again = Window(logbook, Setup())
+    again = Window(logbook, LineOptions())
     assert (again.history.rowCount(), again.shift.totals) == (4, window.shift.totals)
-    QTest.mouseClick(again.shift.restart, Qt.MouseButton.LeftButton)
-    assert sum(Window(logbook, Setup()).shift.totals.values()) == 0
+    press(again.shift.restart)
+    assert sum(Window(logbook, LineOptions()).shift.totals.values()) == 0
 
 
 def test_sliders_act_on_a_paused_frame_without_the_network(window, logbook, spot_model, tmp_path):
@@ -91,12 +97,14 @@ def test_sliders_act_on_a_paused_frame_without_the_network(window, logbook, spot
         calls.append(threading.current_thread())
         return spot_model.forward(images)
 
-    window.start(Detector(CARD, counted), str(write_video(tmp_path / "line.avi", [pixels] * 50)))
+    frames = [np.roll(pixels, 8 * (number % 2), axis=0) for number in range(50)]
+    window.start(Predictor(CARD, counted), str(write_video(tmp_path / "line.avi", frames)))
     click(window, window.pause)
     click(window, window.next)
     wait(lambda: verdict(window) == ("29", "✔ Good"))
     passes, before = len(calls), window.viewer.grab().toImage()
 
+    press(window.thresholds.change)
     QTest.keyClick(window.thresholds.conf, Qt.Key.Key_PageDown)
     assert verdict(window) == ("33", "▲ Neutral")
     assert "logged as 29, Good" in window.verdict.detail.text()
@@ -108,11 +116,54 @@ def test_sliders_act_on_a_paused_frame_without_the_network(window, logbook, spot
 
     click(window, window.save, tmp_path / "saved.jpg")
     assert cv2.imread(str(tmp_path / "saved.jpg")).shape[1] == 640
+    assert "until you press Apply" in window.banner.text()
+    press(window.thresholds.apply)
+    assert "Confidence 0.40 (the model's: 0.50)" in window.banner.text() and window.banner.isVisible()
     click(window, window.next)
     wait(lambda: window.history.rowCount() == 2)
     assert [(plate.count, plate.conf, plate.iou) for plate in logbook.latest(2)] == [(34, 0.4, 0.99), (29, 0.5, 0.4)]
-    QTest.mouseClick(window.thresholds.reset, Qt.MouseButton.LeftButton)
+    press(window.thresholds.reset)
     assert verdict(window) == ("29", "✔ Good")
+    assert not window.banner.isVisible()
+
+
+def test_neither_the_wheel_nor_a_trial_changes_a_logged_grade(window, logbook, spot_model, tmp_path):
+    window.start(spot_model, str(write_plates(tmp_path / "in", [2])), watch=True)
+    wait(lambda: window.shown)
+    slider = window.thresholds.conf
+    QTest.keyClick(slider, Qt.Key.Key_End)
+    press(window.thresholds.change)
+    keys = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
+    QApplication.sendEvent(slider, QWheelEvent(QPointF(5, 5), QPointF(5, 5), QPoint(), QPoint(0, 1800), *keys))
+    assert slider.value() == 50
+
+    QTest.keyClick(slider, Qt.Key.Key_End)
+    (tmp_path / "in" / "next.png").write_bytes(encoded(plate(120)))
+    wait(lambda: window.history.rowCount() == 2)
+    assert (logbook.latest(1)[0].grade, logbook.latest(1)[0].conf) == ("Poor", 0.5)
+    press(window.thresholds.cancel)
+    assert (verdict(window), slider.value()) == (("120", "✖ Poor"), 50)
+
+
+def test_locked_thresholds_offer_no_way_to_change_them(app, logbook, spot_model, tmp_path):
+    window = Window(logbook, LineOptions(), lock_thresholds=True)
+    window.show()
+    window.start(spot_model, str(write_plates(tmp_path / "in", [2])))
+    wait(lambda: window.shown)
+    controls = window.thresholds.findChildren(QPushButton) + window.thresholds.findChildren(QSlider)
+    assert [control.isVisible() and control.isEnabled() for control in controls] == [False] * 6
+    window.close()
+
+
+def test_an_unfamiliar_region_is_drawn_and_explained(window, spot_model, wary_model, tmp_path):
+    pictures = []
+    for model in (spot_model, wary_model):
+        window.start(model, str(write_plates(tmp_path / "in", [2])))
+        wait(lambda: window.shown)
+        pictures.append(window.viewer.grab().toImage())
+    assert pictures[0] != pictures[1]
+    assert verdict(window) == ("2", "▲ Neutral")
+    assert "unlike anything" in window.verdict.detail.text()
 
 
 def test_zoom_and_flag(window, logbook, spot_model, tmp_path):
@@ -140,10 +191,10 @@ def test_a_slow_model_skips_frames_of_a_video(window, spot_model, tmp_path):
         time.sleep(0.2)
         return spot_model.forward(images)
 
-    window.start(Detector(CARD, slow), str(write_video(tmp_path / "line.avi", map(plate, range(1, 41)), fps=50)))
+    window.start(Predictor(CARD, slow), str(write_video(tmp_path / "line.avi", map(plate, range(1, 41)), fps=50)))
     wait(lambda: "End of the source" in window.status.text())
     assert verdict(window)[0] == "40"
-    assert window.feed.skipped == 40 - window.history.rowCount() > 20
+    assert window.feed.line.trigger.skipped == 40 - window.history.rowCount() > 20
 
 
 def test_pausing_a_live_source_freezes_the_picture_but_not_the_log(window, spot_model, tmp_path):

@@ -2,11 +2,9 @@
 
 import os
 import signal
-from collections.abc import Iterable
 
-from nodule_data.dataset.grades import Grades
-from nodule_data.inference.runtimes import Device
 from nodule_data.line.log import LineLog, default_log
+from nodule_data.line.options import LineOptions
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 from nodule_data.system.screen import has_screen, opencv_qt_variables
@@ -15,15 +13,7 @@ _SIGNAL_CHECK_MS = 200
 
 
 def run_station(
-    model: StrPath | None = None,
-    source: str | None = None,
-    *,
-    watch: bool = False,
-    grades: Grades | Iterable[str] | None = None,
-    log: StrPath | None = None,
-    keep: StrPath | None = None,
-    every: float = 0,
-    device: Device = "auto",
+    model: StrPath | None, source: str | None, options: LineOptions, lock_thresholds: bool = False
 ) -> dict[str, int]:
     """Show the window until it is closed, and give the shift's totals."""
     if not has_screen():
@@ -35,13 +25,12 @@ def run_station(
         from PySide6.QtWidgets import QApplication
     except ImportError as error:
         raise NoduleError(f"Qt cannot start ({error}). On Debian: apt install libegl1 libxcb-cursor0") from error
-    from nodule_data.line.station.feed import Setup
     from nodule_data.line.station.window import Window
 
-    with LineLog(log or default_log()) as logbook:
+    with LineLog(options.log or default_log()) as logbook:
         app = QApplication.instance() or QApplication(["nodule-data"])
-        window = Window(logbook, Setup(grades, keep, every, device))
-        window.start(model, source, watch)
+        window = Window(logbook, options, lock_thresholds)
+        window.start(model, source, options.watch)
         window.show()
         # Python sees a signal only while it runs, so the timer wakes it.
         timer = QTimer(window, interval=_SIGNAL_CHECK_MS)

@@ -1,8 +1,8 @@
-"""The station's read-outs and sliders."""
+"""The station's read-outs."""
 
 from datetime import datetime
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QFrame,
@@ -12,15 +12,12 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QSizePolicy,
-    QSlider,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
 )
 
-from nodule_data.inference.card import ModelCard
-from nodule_data.line.log import ERROR, OUTCOMES, Plate
-from nodule_data.line.station.feed import LOWEST_CONF
+from nodule_data.line.plate import ERROR, OUTCOMES, Plate
 
 HISTORY_ROWS = 200
 # Each grade has a word, a shape and a lightness of its own: sign, background, text.
@@ -45,7 +42,7 @@ def plain_label(text: str = "", style: str = "") -> QLabel:
     return label
 
 
-class Verdict(QFrame):
+class GradePanel(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.count = plain_label(style="font-size: 64pt; font-weight: bold")
@@ -68,60 +65,6 @@ class Verdict(QFrame):
         self.grade.setText(signed(grade))
         by_class = [f"{name}: {n}" for name, n in counts.items() if n] if counts and len(counts) > 1 else []
         self.detail.setText(", ".join(filter(None, [note, *by_class])))
-
-
-class Thresholds(QGroupBox):
-    """Until a slider is moved the model's own values hold, which may differ from class to class."""
-
-    changed = Signal()
-
-    def __init__(self) -> None:
-        super().__init__("Thresholds")
-        self.conf, self.iou = (QSlider(Qt.Orientation.Horizontal) for _ in range(2))
-        self.conf.setRange(round(LOWEST_CONF * 100), 99)
-        self.iou.setRange(1, 99)
-        self.reset = QPushButton("Back to the model's")
-        self._labels = {self.conf: QLabel(), self.iou: QLabel()}
-        self._moved: set[QSlider] = set()
-        self._card: ModelCard | None = None
-        layout = QGridLayout(self)
-        for row, (slider, name) in enumerate(((self.conf, "Confidence"), (self.iou, "IoU"))):
-            slider.setAccessibleName(name)
-            slider.valueChanged.connect(lambda _, slider=slider: self._move(slider))
-            self._labels[slider].setMinimumWidth(self.fontMetrics().horizontalAdvance("by class"))
-            for column, widget in enumerate((QLabel(name), slider, self._labels[slider])):
-                layout.addWidget(widget, row, column)
-        layout.addWidget(self.reset, 2, 0, 1, 3)
-        self.reset.clicked.connect(self._restore)
-        self.setEnabled(False)
-
-    def values(self) -> tuple[float | None, float | None]:
-        conf, iou = (slider.value() / 100 if slider in self._moved else None for slider in (self.conf, self.iou))
-        return conf, iou
-
-    def use(self, card: ModelCard) -> None:
-        """Another model brings its own values. The same one keeps the operator's."""
-        if card != self._card:
-            self._card = card
-            self.setEnabled(True)
-            self._restore()
-
-    def _restore(self) -> None:
-        assert self._card is not None
-        self._moved.clear()
-        for slider, values in ((self.conf, self._card.thresholds()), (self.iou, [self._card.iou])):
-            slider.blockSignals(True)
-            slider.setValue(round(100 * sum(values) / len(values)))
-            slider.blockSignals(False)
-            self._labels[slider].setText(f"{values[0]:.2f}" if len(set(values)) == 1 else "by class")
-        self.reset.setEnabled(False)
-        self.changed.emit()
-
-    def _move(self, slider: QSlider) -> None:
-        self._moved.add(slider)
-        self._labels[slider].setText(f"{slider.value() / 100:.2f}")
-        self.reset.setEnabled(True)
-        self.changed.emit()
 
 
 class Shift(QGroupBox):

@@ -5,9 +5,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QTransform, QWheelEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from nodule_data.inference.boxes import Detections
-from nodule_data.line.pictures import class_colour
-from nodule_data.line.sources.files import Frame
+from nodule_data.line.frame import Frame
+from nodule_data.line.pictures import UNFAMILIAR_COLOUR, class_colour
+from nodule_data.line.verdict import Verdict
 
 MAX_ZOOM = 64.0
 _LABEL_SIDE = 60  # a box this wide on the screen has room for its class and score
@@ -21,7 +21,7 @@ class Viewer(QWidget):
         self.setCursor(Qt.CursorShape.OpenHandCursor)
         self.setAccessibleName("Plate")
         self.zoom = 1.0  # 1 fits the whole picture
-        self.found: Detections | None = None
+        self.verdict: Verdict | None = None
         self.message = ""
         self._image: QImage | None = None
         self._pixels: np.ndarray | None = None
@@ -31,15 +31,15 @@ class Viewer(QWidget):
         self._grip = QPointF()
 
     def show_message(self, message: str) -> None:
-        self._image, self.found, self.message = None, None, message
+        self._image, self.verdict, self.message = None, None, message
         self.update()
 
-    def show_frame(self, frame: Frame, found: Detections, classes: tuple[str, ...]) -> None:
+    def show_frame(self, frame: Frame, verdict: Verdict, classes: tuple[str, ...]) -> None:
         assert frame.pixels is not None and frame.size is not None
         pixels = self._pixels = np.ascontiguousarray(frame.pixels)  # the QImage only borrows them
         height, width = pixels.shape[:2]
         self._image = QImage(pixels.data, width, height, pixels.strides[0], QImage.Format.Format_RGB888)
-        self._size, self.found, self._classes, self.message = frame.size, found, classes, ""
+        self._size, self.verdict, self._classes, self.message = frame.size, verdict, classes, ""
         self.update()
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
@@ -91,7 +91,7 @@ class Viewer(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor("#16191d"))
-            if self._image is None or self.found is None:
+            if self._image is None or self.verdict is None:
                 font = painter.font()
                 font.setPointSize(16)
                 painter.setFont(font)
@@ -102,7 +102,13 @@ class Viewer(QWidget):
             view = self._to_screen()
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.drawImage(view.mapRect(QRectF(0, 0, *self._size)), self._image)
-            for (x0, y0, x1, y1), score, label in zip(*(column.tolist() for column in self.found), strict=True):
+            painter.setPen(QPen(QColor(*UNFAMILIAR_COLOUR), 4, Qt.PenStyle.DashLine))
+            for x0, y0, x1, y1 in self.verdict.unfamiliar.tolist():
+                painter.drawRect(view.mapRect(QRectF(x0, y0, x1 - x0, y1 - y0)))
+            defects = self.verdict.defects
+            for (x0, y0, x1, y1), score, label in zip(
+                defects.xyxy.tolist(), defects.scores.tolist(), defects.labels.tolist(), strict=True
+            ):
                 box = view.mapRect(QRectF(x0, y0, x1 - x0, y1 - y0))
                 painter.setPen(QPen(QColor(*class_colour(label)), 2))
                 painter.drawRect(box)

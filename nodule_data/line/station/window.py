@@ -1,21 +1,25 @@
 """The station's window: joins the picture, the panels and the worker."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec.structs import replace
 from PySide6.QtGui import QAction, QCloseEvent
 from PySide6.QtWidgets import QFileDialog, QHBoxLayout, QInputDialog, QMainWindow, QVBoxLayout, QWidget
 
-from nodule_data.inference.detector import Detector, select
-from nodule_data.line.engine import Result, count_classes
-from nodule_data.line.log import ERROR, LineLog, check_csv
+from nodule_data.inference.predictor import Predictor
+from nodule_data.line.grader import Result
+from nodule_data.line.log import LineLog, check_csv
+from nodule_data.line.options import LineOptions
 from nodule_data.line.pictures import annotated_jpeg, frame_stem
-from nodule_data.line.sources.video import is_live, live_name
-from nodule_data.line.station.feed import Feed, Setup
-from nodule_data.line.station.panels import HISTORY_ROWS, History, Shift, Thresholds, Verdict, plain_label
+from nodule_data.line.plate import ERROR, Thresholds
+from nodule_data.line.sources.camera import is_live, live_name
+from nodule_data.line.station.feed import Feed
+from nodule_data.line.station.panels import HISTORY_ROWS, GradePanel, History, Shift, plain_label
+from nodule_data.line.station.thresholds import ThresholdPanel
 from nodule_data.line.station.viewer import Viewer
+from nodule_data.line.verdict import judge
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, write_file
 
@@ -23,15 +27,16 @@ _NOTICE_MS = 8000
 
 
 class Window(QMainWindow):
-    def __init__(self, logbook: LineLog, setup: Setup) -> None:
+    def __init__(self, logbook: LineLog, options: LineOptions, lock_thresholds: bool = False) -> None:
         super().__init__()
-        self._logbook, self._setup = logbook, setup
-        self._model: StrPath | Detector | None = None
+        self._logbook, self._options = logbook, options
+        self._model: StrPath | Predictor | None = None
         self._source: str | None = None
-        self._watch = False
         self.feed: Feed | None = None
         self.shown: Result | None = None
-        self.viewer, self.verdict, self.thresholds = Viewer(), Verdict(), Thresholds()
+        self.viewer, self.verdict, self.thresholds = Viewer(), GradePanel(), ThresholdPanel(lock_thresholds)
+        self.banner = plain_label(style="background: #ffc933; color: black; font-weight: bold; padding: 8px")
+        self.banner.setWordWrap(True)
         self.shift, self.history, self.status = Shift(), History(), plain_label()
         self._lay_out()
         self._add_actions()
@@ -54,7 +59,10 @@ class Window(QMainWindow):
             column.addWidget(panel)
         column.addWidget(self.history, 1)
         self.setCentralWidget(centre := QWidget())
-        row = QHBoxLayout(centre)
+        page = QVBoxLayout(centre)
+        page.addWidget(self.banner)
+        self.banner.hide()
+        page.addLayout(row := QHBoxLayout(), 1)
         row.addWidget(self.viewer, 1)
         row.addWidget(side)
         self.statusBar().addWidget(self.status, 1)
@@ -97,23 +105,24 @@ class Window(QMainWindow):
         except (NoduleError, OSError) as error:
             self.statusBar().showMessage(f"Not done: {error}", 2 * _NOTICE_MS)
 
-    def start(self, model: StrPath | Detector | None = None, source: str | None = None, watch: bool = False) -> None:
+    def start(self, model: StrPath | Predictor | None = None, source: str | None = None, watch: bool = False) -> None:
         """Change the model, the source or both, and begin once there is one of each."""
         self._model = model or self._model
         if source:
-            self._source, self._watch = source, watch
+            self._source, self._options = source, dataclasses.replace(self._options, watch=watch)
         self._stop()
         self.pause.setChecked(False)
         self._pause()
-        model_name = "" if isinstance(self._model, Detector) else Path(self._model or "").name
+        model_name = "" if isinstance(self._model, Predictor) else Path(self._model or "").name
         source_name = live_name(self._source) if self._source and is_live(self._source) else self._source
         self.setWindowTitle(" - ".join(filter(None, ("nodule-data station", model_name, source_name))))
         if not (self._model and self._source):
             self._blank("Choose a video, a folder or a camera." if self._model else "Choose a model.")
             return
         self._blank("Loading the model…")
-        feed = self.feed = Feed(self._model, self._source, self._watch, self._logbook, self._setup)
-        feed.thresholds = self.thresholds.values() if model is None else (None, None)
+        conf, iou = Thresholds() if model else self.thresholds.applied  # another model brings its own
+        options = dataclasses.replace(self._options, conf=conf, iou=iou)
+        feed = self.feed = Feed(self._model, self._source, self._logbook, options)
         feed.loaded.connect(self._loaded)
         feed.arrived.connect(self._collect)
         feed.failed.connect(self._failed)
@@ -140,8 +149,7 @@ class Window(QMainWindow):
 
     def _loaded(self) -> None:
         if self.feed and self.feed.line:
-            self.thresholds.use(self.feed.line.card)
-            self._apply_thresholds()
+            self.thresholds.use(self.feed.line.grader.card, self.feed.line.grader.thresholds)
             self.viewer.show_message("Waiting for the first plate…")
 
     def _failed(self, message: str) -> None:
@@ -158,7 +166,7 @@ class Window(QMainWindow):
         if feed and feed.newest and (feed.stepping or not feed.paused):
             feed.stepping = False
             result = feed.newest.pop()
-            if result.plate.error:
+            if result.prediction is None:
                 self._blank(f"{result.plate.file}\n{result.plate.error}", ERROR)
             else:
                 self.shown = result
@@ -167,20 +175,22 @@ class Window(QMainWindow):
                 self._draw()
 
     def _apply_thresholds(self) -> None:
-        if self.feed:
-            self.feed.thresholds = self.thresholds.values()
+        if self.feed and self.feed.line:
+            self.feed.line.grader.thresholds = self.thresholds.applied
+        self.banner.setText(warning := self.thresholds.warning())
+        self.banner.setVisible(bool(warning))
         self._draw()
 
     def _draw(self) -> None:
-        """Grade the frame on show again from its candidates. Its row in the log stays as it was graded."""
-        if not (self.shown and self.shown.candidates and self.feed and self.feed.line):
+        """Judge the frame on show again from its prediction. Its row in the log stays as it was graded."""
+        if not (self.shown and self.shown.prediction):
             return
-        card, plate = self.feed.line.card, self.shown.plate
-        found = select(card, self.shown.candidates, *self.thresholds.values())
-        counts = count_classes(card, found.labels)
-        self.viewer.show_frame(self.shown.frame, found, card.classes)
-        notes = [f"logged as {plate.count}, {plate.grade}"] * (counts != plate.counts) + ["doubtful"] * plate.doubtful
-        self.verdict.display(card.grades.grade(counts), counts, ", ".join(notes))
+        plate, prediction = self.shown.plate, self.shown.prediction
+        verdict = judge(prediction, self.thresholds.shown)
+        self.viewer.show_frame(self.shown.frame, verdict, prediction.card.classes)
+        logged = f"logged as {plate.count}, {plate.grade}" if verdict.counts != plate.counts else None
+        notes = filter(None, (verdict.error, logged, "doubtful" if plate.doubtful else None, verdict.reason))
+        self.verdict.display(verdict.grade, None if verdict.error else verdict.counts, ", ".join(notes))
         self._describe()
 
     def _describe(self) -> None:
@@ -191,8 +201,8 @@ class Window(QMainWindow):
             parts.append("Picture paused; plates are still graded and logged" if feed.endless else "Paused")
         if self.shown:
             parts += [self.shown.plate.file, f"{self.shown.plate.latency_ms:.0f} ms"]
-        if feed and feed.skipped:
-            parts.append(f"{feed.skipped:,} frames skipped")
+        if feed and feed.line and (skipped := feed.line.trigger.skipped):
+            parts.append(f"{skipped:,} frames skipped")
         self.status.setText("   |   ".join(parts))
 
     def _pause(self) -> None:
@@ -217,18 +227,14 @@ class Window(QMainWindow):
     def _flag(self) -> None:
         if not (self.shown and self.feed and self.feed.line):
             return
-        kept = self.shown.plate.kept or self.feed.line.keep_for_labelling(self.shown)
-        self._logbook.mark_kept(self.shown.row, kept)
-        self.shown = self.shown._replace(plate=replace(self.shown.plate, kept=kept))
-        self.statusBar().showMessage(f"Kept for labelling: {kept}", _NOTICE_MS)
+        self.shown = self.feed.line.keep_for_labelling(self.shown)
+        self.statusBar().showMessage(f"Kept for labelling: {self.shown.plate.kept}", _NOTICE_MS)
 
     def _save(self) -> None:
-        if not (self.shown and self.viewer.found and self.feed and self.feed.line):
+        if not (self.shown and self.viewer.verdict):
             return
-        # Drawn before the dialog opens, since the picture moves on behind it.
-        card, frame, found = self.feed.line.card, self.shown.frame, self.viewer.found
-        counts = count_classes(card, found.labels)
-        picture = annotated_jpeg(frame, found, counts, card.grades.grade(counts))
+        frame = self.shown.frame
+        picture = annotated_jpeg(frame, self.viewer.verdict)  # now, since the picture moves on behind the dialog
         if path := QFileDialog.getSaveFileName(self, "Save picture", f"{frame_stem(frame)}-graded.jpg", "*.jpg")[0]:
             write_file(path, picture)
             self.statusBar().showMessage(f"Saved {path}", _NOTICE_MS)

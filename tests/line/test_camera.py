@@ -1,65 +1,28 @@
-"""Watched folders, and streams from a server that the test starts on loopback."""
+"""Numbered cameras, and streams from a server that the test starts on loopback."""
 
-import shutil
 import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import cv2
+import numpy as np
 import pytest
 
-from nodule_data.inference.detector import Detector
+from nodule_data.inference.predictor import Predictor
+from nodule_data.line import trigger
 from nodule_data.line.inspect import inspect
 from nodule_data.line.log import read_log
-from nodule_data.line.sources import files, video
-from nodule_data.line.sources.files import watched_frames
 from nodule_data.system.findings import NoduleError
 from tests.inference.spots import CARD, encoded, plate
 
 
 @pytest.fixture
-def stop(monkeypatch):
-    """Ends a source that would otherwise hang a failing test."""
-    monkeypatch.setattr(files, "SETTLE_S", 0.1)
-    monkeypatch.setattr(video, "RETRY_S", 0.05)
-    event = threading.Event()
-    timer = threading.Timer(60, event.set)
-    timer.start()
-    yield event
-    timer.cancel()
-
-
-@pytest.mark.parametrize(("extension", "reserved"), [(".jpg", False), (".jpg", True), (".bmp", True)])
-def test_a_file_is_read_once_it_is_whole_and_again_if_rewritten(tmp_path, stop, extension, reserved):
-    data, path = encoded(plate(9), extension), tmp_path / f"a{extension}"
-    path.write_bytes(data[:2000].ljust(len(data) * reserved, b"\0"))
-    threading.Timer(0.6, path.write_bytes, [data]).start()
-    source = watched_frames(CARD, str(tmp_path), stop, lambda _: False)
-    first = next(source)
-    assert (first.error, first.size) == (None, (384, 288))
-    assert first.pixels[12, 12, 0] > 200  # the first nodule
-    path.write_bytes(encoded(plate(9)[:100], extension))
-    assert next(source).size == (384, 100)
-    (tmp_path / "b.png").write_bytes(encoded(plate(1)))
-    assert next(source).name.endswith("b.png")
-
-
-def test_a_file_that_stays_broken_and_a_folder_that_goes_are_errors(tmp_path, stop):
-    folder = tmp_path / "in"
-    folder.mkdir()
-    (folder / "a.jpg").write_bytes(encoded(plate(9), ".jpg")[:2000])
-    source = watched_frames(CARD, str(folder), stop, lambda _: False, patience=0.3)
-    assert "cannot be read" in next(source).error
-    shutil.rmtree(folder)
-    assert "folder is gone" in next(source).error
-    folder.mkdir()
-    (folder / "b.png").write_bytes(encoded(plate(1)))
-    assert next(source).error is None
-
-
-@pytest.fixture
 def camera(monkeypatch):
-    """An MJPEG camera. It shows `count` nodules, and drops its connections while that is None."""
+    """An MJPEG camera. It shows `count` nodules, and drops its connections while that is None.
+
+    Unless it is `frozen`, a mark that is no defect moves along the last rows.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -69,7 +32,10 @@ def camera(monkeypatch):
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
             while (count := server.count) is not None:
-                data = encoded(plate(count), ".jpg")
+                pixels = plate(count)
+                server.mark += not server.frozen
+                pixels[-8:, server.mark % 48 * 8 :][:, :8, 0] = 255
+                data = encoded(pixels, ".jpg")
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(data)}\r\n\r\n"
                 try:
                     self.wfile.write(head.encode() + data + b"\r\n")
@@ -83,6 +49,7 @@ def camera(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.count, server.address = 5, f"http://operator:secret@127.0.0.1:{server.server_port}/video?key=secret"
+        server.frozen, server.mark = False, 0
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server
         server.count = None
@@ -109,9 +76,9 @@ def test_a_slow_model_skips_live_frames(spot_model, camera, stop, tmp_path):
         time.sleep(0.15)
         return spot_model.forward(images)
 
-    result = inspect(Detector(CARD, slow), camera.address, log=tmp_path / "line.sqlite", limit=5, stop=stop)
+    result = inspect(Predictor(CARD, slow), camera.address, log=tmp_path / "line.sqlite", limit=5, stop=stop)
     numbers = [int(plate.file.rpartition("#")[2]) for plate in result.plates]
-    assert result.skipped == numbers[-1] - 5 > 5
+    assert result.skipped == numbers[-1] - 5 - result.repeated > 5
 
 
 def test_a_camera_that_never_answers_is_named_without_its_password(spot_model, tmp_path, monkeypatch):
@@ -121,3 +88,48 @@ def test_a_camera_that_never_answers_is_named_without_its_password(spot_model, t
         address = f"127.0.0.1:{closed.getsockname()[1]}/video"
         with pytest.raises(NoduleError, match=f"^http://{address}: does not answer"):
             inspect(spot_model, f"http://operator:secret@{address}", log=tmp_path / "line.sqlite")
+
+
+def test_a_frozen_camera_is_one_plate_and_one_error(spot_model, camera, stop, tmp_path, monkeypatch):
+    monkeypatch.setattr(trigger, "FROZEN_S", 0.2)
+    camera.frozen = True
+
+    def thaw(plate):
+        if plate.error:
+            camera.count = 120
+
+    result = inspect(spot_model, camera.address, log=tmp_path / "line.sqlite", limit=3, on_plate=thaw, stop=stop)
+    assert [plate.grade for plate in result.plates] == ["Good", "Error", "Poor"]
+    assert "frozen" in result.plates[1].error
+
+
+class Webcam:
+    """Stands in for a driver: it starts at its smallest size, and takes the nearest to what it is asked for."""
+
+    SIZES = {cv2.CAP_PROP_FRAME_WIDTH: (384, 768, 1536), cv2.CAP_PROP_FRAME_HEIGHT: (288, 576, 1152)}  # noqa: RUF012
+
+    def __init__(self, number):
+        self.size = {side: sizes[0] for side, sizes in self.SIZES.items()}
+        self.get = self.size.get
+
+    def set(self, side, wanted):
+        self.size[side] = min(self.SIZES[side], key=lambda size: abs(size - wanted))
+
+    def read(self):
+        time.sleep(0.01)
+        return True, cv2.resize(plate(30, faint=1), list(self.size.values()), interpolation=cv2.INTER_NEAREST)
+
+    def isOpened(self):
+        return True
+
+    def release(self):
+        pass
+
+
+@pytest.mark.parametrize(("resolution", "shape"), [(None, (1152, 1536, 3)), ("768x576", (576, 768, 3))])
+def test_a_numbered_camera_opens_at_its_largest_size(spot_model, tmp_path, monkeypatch, resolution, shape):
+    monkeypatch.setattr(cv2, "VideoCapture", Webcam)
+    (graded,) = inspect(spot_model, 0, log=tmp_path / "line.sqlite", limit=1, resolution=resolution).plates
+    assert np.shape(cv2.imread(graded.kept)) == shape
+    with pytest.raises(NoduleError, match="Its nearest is 768x576"):
+        inspect(spot_model, 0, log=tmp_path / "line.sqlite", resolution="800x600")

@@ -1,0 +1,22 @@
+"""This run's plates as a CSV file. They do not come from the log, which other lines may share."""
+
+from nodule_data.line.grader import Result
+from nodule_data.line.log import LineLog, check_csv
+from nodule_data.line.options import LineOptions
+from nodule_data.line.outputs.output import Output
+from nodule_data.system.output import StrPath
+
+
+class CsvFile(Output):
+    def __init__(self, path: StrPath, options: LineOptions) -> None:
+        check_csv(path, options.overwrite)
+        self._path = path
+        self._rows = LineLog(None)
+
+    def send(self, result: Result) -> None:
+        self._rows.add(result.plate)
+
+    def close(self, completed: bool) -> None:
+        with self._rows:
+            if completed:  # part of a folder must not pass for the whole
+                self._rows.export_csv(self._path)
