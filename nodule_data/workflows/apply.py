@@ -18,7 +18,7 @@ from nodule_data.annotation.other_source import redirected
 from nodule_data.annotation.plan import Plan, plan_fixes
 from nodule_data.annotation.returned import folder_edits
 from nodule_data.converters.edits.changes import Change
-from nodule_data.converters.yolo.class_lists import lists_in_use
+from nodule_data.converters.yolo.undo import lists_in_use
 from nodule_data.dataset.model import XYXY, Box
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import Finding, NoduleError

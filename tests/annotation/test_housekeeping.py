@@ -8,6 +8,7 @@ from PIL import Image
 
 from nodule_data import NoduleError, annotate, apply, convert, read_dataset
 from nodule_data.annotation.hard_examples import hard_samples
+from nodule_data.converters import table
 from tests.annotation.reviewer import (
     FORMATS,
     PLATES,
@@ -59,6 +60,22 @@ def test_a_source_that_moved_alone_is_named_with_into(tmp_path, project):
         apply(root / "work/fixes")
     apply(root / "work/fixes", into=moved)
     assert labels(moved) == expected
+
+
+def test_a_format_that_cannot_be_edited_is_named_early_and_the_advice_works(tmp_path, send, monkeypatch):
+    monkeypatch.setitem(table.FORMATS, "voc", table.FORMATS["voc"]._replace(editor=None))
+    source = make_source(tmp_path / "source", "voc")
+    folder = send(source)
+    assert [(finding.code, finding.file) for finding in folder.sending.findings] == [("cannot-apply", str(source))]
+    expected = fix_plates(folder)
+    with pytest.raises(NoduleError, match=r"cannot edit the format voc.*convert.*--into"):
+        apply(folder)
+    convert(source, new := tmp_path / "new", "labelme")
+    with pytest.raises(NoduleError, match=r"delete .*nodule-data\.json"):
+        apply(folder, into=new)
+    (new / "nodule-data.json").unlink()
+    apply(folder, into=new)
+    assert labels(new) == expected
 
 
 def test_an_image_replaced_by_another_of_its_size_is_a_conflict(source, send):
