@@ -18,6 +18,7 @@ from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Box, Dataset, Sample, Shape
 from nodule_data.system import records
 from nodule_data.system.output import MANIFEST, StrPath, staged_folder
+from nodule_data.system.own_work import files_in, is_litter
 from nodule_data.system.parallel import map_threads
 
 # Labelme keeps the keys that it does not know, so they lead from a shape back to what it was sent as.
@@ -57,6 +58,14 @@ class Sent(records.Record, tag="fixes"):
 
 def is_fix_folder(path: StrPath) -> bool:
     return records.folder_kind(path) == "fixes"
+
+
+def added_files(folder: StrPath) -> list[str]:
+    """What somebody has put in a folder of fixes. `apply` carries none of it to the sources."""
+    pages = records.load(Path(folder, MANIFEST), Sent).pages
+    own = {MANIFEST, *(name for page in pages for name in (page.image, page.file))}
+    names = (name for name, _ in files_in(Path(folder).resolve()))
+    return sorted(name for name in names if not (name in own or name.startswith(f"{STORE}/") or is_litter(name)))
 
 
 def write_folder(

@@ -35,6 +35,10 @@ def files_in(folder: Path) -> Iterator[tuple[str, str]]:
         yield from ((prefix + name, os.path.join(parent, name)) for name in names)
 
 
+def is_litter(name: str) -> bool:
+    return name.lower().endswith(_LITTER)
+
+
 def is_link(path: str) -> bool:
     return os.path.islink(path) or os.stat(path).st_nlink > 1
 
@@ -62,7 +66,7 @@ def _changed_files(manifest: Path, contents: _Contents) -> Iterator[Path]:
     written_at = manifest.stat().st_mtime
     image_types = tuple({os.path.splitext(name)[1] for name in contents.images})
     for name, path in sorted(files_in(manifest.parent)):
-        if name == manifest.name or name.lower().endswith(_LITTER) or not os.path.exists(path):
+        if name == manifest.name or is_litter(name) or not os.path.exists(path):
             continue
         if contents.files is None:  # format version 1 listed only its images
             added = name.lower().endswith(image_types) and name not in contents.images

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.annotation.fix_folder import STORE, Offer, is_fix_folder, write_folder
+from nodule_data.annotation.fix_folder import STORE, Offer, added_files, is_fix_folder, write_folder
 from nodule_data.annotation.journal import recover
 from nodule_data.annotation.labelme_process import labelme_command, open_labelme
 from nodule_data.annotation.merged import unapplied
@@ -127,6 +127,8 @@ def _check_applied(out: StrPath) -> None:
     """`--overwrite` must not cost a reviewer's work."""
     if not is_fix_folder(out):
         return
+    if added := added_files(out):
+        raise NoduleError(f"{out}: is not replaced, since {added[0]} was added to it. Move that file out first.")
     store = Path(out).resolve() / STORE
     recover(store)
     if pending := unapplied(folder_edits(out), store)[0]:

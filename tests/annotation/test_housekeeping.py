@@ -238,6 +238,14 @@ def test_a_polygon_redrawn_on_a_tile_keeps_its_points_outside(tmp_path, send):
     assert all(point in written for point in [[84, 44], *DIAMOND[1:]]) and [84, 50] not in written
 
 
+def test_annotate_does_not_overwrite_an_image_that_the_reviewer_added(source, send):
+    folder = send(source)
+    added = labelme_file(folder.path, "mine", [rectangle("pit", (1, 1, 9, 9))])
+    with pytest.raises(NoduleError, match=r"mine\.json was added"):
+        annotate(source, folder.path, app=False, overwrite=True)
+    assert added.exists()
+
+
 @pytest.mark.parametrize("out", ["work/fixes", "data"])
 def test_no_command_overwrites_fixes_that_are_not_applied(project, out):
     root, _ = project
