@@ -23,6 +23,7 @@ class Entry(Struct, gc=False, omit_defaults=True):
     group: str | None = None
     fold: int | None = None
     labels: str | None = None  # the boxes' `labels_digest`
+    size: tuple[int, int] = (1, 1)  # format version 1 has none
 
 
 class Manifest(Record, tag="dataset"):
@@ -59,8 +60,8 @@ def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str]) -> No
         boxes = tuple(sample.boxes)
         ids = tuple([box.id for box in boxes])
         own = None if ids == tuple(range(len(ids))) else ids
-        entry = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels_digest(boxes))
-        images[sample.name] = entry
+        labels, size = labels_digest(boxes), (sample.width, sample.height)
+        images[sample.name] = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels, size)
     files = {name: digests.get(name) or digest_of(Path(path).read_bytes()) for name, path in sorted(files_in(folder))}
     originals = {root: source for root, source in dataset.originals.items() if root not in dataset.sources}
     record = Manifest(

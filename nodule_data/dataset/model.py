@@ -124,6 +124,7 @@ class Source(Struct, frozen=True):
 
     path: StoredPath  # a folder, a COCO file or a data.yaml
     options: ReadOptions
+    converted: bool = False  # `retrain` has seen that it is a copy of other sources
 
 
 class Dataset(Struct, frozen=True, omit_defaults=True):

@@ -7,7 +7,7 @@ from nodule_data.runs.run import Run, is_run
 
 def lineage(run: Run) -> list[Placed]:
     """The run's own images first. An image may be there twice, as it was in two rounds."""
-    dataset = run.dataset
+    dataset = run.stored_dataset
     placed = [Placed(sample, learned=sample.split == "train") for sample in dataset.samples]
     placed += dataset.history
     # A run of format version 1 has no digests and no history, so its parents are asked, where they still are.

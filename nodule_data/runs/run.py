@@ -11,6 +11,7 @@ import msgspec
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.inference.card import ModelCard
+from nodule_data.runs.images import found_again, stamp
 from nodule_data.runs.recipe import Recipe
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
@@ -38,6 +39,7 @@ class _Snapshot(records.Record, tag="run"):
     """A run's manifest: every image and box as training saw them."""
 
     dataset: Dataset
+    stamps: list[str] = msgspec.field(default_factory=list)  # of each image's file
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -69,9 +71,18 @@ class Run:
         return records.load(self.folder / "run.json", RunRecord)
 
     @cached_property
+    def _snapshot(self) -> _Snapshot:
+        return records.load(self.folder / MANIFEST, _Snapshot)
+
+    @property
+    def stored_dataset(self) -> Dataset:
+        """`dataset` without a look at any image's file."""
+        return self._snapshot.dataset
+
+    @cached_property
     def dataset(self) -> Dataset:
-        """The data as it was at training."""
-        return records.load(self.folder / MANIFEST, _Snapshot).dataset
+        """The data as it was at training. Images that were renamed since are found again."""
+        return found_again(self._snapshot.dataset, self._snapshot.stamps)
 
     @cached_property
     def card(self) -> ModelCard | None:
@@ -100,4 +111,5 @@ class Run:
         records.save(self.folder / "run.json", record)
 
     def save_dataset(self, dataset: Dataset) -> None:
-        records.save(self.folder / MANIFEST, _Snapshot(dataset), indent=False)
+        stamps = [stamp(sample.image) for sample in dataset.samples]
+        records.save(self.folder / MANIFEST, _Snapshot(dataset, stamps), indent=False)

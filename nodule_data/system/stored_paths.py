@@ -6,13 +6,17 @@ A field takes part by having the type `StoredPath`, however deep in the record i
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from filecmp import cmpfiles
 from functools import cache
 from heapq import nsmallest
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from nodule_data.system.output import MANIFEST
 
 StoredPath = Annotated[str, "stored path"]
 
@@ -114,7 +118,21 @@ def _left_behind(paths: Iterable[str], folder: str, old_folder: str) -> set[tupl
     # A copy of a whole project never leads back to the original, even for a folder that the copy has lost since.
     came_along = [climbs for (climbs, name), place in here.items() if place and place != there[climbs, name]]
     copied = max(came_along, default=0) if os.path.exists(old_folder) else 0
-    return {branch for branch in branches if branch[0] > copied and there[branch] and not here[branch]}
+    stayed = {branch for branch in branches if branch[0] > copied and there[branch] and not here[branch]}
+    return {branch for branch in stayed if not _renamed_in_copy(branches[branch], folder, old_folder)}
+
+
+def _renamed_in_copy(paths: list[str], folder: str, old_folder: str) -> bool:
+    """Whether the branch was copied too, and has another name there: a folder in its place holds the same files."""
+    climbs, name = _branch(paths[0])
+    old, here = Path(old_folder, "../" * climbs, name).resolve(), Path(folder, "../" * climbs).resolve()
+    files = [Path(*path.split("/")[climbs + 1 :]) for path in nsmallest(_PROBES, paths, key=len)]
+    files = [file for file in files if (old / file).is_file()]
+    if not files or not os.path.exists(old_folder):
+        return False
+    # One of our own folders, such as another folder of fixes, holds copies without being one of the source.
+    others = (other for other in here.iterdir() if other != old and not os.path.exists(other / MANIFEST))
+    return any(cmpfiles(old, other, files)[0] for other in others)
 
 
 @cache

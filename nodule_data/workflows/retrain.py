@@ -118,8 +118,8 @@ def retrain(
         raise NoduleError(f"--hard-weight {hard_weight:g}: give a number from 1 to 100.")
     recipe = load_recipe(replace(parent.record.recipe, device=None), settings)
     dataset = rebuild(parent, add, options)
-    changes = count_changes(parent.dataset, dataset)
-    new_classes = dataset.classes[len(parent.dataset.classes) :]
+    changes = count_changes(parent.stored_dataset, dataset)
+    new_classes = dataset.classes[len(parent.stored_dataset.classes) :]
     marked = {root: hard_examples(root) for root in {sample.origin.root for sample in dataset.samples}}
     hard = [sample for sample in dataset.samples if sample.origin.name in marked[sample.origin.root]]
     shown, held_out = (
@@ -157,7 +157,7 @@ def retrain(
 
 def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None = None) -> Dataset:
     """The run's data, made again from the user's own files: split as before, then tiled and flipped as before."""
-    earlier = run.dataset
+    earlier = run.stored_dataset
     dataset, flipped = read_sources(run, add, options)
     dataset = training_splits(dataset, run.record.recipe.seed, keep=run)
     if step := earlier.recipe.get("tile"):

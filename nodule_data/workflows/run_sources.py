@@ -4,6 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -37,7 +38,7 @@ class _Copy(NamedTuple):
 
 def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None = None) -> Sources:
     """Each photograph once, from the last folder in which a person changed it. `add` are read with `options`."""
-    earlier = run.dataset
+    earlier = run.stored_dataset
     needed = dict(source_of(earlier, origin) for origin in {s.origin.root: s.origin for s in earlier.samples}.values())
     paths = {source.path: source.options for source in earlier.originals.values()} | needed
     paths |= {path: run.record.read_options for path in earlier.sources if path not in paths}
@@ -54,6 +55,9 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
             copies.append(_Copy(path, record, parts[path]))
 
     _take_each_once(parts, copies, earlier, set(added))
+    converted = {copy.root for copy in copies} | _former_copies(earlier)
+    for path in converted.difference(copy.root for copy in copies) & parts.keys():
+        _prefer_former_copy(path, parts, known)
     findings = [finding for copy in copies for finding in _prefer_copy(copy, parts)]
     used = [part for part in parts.values() if part.samples]
     if not used:
@@ -65,6 +69,7 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     originals = dict(earlier.originals)
     for path, part in parts.items():  # a copy that was written again since may have other originals by now
         originals |= {root: source for root, source in part.originals.items() if path in added or source.path == path}
+    originals = {root: replace(source, converted=root in converted) for root, source in originals.items()}
     dataset = replace(dataset, samples=tuple(samples), classes=classes, intensity=earlier.intensity)
     flipped = {(copy.root, name) for copy in copies if "expand" in copy.record.recipe for name in copy.record.images}
     return Sources(replace(dataset, findings=(*dataset.findings, *findings), originals=originals), flipped)
@@ -109,8 +114,28 @@ def _take_each_once(parts: dict[str, Dataset], copies: list[_Copy], earlier: Dat
         roots, gone = roots | stands_for, gone - stands_for
         kept = (sample for sample in copy.dataset.samples if sample.origin.root in (copy.root, *stands_for))
         parts[copy.root] = replace(copy.dataset, samples=tuple(kept), recipe={})
-    if gone:
-        raise NoduleError(f"{min(gone)}: the labels came from here, but it is gone. Put it back at that path.")
+    in_added = {digest for path in added for sample in parts[path].samples for digest in sample.contents}
+    if gone := gone - {sample.origin.root for sample in earlier.samples if sample.contents & in_added}:
+        raise NoduleError(
+            f"{min(gone)}: the labels came from here, but it is gone. Put it back, or give its new place with --add."
+        )
+
+
+def _former_copies(earlier: Dataset) -> set[str]:
+    """The folders that were converted copies when an earlier round read them."""
+    elsewhere = {os.path.dirname(s.image) for s in earlier.samples if not s.image.startswith(s.origin.root + os.sep)}
+    roots = earlier.originals.keys() - {sample.origin.root for sample in earlier.samples}
+    read_from = {root for root in roots if any(Path(folder).is_relative_to(root) for folder in elsewhere)}
+    return read_from | {root for root, source in earlier.originals.items() if source.converted}
+
+
+def _prefer_former_copy(path: str, parts: dict[str, Dataset], known: Sequence[Sample]) -> None:
+    """A copy whose manifest was deleted is the source of all that it holds."""
+    held = {sample.digest for sample in parts[path].samples}
+    held |= {old.origin.digest for old in known if old.digest in held}
+    for other, part in parts.items():
+        if other != path:
+            parts[other] = replace(part, samples=tuple(s for s in part.samples if s.origin.digest not in held))
 
 
 def _prefer_copy(copy: _Copy, parts: dict[str, Dataset]) -> Iterator[Finding]:

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import nodule_data as nd
+from nodule_data.workflows.retrain import rebuild
+from tests.identity.photos import renumber
 
 
 def roots(dataset):
@@ -30,3 +32,19 @@ def test_a_folder_moved_alone_finds_the_data_that_stayed(project, tmp_path):
         shutil.move(project / name, tmp_path / name)
     assert roots(nd.read_dataset(tmp_path / "dataset")) == {project / "plates"}
     assert roots(nd.Run.open(tmp_path / "round1").dataset) == {project / "plates"}
+
+
+def test_renumbered_images_are_known_by_their_boxes(project):
+    def contents(dataset):
+        return {(s.split, Path(s.origin.root, s.origin.name).read_bytes()) for s in dataset.samples}
+
+    run = nd.Run.open(project / "round2")
+    before = contents(run.dataset)
+    renumber(project / "plates")
+    assert contents(rebuild(run)) == before
+
+
+def test_overwrite_spares_an_image_that_was_added_to_an_output(project):
+    shutil.copy(project / "inbox/plate_03.png", project / "dataset/images/train/new.png")
+    with pytest.raises(nd.NoduleError, match="by hand"):
+        nd.convert(project / "plates", project / "dataset", overwrite=True)

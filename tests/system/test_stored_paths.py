@@ -62,6 +62,13 @@ def test_a_copy_that_lost_a_folder_does_not_take_the_originals(tmp_path):
     assert found(tmp_path / "b/run") == [str(tmp_path / "b/plates"), str(tmp_path / "b/more")]
 
 
+def test_a_copy_that_renamed_its_only_source_does_not_take_the_originals(tmp_path):
+    make(tmp_path / "a", tmp_path / "a/plates")
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (tmp_path / "b/plates").rename(tmp_path / "b/lot1")
+    assert found(tmp_path / "b/run") == [str(tmp_path / "b/plates")]
+
+
 def test_another_drive_stays_absolute(monkeypatch):
     monkeypatch.setattr(stored_paths, "os", SimpleNamespace(path=ntpath, sep="\\"))
     note = Note({r"C:\work\plates": [r"C:\work\plates\lot\a.png"], r"D:\lot": [r"D:\lot\a.png"]}, parent=r"C:\work")

@@ -1,5 +1,6 @@
 """Recognise the images and classes of an earlier split or run."""
 
+import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -8,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodule_data.converters.read import read_dataset
+from nodule_data.converters.read import read_dataset, read_with_errors
 from nodule_data.dataset.identity import file_digest, identify
-from nodule_data.dataset.manifest import labels_digest
+from nodule_data.dataset.manifest import labels_digest, load_manifest
 from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.lineage import lineage
@@ -36,12 +37,28 @@ def read_earlier(keep: Keep | None) -> Earlier:
         dataset = keep
     elif isinstance(keep, Run) or is_run(keep):
         run = keep if isinstance(keep, Run) else Run.open(keep)
-        return Earlier(lineage(run), run.dataset.classes, run.dataset.recipe.get("split", {}))
+        return Earlier(lineage(run), run.stored_dataset.classes, run.stored_dataset.recipe.get("split", {}))
     else:
-        dataset = read_dataset(keep, ReadOptions(need_images=False))
+        dataset = _read_output(keep)
         if set(dataset.splits) == {UNSPLIT}:
             raise NoduleError(f"{keep}: has no splits to keep. Give --keep the output of an earlier split, or a run.")
     return Earlier([*map(Placed, dataset.samples), *dataset.history], dataset.classes, dataset.recipe.get("split", {}))
+
+
+def _read_output(path: StrPath) -> Dataset:
+    """The images that are there now, and from the manifest those that were never written or have gone since."""
+    root = os.path.realpath(path)
+    record = load_manifest(root) if os.path.isdir(root) else None
+    if record is None:
+        return read_dataset(path, ReadOptions(need_images=False))
+    dataset = read_with_errors(path)
+    present = {sample.name for sample in dataset.samples}
+    listed = [
+        Sample(name, "", *entry.size, entry.source, split=entry.split, fold=entry.fold)
+        for name, entry in record.images.items()
+        if name not in present
+    ]
+    return replace(dataset, samples=(*dataset.samples, *listed), classes=dataset.classes or record.classes)
 
 
 def identify_earlier(earlier: Sequence[Sample], samples: Sequence[Sample]) -> tuple[Sample, ...]:
