@@ -1,11 +1,14 @@
 """No row is lost when the log is shared, locked, deleted or moved."""
 
 import sqlite3
+import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from nodule_data.line import log_file
+from nodule_data.line.frame import Stamp
 from nodule_data.line.inspect import inspect
 from nodule_data.line.log import LineLog, read_log
 from nodule_data.line.plate import Plate
@@ -66,3 +69,23 @@ def test_the_line_goes_on_while_the_log_is_locked(spot_model, plates, tmp_path, 
         assert read_log(log)["Good"] == 5
     assert read_log(log)["Good"] == 5
     assert counts(log) == [1, 2, 3, 4, 5]
+
+
+def test_a_version_1_log_is_only_read_until_a_line_writes_and_then_has_the_layout_of_a_new_one(tmp_path):
+    def layout(path):
+        with closing(sqlite3.connect(path)) as database:
+            queries = ("PRAGMA user_version", "PRAGMA table_info(plates)", "SELECT name FROM sqlite_master ORDER BY 1")
+            return [database.execute(query).fetchall() for query in queries]
+
+    with zipfile.ZipFile(Path(__file__).parents[1] / "released/v1/project.zip") as project:
+        old = project.extract(next(name for name in project.namelist() if name.endswith("line.sqlite")), tmp_path)
+    with closing(sqlite3.connect(old)) as database, database:
+        database.execute("UPDATE plates SET error = 'model.zip: the model failed (busy).' WHERE id = 1")
+        stamps = [Stamp.parse(stamp) for (stamp,) in database.execute("SELECT stamp FROM plates ORDER BY id")]
+    with LineLog(old, create=False) as logbook:
+        plates = logbook.latest(9)
+    assert layout(old)[0] == [(1,)]
+    with LineLog(old) as logbook, LineLog(tmp_path / "new.sqlite"):
+        assert logbook.latest(9) == plates
+        assert list(map(logbook.has, stamps)) == [False, True, True, True]
+    assert layout(old) == layout(tmp_path / "new.sqlite")
