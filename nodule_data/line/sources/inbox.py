@@ -163,6 +163,7 @@ class Inbox:
         """A file that has only been renamed, as writers do when they finish, goes on under its new name."""
         sizes_and_times = {stamp[:2] for stamp in arrived.values()}
         successors = [self._drafts[path].frame for path in arrived if path in self._drafts]
+        digests = {frame.file.digest for frame in successors if frame.file}  # spares comparing a whole lot pair by pair
         for path in gone:
             renamed = self._stamps.pop(path)[:2] in sizes_and_times
             if path in self._unread:
@@ -170,7 +171,8 @@ class Inbox:
                 if not renamed:
                     self._finished.append(Frame(path, error="the file was removed before it could be read."))
             elif draft := self._drafts.get(path):
-                if any(_continues(successor, draft.frame) for successor in successors):
+                unchanged = draft.frame.file and draft.frame.file.digest in digests
+                if unchanged or any(_continues(successor, draft.frame) for successor in successors):
                     self._bytes_in -= len(_data(self._drafts.pop(path).frame))
                 else:
                     self._cut_short(path, "removed")
