@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from nodule_data.dataset.model import Sample
+from nodule_data.dataset.model import IGNORED, Box, Sample
 from nodule_data.system.findings import Finding
 
 _CONTROLS = dict.fromkeys((*range(32), *range(0xD800, 0xE000)), " ")  # and halves of characters
@@ -37,6 +37,10 @@ def spellings(counts: Counter[str], fixed: Sequence[str], rename: dict[str, str]
     return {label: tidy(new) if tidy(new) in fixed else chosen[fold(new)] for label, new in renamed.items()}
 
 
+def _relabelled(box: Box, label: str) -> Box:
+    return replace(box, label=label, crowd=box.crowd or label == IGNORED)
+
+
 def unify(
     samples: list[Sample], declared: Iterable[str], fixed: Sequence[str], rename: dict[str, str]
 ) -> tuple[list[Sample], tuple[str, ...], dict[str, str], list[Finding]]:
@@ -49,15 +53,16 @@ def unify(
     counts.update(box.label for sample in samples for box in sample.boxes)
     mapping = spellings(counts, fixed, rename)
     classes = tuple(dict.fromkeys([*fixed, *(mapping[name] for name in declared), *sorted(mapping.values())]))
-    changed = {label for label, name in mapping.items() if label != name}
+    classes = tuple(name for name in classes if name != IGNORED)
+    changed = {label for label, name in mapping.items() if label != name or name == IGNORED}
     findings = []
     first_seen: dict[str, str] = {}
     for i, sample in enumerate(samples if changed else ()):
         if labels := changed.intersection(box.label for box in sample.boxes):
             first_seen |= {label: sample.name for label in sorted(labels) if label not in first_seen}
-            samples[i] = replace(sample, boxes=tuple(replace(box, label=mapping[box.label]) for box in sample.boxes))
+            samples[i] = replace(sample, boxes=tuple(_relabelled(box, mapping[box.label]) for box in sample.boxes))
     for label, file in first_seen.items():
-        if fold(label) == fold(mapping[label]) and label not in rename:
+        if fold(label) == fold(mapping[label]) and label not in (*rename, IGNORED):
             message = f"{counts[label]} of {label!r} read as {mapping[label]!r}. To part them, list both in --classes."
             findings.append(Finding("label-spelling", "warning", file, message))
     known = set(map(fold, counts))

@@ -1,67 +1,67 @@
-"""Which format a folder holds, told by the content of its files."""
+"""Which format a source holds, told by the content of its files."""
 
-import re
-from contextlib import suppress
+import os
 
-from nodule_data.converters.table import FORMATS, Format
-from nodule_data.converters.tree import Tree, extension, stem
-from nodule_data.system.findings import Finding, NoduleError
-from nodule_data.system.text import to_text
+from nodule_data.converters.format import Reader
+from nodule_data.converters.table import READERS
+from nodule_data.converters.tree import Tree, open_tree, stem
+from nodule_data.converters.unread_files import describe_other
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath
 
 _SAMPLE = 24
-_HEAD_BYTES = 2**16  # and as much from the end: an embedded image or a long list may come first
 
 
-def _has_signature(path: str, format: Format) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        head = file.read(_HEAD_BYTES)
-        file.seek(max(file.seek(0, 2) - _HEAD_BYTES, len(head)) & ~3)
-        return bool(re.search(format.signature, to_text(head + file.read(), "latin-1")))
-    return False
+def open_source(path: StrPath, options: ReadOptions) -> tuple[Tree, str | None]:
+    """A source's files, and its format if the path itself tells that."""
+    for name, reader in READERS.items():
+        if reader.open_config and (tree := reader.open_config(os.path.realpath(path), options)):
+            return tree, name
+    return open_tree(path), None
 
 
-def _coverage(tree: Tree, format: Format) -> float:
+def _coverage(tree: Tree, reader: Reader) -> float:
     """About how many images the format's files label."""
-    paths = tree.annotations(format.extension)
+    paths = [path for path in reader.files(tree) if tree.only in (None, path)]
     sample = paths[:: 1 + len(paths) // _SAMPLE]
-    share = sum(_has_signature(path, format) for path in sample) / max(len(sample), 1)
-    return share * len(paths) if format.sidecar or not share else max(len(tree.images), 1)
+    share = sum(map(reader.recognises, sample)) / max(len(sample), 1)
+    return share * len(paths) if reader.per_image or not share else max(len(tree.images), 1)
 
 
 def detect_format(tree: Tree) -> str:
     """The first format, in the table's order, that labels at least half as many images as the fullest one."""
-    if tree.only and extension(tree.only) in (".yaml", ".yml"):
-        return "yolo"
-    formats = {name: f for name, f in FORMATS.items() if not tree.only or f.extension == extension(tree.only)}
-    coverage = {name: _coverage(tree, format) for name, format in formats.items()}
+    coverage = {name: _coverage(tree, reader) for name, reader in READERS.items()}
     found = [name for name, count in coverage.items() if count]
     if not found:
-        # Files too broken or too empty to recognise: their reader says what is wrong with each.
-        for name, format in formats.items():
-            if any(tree.with_stem(stem(path)) for path in tree.annotations(format.extension)):
-                return name
-        raise NoduleError(
-            f"{tree.only or tree.root}: no Labelme, VOC, COCO or YOLO annotations can be read here. "
-            "Give the folder that holds the annotations and their images, or name the format with --from.",
-            [
-                Finding("not-annotation", "info", tree.name(p), "empty, cut off or of another kind.")
-                for p in tree.annotations(".json")
-            ],
-        )
+        return _format_of_broken_files(tree)
     chosen = next(name for name in found if 2 * coverage[name] >= max(coverage.values()))
-    for other in found:
-        if other != chosen and FORMATS[other].sidecar:
+    # Beside one file for all images, only what comes before it in the table may hold a person's newer work.
+    for other in found if READERS[chosen].per_image else found[: found.index(chosen)]:
+        if other != chosen and READERS[other].per_image:
             _check_rival(tree, chosen, other)
     return chosen
 
 
+def _format_of_broken_files(tree: Tree) -> str:
+    """Files too broken or too empty to recognise go to the reader of their kind, which says what is wrong with each."""
+    for name, reader in READERS.items():
+        if any(tree.with_stem(stem(path)) for path in reader.files(tree) if tree.only in (None, path)):
+            return name
+    paths = [tree.only] if tree.only else sorted(path for paths in tree.others.values() for path in paths)
+    raise NoduleError(
+        f"{tree.only or tree.root}: no annotations can be read here. The formats are: {', '.join(READERS)}. "
+        "Give the folder that holds the annotations and their images, or name the format with --from.",
+        filter(None, (describe_other(tree, path) for path in paths)),
+    )
+
+
 def _check_rival(tree: Tree, chosen: str, other: str) -> None:
-    """Reading one format must not lose what only the other holds. Beside COCO, that is whatever a person drew."""
-    if FORMATS[chosen].sidecar is None and other == "yolo":
-        return
-    labelled = {stem(path).lower() for path in tree.others[FORMATS[chosen].extension] if FORMATS[chosen].sidecar}
-    for path in tree.others[FORMATS[other].extension]:
-        if stem(path).lower() not in labelled and tree.with_stem(stem(path)) and _has_signature(path, FORMATS[other]):
+    """Reading one format must not lose what only the other holds."""
+    reader, rival = READERS[chosen], READERS[other]
+    labelled = {stem(path).lower() for path in reader.files(tree) if reader.per_image}
+    for path in rival.files(tree):
+        if stem(path).lower() not in labelled and tree.with_stem(stem(path)) and rival.recognises(path):
             raise NoduleError(
                 f"{tree.root}: holds both {chosen} and {other} annotations (such as {tree.name(path)}). Choose one "
                 "with --from, or put each in its own folder and give both folders."

@@ -1,17 +1,19 @@
-"""From what an annotation says to a checked sample: the rules that all four readers share."""
+"""From what an annotation says to a checked sample: the rules that all readers share."""
 
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.converters.class_names import tidy
+from nodule_data.converters.split_lists import SplitLists
 from nodule_data.converters.tree import Tree, stem
-from nodule_data.dataset.geometry import area, clip
+from nodule_data.converters.unread_fields import NUMBERS_IN_A_BOX, judge_field, numbers_in
+from nodule_data.dataset.geometry import MIN_THICKNESS, area, clip, thickened
 from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
@@ -27,6 +29,7 @@ class Reading(Struct, gc=False):
     sample: Sample | None
     image: str | None
     findings: tuple[Finding, ...]
+    annotation: str | None = None  # the file that was used
 
 
 class Contents(NamedTuple):
@@ -35,8 +38,9 @@ class Contents(NamedTuple):
     readings: list[Reading]
     categories: dict[int, str]  # the classes that the source declares, by its own ids
     findings: list[Finding]
-    # For a format that lists its splits apart from its labels: the lists also place images with no annotation.
-    assign_splits: Callable[[list[Reading], list[Finding]], None] | None = None
+    used: Collection[str] = ()  # files that it used besides the readings' own. Every other file gets a finding
+    split_lists: SplitLists | None = None  # None: lists such as `train.txt` are looked for
+    presumed_good: Sequence[str] = ()  # with `Reader.missing_is_good`: the images that this rule covers
 
 
 class Draft:
@@ -55,16 +59,25 @@ class Draft:
         self.boxes: list[Box] = []
         self.shape_count = 0
         self.findings: list[Finding] = []
+        self.labelled = True  # False: the file lists the image, but says nothing about its defects
         self.is_annotation = True
+        self._unread_shapes: list[str] = []
         self._header: Header | None = None
 
     def note(self, code: str, severity: Severity, message: str, shapes: int = 0) -> None:
         file = self.tree.name(self.annotation or self.image or "")
         self.findings.append(Finding(code, severity, file, self.place + message, shapes))
 
-    def pass_over(self, what: str) -> None:
+    def pass_over(self) -> None:
+        """The file is of another kind. It is reported with the other files that were not used."""
         self.is_annotation = False
-        self.note("not-annotation", "info", f"not a {what} annotation: passed over.")
+
+    def unread(self, name: str, text: str) -> None:
+        """Tell of a field that the reader does not know, and of its content as text."""
+        if judged := judge_field(name, text):
+            self.findings.append(Finding("unread-field", judged[0], self.tree.name(self.annotation or ""), judged[1]))
+            if len(numbers_in(text)) >= NUMBERS_IN_A_BOX:
+                self._unread_shapes.append(name)
 
     def add_shape(self, index: int, decode: Callable[..., Box], *arguments: Any) -> None:
         """Decode one shape. A bad one is an error, and the rest are still checked."""
@@ -108,13 +121,13 @@ class Draft:
             self.note("bad-annotation", "error", f"{getattr(error, 'strerror', None) or error}.")
         errors = [finding for finding in self.findings if finding.severity == "error"]
         if not errors:
-            return Reading(sample, self.image, tuple(self.findings))
+            return Reading(sample, self.image, tuple(self.findings), self.annotation if self.is_annotation else None)
         if self.image is None and self.annotation:
             self.image = next(iter(self.tree.near(self.annotation, stem(self.annotation))), None)
-        return Reading(None, self.image, (replace(errors[0], shapes=self.shape_count), *errors[1:]))
+        return Reading(None, self.image, (replace(errors[0], shapes=self.shape_count), *errors[1:]), self.annotation)
 
     def _sample(self) -> Sample | None:
-        width, height, codec, orientation, deep, _ = self.header
+        width, height, codec, orientation, deep, pages = self.header
         name = self._name(codec)
         if self.declared and self.declared != (width, height):
             turned = self.declared == (height, width)
@@ -124,6 +137,13 @@ class Draft:
             )
             self.note("size-mismatch", "error", message)
             return None
+        if self._unread_shapes and not self.shape_count:
+            raise ValueError(
+                f"it has no shapes, but its unknown field {self._unread_shapes[0]!r:.60} may hold some. "
+                "Export it in a known format, or remove that field"
+            )
+        if pages > 1:
+            self.note("multi-page", "warning", f"{name} has {pages} pages: only the first is used.")
         return Sample(
             name,
             self.image or (self.annotation if self.embedded else None) or os.path.join(self.tree.root, name),
@@ -132,6 +152,7 @@ class Draft:
             Origin(self.tree.root, name, self.format, self.annotation, self.coco_id),
             tuple(self._checked(width, height)),
             self.split,
+            self.labelled,
             coco_id=self.coco_id,
             embedded=self.embedded is not None,
             codec=codec,
@@ -154,7 +175,12 @@ class Draft:
             if 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height:
                 yield box
                 continue
-            which, inside = f"shape {box.id + 1} ({box.label})", clip(box.xyxy, float(width), float(height))
+            which = f"shape {box.id + 1} ({box.label})"
+            if (x0 == x1 or y0 == y1) and max(x1 - x0, y1 - y0) > MIN_THICKNESS:
+                self.note("thin", "warning", f"{which} is a line with no area: made {MIN_THICKNESS:g} px thick.")
+                x0, y0, x1, y1 = thickened(box.xyxy)
+                box = replace(box, xyxy=(x0, y0, x1, y1))
+            inside = clip(box.xyxy, float(width), float(height))
             if x0 == x1 or y0 == y1:
                 self.note(
                     "degenerate", "warning", f"{which} has no area: dropped as a stray click.", len(box.shapes) or 1

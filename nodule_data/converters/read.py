@@ -3,26 +3,27 @@
 import codecs
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from os import PathLike
 
 from msgspec.structs import replace
 
 from nodule_data.converters.class_names import unify
-from nodule_data.converters.detect import detect_format
-from nodule_data.converters.drafts import Draft, Reading
-from nodule_data.converters.split_lists import settle
-from nodule_data.converters.table import format_named
+from nodule_data.converters.detect import detect_format, open_source
+from nodule_data.converters.drafts import Contents
+from nodule_data.converters.split_lists import SplitLists, find_split_lists, settle
+from nodule_data.converters.table import reader_named
 from nodule_data.converters.text import read_lines
-from nodule_data.converters.tree import Tree, open_tree, split_named
+from nodule_data.converters.tree import Tree, split_named
+from nodule_data.converters.unlabelled import with_unlabelled
+from nodule_data.converters.unread_files import UnreadFiles
 from nodule_data.dataset.copies import restore
+from nodule_data.dataset.geometry import same_labels
 from nodule_data.dataset.manifest import load_manifest
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import APPLYING, MANIFEST, StrPath
-from nodule_data.system.parallel import map_processes
 
 Data = StrPath | Sequence[StrPath] | Dataset
 
@@ -77,18 +78,14 @@ def read_with_errors(data: Data, options: ReadOptions | None = None) -> Dataset:
 
 
 def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
-    tree = open_tree(path)
+    tree, named_format = open_source(path, options)
     if os.path.isfile(marker := os.path.join(tree.root, APPLYING)):
         raise NoduleError(" ".join(read_lines(marker)))
     record = load_manifest(tree.root)
-    format = options.format or (record.format if record else detect_format(tree))
-    readings, categories, findings, assign_splits = format_named(format).read(tree, options)
-    if not tree.only:
-        readings += _unlabelled(tree, readings, format, options)
-    if assign_splits:
-        assign_splits(readings, findings)
-    findings = [*tree.findings, *findings, *(finding for reading in readings for finding in reading.findings)]
-    samples = _one_each([reading.sample for reading in readings if reading.sample], tree, findings)
+    format = options.format or (record.format if record else named_format or detect_format(tree))
+    contents = reader_named(format).read(tree, options)
+    samples, findings = _account(tree, format, contents, options, (record and record.files) or ())
+    categories = contents.categories
     declared = tuple(categories[key] for key in sorted(categories))
     source = Source(tree.only or tree.root, replace(options, format=format, need_images=True))
     dataset = Dataset((), declared, (), format, (source.path,), category_ids=categories)
@@ -109,28 +106,45 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     return replace(dataset, samples=tuple(samples), findings=tuple(findings), originals=originals)
 
 
+def _account(
+    tree: Tree, format: str, contents: Contents, options: ReadOptions, own_files: Iterable[str]
+) -> tuple[list[Sample], list[Finding]]:
+    """What all formats share: split lists, images with no annotation, and a finding for each file that was not used.
+
+    `own_files` are those that this tool wrote there, by name. Of a source given as one file, nothing else counts.
+    """
+    lists = contents.split_lists or (SplitLists() if tree.only else find_split_lists(tree, options.encoding))
+    used = {path for reading in contents.readings for path in (reading.image, reading.annotation) if path}
+    used.update(contents.used, lists.files)
+    used.update(os.path.join(tree.root, *name.split("/")) for name in own_files)
+    unread = UnreadFiles(tree, used)
+    readings, unlabelled = with_unlabelled(tree, format, contents, unread, options)
+    findings = [*contents.findings, *lists.findings, *unlabelled]
+    if not tree.only:
+        findings += unread.findings()
+    findings = _once_a_field([*tree.findings, *findings, *(f for reading in readings for f in reading.findings)])
+    samples = [reading.sample for reading in readings if reading.sample]
+    if lists.members:
+        samples = [replace(sample, split=lists.split_of(sample, findings)) for sample in samples]
+    return _one_each(samples, tree, findings), findings
+
+
 def _renamed(source: Source, rename: dict[str, str]) -> Source:
     earlier = {old: rename.get(new, new) for old, new in source.options.rename.items()}
     return replace(source, options=replace(source.options, rename=rename | earlier))
 
 
-def _read_bare(tree: Tree, options: ReadOptions, format: str, image: str) -> Reading:
-    def fill(draft: Draft) -> None:
-        draft.image, draft.split = image, tree.split_of(image)
-
-    reading = Draft(tree, options, format, None).read(fill)
-    if reading.sample and options.unlabelled == "keep":
-        reading.sample = replace(reading.sample, labelled=False)
-    return reading
-
-
-def _unlabelled(tree: Tree, readings: list[Reading], format: str, options: ReadOptions) -> list[Reading]:
-    claimed = {reading.image for reading in readings}
-    images = [image for image in tree.images if image not in claimed]
-    if options.unlabelled != "skip":
-        return map_processes(partial(_read_bare, tree, options, format), images, "Reading unlabelled images")
-    message = "has no annotation: left out. If it shows no defect, pass --unlabelled good."
-    return [Reading(None, image, (Finding("unlabelled", "warning", tree.name(image), message),)) for image in images]
+def _once_a_field(findings: list[Finding]) -> list[Finding]:
+    """A field that is not read is reported in the first file that has it."""
+    seen: set[str] = set()
+    kept = []
+    for finding in findings:
+        if finding.code == "unread-field":
+            if finding.message in seen:
+                continue
+            seen.add(finding.message)
+        kept.append(finding)
+    return kept
 
 
 def _one_each(samples: list[Sample], tree: Tree, findings: list[Finding]) -> list[Sample]:
@@ -140,25 +154,21 @@ def _one_each(samples: list[Sample], tree: Tree, findings: list[Finding]) -> lis
         by_name[sample.name].append(sample)
     kept = []
     for name in sorted(by_name):
-        first, *others = by_name[name]
+        first, *others = [sample for sample in by_name[name] if sample.labelled] or by_name[name][:1]
         if not others:
             kept.append(first)
             continue
         files = " and ".join(tree.name(sample.origin.annotation or "") for sample in (first, *others))
         repeated = sum(len(box.shapes) or 1 for sample in others for box in sample.boxes)
-        if all(_labels(sample) == _labels(first) for sample in others):
-            split = settle((sample.split for sample in by_name[name]), name, findings)
-            kept.append(next(sample for sample in by_name[name] if sample.split == split))
+        if all(same_labels(sample.boxes, first.boxes) for sample in others):
+            split = settle((sample.split for sample in (first, *others)), name, findings)
+            kept.append(next(sample for sample in (first, *others) if sample.split == split))
             findings.append(Finding("labelled-twice", "warning", name, f"{files} say the same: read once.", repeated))
         else:
             shapes = repeated + sum(len(box.shapes) or 1 for box in first.boxes)
             message = f"{files} label it differently. Remove the wrong one."
             findings.append(Finding("labelled-twice", "error", name, message, shapes))
     return kept
-
-
-def _labels(sample: Sample) -> Counter[object]:
-    return Counter((box.label, box.xyxy) for box in sample.boxes)
 
 
 def merge_datasets(parts: list[Dataset]) -> Dataset:

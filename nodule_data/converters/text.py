@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from nodule_data.dataset.model import IGNORED
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 from nodule_data.system.text import read_bytes, to_text
@@ -32,17 +33,21 @@ def decode_json(data: bytes, kind: type[T] | Any) -> T:
         raise ValueError(f"line {line} is not valid JSON, near {near!r}. Mend that line") from None
 
 
-def read_lines(path: StrPath, encoding: str | None = None) -> list[str]:
-    """The lines that are not blank, stripped."""
+def read_text(path: StrPath, encoding: str | None = None) -> str:
     try:
-        return [line.strip() for line in to_text(read_bytes(path), encoding).splitlines() if line.strip()]
+        return to_text(read_bytes(path), encoding)
     except ValueError as error:
         raise NoduleError(f"{path}: {error}.") from None
 
 
+def read_lines(path: StrPath, encoding: str | None = None) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line.strip() for line in read_text(path, encoding).splitlines() if line.strip()]
+
+
 def read_names(path: StrPath, encoding: str | None = None) -> tuple[str, ...]:
     """Class names, one a line. The first lines of a Labelme `labels.txt` are not classes."""
-    return tuple(name for name in read_lines(path, encoding) if name not in ("__ignore__", "_background_"))
+    return tuple(name for name in read_lines(path, encoding) if name not in (IGNORED, "_background_"))
 
 
 def number(value: float) -> str:

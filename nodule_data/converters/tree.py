@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath
 
 _IGNORED = frozenset({"__macosx", "__pycache__", "$recycle.bin", "system volume information", "@eadir", MANIFEST})
+ARCHIVES = frozenset({".zip", ".7z", ".rar", ".tar", ".gz", ".tgz", ".bz2", ".xz"})
 _SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_ ]?(?:\d{4}|set|data|images?)?")
 # Folder names that say what kind of file is inside, not which lot it is from.
 _ROLE = re.compile(r"(jpeg)?images?|imgs?|labels?|ann(os?|s|otations?)?|jsons?|xmls?|txts?|jpe?gs?|pngs?|labelme")
@@ -29,7 +31,8 @@ def split_of_folder(folder: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _lot(folder: str) -> tuple[str, ...]:
+def lot_of(folder: str) -> tuple[str, ...]:
+    """The same for parallel folders, such as `a/images` and `a/labels`."""
     return tuple(part for part in re.split(r"[\\/]", folder.lower()) if not _ROLE.fullmatch(part))
 
 
@@ -45,6 +48,15 @@ def extension(path: str) -> str:
 def image_stem(written: str) -> str:
     """The stem of an image name as an annotation or a list has it: with or without folders and extension."""
     return stem(written if extension(written) in IMAGE_EXTENSIONS else f"{written}.")
+
+
+def _key(stem: str) -> str:
+    """The same for a name in any letter case, as macOS spells its accents, and as Label Studio encodes it."""
+    if "%" in stem:
+        from urllib.parse import unquote
+
+        stem = unquote(stem)
+    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
 
 
 def _folder(path: str) -> str:
@@ -64,7 +76,7 @@ class Tree:
         self._walk()
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for image in self.images:
-            self._by_stem[stem(image).lower()].append(image)
+            self._by_stem[_key(stem(image))].append(image)
 
     def _walk(self) -> None:
         # Linked folders wait for the real ones, so that a folder reached both ways goes by its own name.
@@ -81,6 +93,8 @@ class Tree:
                 self.findings.append(Finding("unreadable", "error", self.name(folder), f"{error.strerror}."))
                 continue
             if folder != self.root and any(entry.name == MANIFEST for entry in entries):
+                message = "is an earlier output of nodule-data: left out. To read it too, give it as another source."
+                self.findings.append(Finding("earlier-output", "warning", self.name(folder), message))
                 continue
             for entry in entries:
                 name = entry.name.lower()
@@ -132,26 +146,51 @@ class Tree:
         return frozenset(self.images)
 
     def with_stem(self, wanted: str) -> list[str]:
-        return self._by_stem.get(wanted.lower(), [])
+        """The images of that stem. `a.jpg.txt` belongs to `a.jpg`, so a stem may end in an image's extension."""
+        return self._by_stem.get(_key(wanted)) or [
+            image for image in self._by_stem.get(_key(image_stem(wanted)), ()) if extension(image) == extension(wanted)
+        ]
+
+    @cached_property
+    def _annotations_by_stem(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path in (*self.others[".json"], *self.others[".xml"], *self.others[".txt"]):
+            index[_key(stem(path))].append(path)
+        return index
+
+    def annotations_with_stem(self, wanted: str) -> list[str]:
+        return self._annotations_by_stem.get(_key(wanted), [])
+
+    @cached_property
+    def _image_folders(self) -> frozenset[str]:
+        return frozenset(map(_folder, self.images))
+
+    def nearest_with_images(self, folder: str) -> str:
+        """The folder if it has images at any depth, else the nearest one above it that has; at most the root."""
+        while self.holds(folder) and not any(
+            f"{own}{os.sep}".startswith(folder + os.sep) for own in self._image_folders
+        ):
+            folder = os.path.dirname(folder)
+        return folder
 
     @cached_property
     def _by_lot(self) -> dict[tuple[tuple[str, ...], str], list[str]]:
         index = defaultdict(list)
         for image in self.images:
-            index[_lot(_folder(image)), stem(image).lower()].append(image)
+            index[lot_of(_folder(image)), _key(stem(image))].append(image)
         return index
 
     @cached_property
     def _annotated(self) -> frozenset[tuple[str, tuple[str, ...], str]]:
-        paths = (path for kind in (".json", ".xml", ".txt") for path in self.others[kind])
-        return frozenset((extension(path), _lot(_folder(path)), stem(path).lower()) for path in paths)
+        by_stem = self._annotations_by_stem.items()
+        return frozenset((extension(path), lot_of(_folder(path)), key) for key, paths in by_stem for path in paths)
 
     def near(self, annotation: str, wanted: str) -> list[str]:
         """Images of that stem beside the annotation, or in a parallel folder such as `images` for `labels`."""
-        lot, found = _lot(_folder(annotation)), self.with_stem(wanted)
+        lot, found = lot_of(_folder(annotation)), self.with_stem(wanted)
         if len(found) > 1:
-            return self._by_lot.get((lot, wanted.lower()), [])
-        return [image for image in found if _lot(_folder(image)) == lot]
+            return self._by_lot.get((lot, _key(stem(found[0]))), [])
+        return [image for image in found if lot_of(_folder(image)) == lot]
 
     def find_image(self, annotation: str, stems: Iterable[str], written: str = "", context: str = "") -> str | None:
         """The image with the first of `stems` that has one: near the annotation, else anywhere in the tree.
@@ -166,7 +205,7 @@ class Tree:
         for wanted in stems:
             # An image that has an annotation of its own is not the lost image of another lot's.
             found = [
-                i for i in self.with_stem(wanted) if (kind, _lot(_folder(i)), wanted.lower()) not in self._annotated
+                i for i in self.with_stem(wanted) if (kind, lot_of(_folder(i)), _key(wanted)) not in self._annotated
             ]
             if found:
                 return self._closest(found, annotation, written, context)
@@ -176,11 +215,11 @@ class Tree:
         if len(images) == 1:
             return images[0]
         *written_folders, written_name = re.split(r"[\\/]", written)
-        clues = {*_lot(self.name(_folder(annotation))), *_lot("/".join(written_folders)), *_lot(context)}
+        clues = {*lot_of(self.name(_folder(annotation))), *lot_of("/".join(written_folders)), *lot_of(context)}
         clues.update(filter(None, map(split_named, list(clues))))
 
         def closeness(image: str) -> tuple[bool, int, bool, bool]:
-            lot, name = _lot(self.name(_folder(image))), os.path.basename(image)
+            lot, name = lot_of(self.name(_folder(image))), os.path.basename(image)
             shared = sum(part in clues or split_named(part) in clues for part in lot)
             return (
                 _folder(image) == _folder(annotation),
@@ -211,6 +250,8 @@ def open_tree(path: StrPath) -> Tree:
         raise NoduleError(f"{path}: no such folder. Check the path; one with spaces needs quotes.")
     if os.path.isdir(full):
         return Tree(full)
+    if extension(full) in ARCHIVES:
+        raise NoduleError(f"{path}: is an archive. Unpack it, and give the folder that it holds.")
     folder = os.path.dirname(full)
     name = os.path.basename(folder)
     return Tree(os.path.dirname(folder) if name.lower() == "annotations" or split_named(name) else folder, only=full)

@@ -3,21 +3,22 @@
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
+from nodule_data.converters.fold_lists import write_fold_lists
 from nodule_data.converters.output_names import is_rendered, output_names
-from nodule_data.converters.table import format_named
+from nodule_data.converters.table import WRITERS, writer_named
 from nodule_data.converters.tree import extension
+from nodule_data.dataset.geometry import ROUNDING_PX
 from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.identity import digest_of, file_digest, identify, with_digest
-from nodule_data.dataset.manifest import save_manifest
-from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
+from nodule_data.dataset.manifest import save_manifest, without_crowds
+from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import StrPath, staged_folder
 from nodule_data.system.parallel import map_processes, map_threads
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     import numpy as np
 
 ImageMode = Literal["copy", "link", "none"]
-_ULTRALYTICS_MIN_SIDE = 10
 _can_reflink = True
 
 
@@ -36,20 +36,18 @@ def write_dataset(
     to: str,
     images: ImageMode = "copy",
     overwrite: bool = False,
-    finish: Callable[[Path, Dataset], None] | None = None,
 ) -> Dataset:
     """Write `dataset` to the folder `out`, whole or not at all, and return it as it now stands there.
 
-    Unlabelled images are left out: in a written dataset they would pass for good ones. `finish` may add files
-    to the folder before it is renamed into place.
+    Unlabelled images are left out: in a written dataset they would pass for good ones.
     """
-    format = format_named(to)
+    writer = writer_named(to)
     if images not in ("copy", "link", "none"):
         raise NoduleError(f"Unknown image mode {images!r}. The modes are: copy, link, none.")
     sources = [sample for sample in dataset.samples if sample.labelled]
     if any(sample.split != UNSPLIT for sample in sources) and images == "none":  # a later round must know them
         sources = list(identify(sources))
-    names = output_names(sources, format.image_folder)
+    names = output_names(sources, writer.image_folder)
     root = os.path.join(os.path.realpath(out), "")
     samples = [
         replace(
@@ -70,7 +68,7 @@ def write_dataset(
 
             written = replace(written, intensity=fit_intensity(sources))
         digests: dict[str, str] = {}
-        if images != "none" or format.sidecar:
+        if images != "none" or writer.sidecar:
             class_ids = {name: i for i, name in enumerate(dataset.classes)}
             job = partial(_write_copies, str(folder), to, class_ids, images, sources, samples)
             run = map_threads if any(map(is_rendered, sources)) and images != "none" else map_processes
@@ -81,11 +79,10 @@ def write_dataset(
                     origin = with_digest(sources[i], read).origin
                     samples[i] = replace(samples[i], digest=files.get(names[i]), origin=origin)
             written = replace(written, samples=tuple(samples))
-        format.write_index(written, folder)
-        if finish:
-            finish(folder, written)
-        save_manifest(folder, written, digests)
-    return replace(written, findings=(*dataset.findings, *_losses(dataset, to)))
+        write_fold_lists(written, folder)
+        writer.write_index(written, folder)
+        save_manifest(folder, written, digests, writer.holds_crowds)
+    return replace(written, findings=(*dataset.findings, *_losses(dataset, to), *writer.warnings(written)))
 
 
 def _by_file(samples: list[Sample]) -> list[list[int]]:
@@ -107,15 +104,16 @@ def _write_copies(
 ) -> tuple[str | None, dict[str, str]]:
     """Returns the digest of the image that was read, and by name those of the files that were written."""
     pixels, first = None, sources[positions[0]]
-    read, files = first.digest, {}
+    read, files, writer = first.digest, {}, writer_named(to)
     for i in positions:
         if images != "none":
             path = _prepared(folder, samples[i].name)
             pixels = place_image(sources[i], path, images == "link", pixels)
             files[samples[i].name] = digest = digest_of(image_bytes(path))
             read = read or (file_digest(first.image, first.embedded) if is_rendered(sources[i]) else digest)
-        if sidecar := format_named(to).sidecar:
-            name, content = sidecar(samples[i], class_ids)
+        if writer.sidecar:
+            held = samples[i] if writer.holds_crowds else without_crowds(samples[i])
+            name, content = writer.sidecar(held, class_ids)
             _put(_prepared(folder, name), content)
             files[name] = digest_of(content)
     return read, files
@@ -180,20 +178,27 @@ def _link(sample: Sample, path: str) -> None:
         return os.symlink(target, path)
 
 
-def _losses(dataset: Dataset, to: str) -> list[Finding]:
-    """What the output leaves out, or its usual reader would."""
-    findings = [
-        Finding("unlabelled", "warning", s.name, "has no annotation: left out.")
-        for s in dataset.samples
-        if not s.labelled
-    ]
-    if to != "yolo":
-        return findings
+def _losses(dataset: Dataset, to: str) -> Iterator[Finding]:
+    """What the output leaves out."""
+    writer = writer_named(to)
     for sample in dataset.samples:
-        if min(sample.width, sample.height) < _ULTRALYTICS_MIN_SIDE:
-            findings.append(
-                Finding("tiny-image", "warning", sample.name, "is under 10 px a side: Ultralytics skips it.")
-            )
-        if any(box.crowd for box in sample.boxes):
-            findings.append(Finding("crowd", "warning", sample.name, "YOLO has no crowds: written as one box."))
-    return findings
+        if not sample.labelled:
+            yield Finding("unlabelled", "warning", sample.name, "has no annotation: left out.")
+        if not writer.holds_crowds and any(box.crowd for box in sample.boxes):
+            message = f"{to} has no crowds or ignored regions. nodule-data keeps them, but other tools see background."
+            yield Finding("crowd", "warning", sample.name, message)
+    if not writer.holds_outlines:
+        drawn = [s.name for s in dataset.samples for box in s.boxes if box.shapes and _has_outline(box)]
+        if drawn:
+            others = " or ".join(name for name, other in WRITERS.items() if other.holds_outlines)
+            message = f"{len(drawn):,} polygons, masks or lines are written as boxes. To keep them, write {others}."
+            yield Finding("outline-dropped", "warning", drawn[0], message)
+
+
+def _has_outline(box: Box) -> bool:
+    """COCO files often repeat a box as a polygon of its corners."""
+    x0, y0, x1, y1 = box.xyxy
+    shape, *others = box.shapes
+    corners = all(min(abs(x - x0), abs(x - x1)) + min(abs(y - y0), abs(y - y1)) < ROUNDING_PX for x, y in shape.points)
+    is_box = shape.kind == "rectangle" or (shape.kind == "polygon" and len(set(shape.points)) == 4 and corners)
+    return bool(others) or not is_box

@@ -1,6 +1,5 @@
 """Read, split, tile, flip and write, in the order that cannot leak: copies are made only after the split."""
 
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +7,13 @@ from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from nodule_data.converters.read import Data, read_dataset
-from nodule_data.converters.table import format_named
+from nodule_data.converters.table import writer_named
 from nodule_data.converters.write import ImageMode, write_dataset
 from nodule_data.curation.flips import expand, parse_flips
-from nodule_data.curation.split.fold_lists import write_fold_lists
 from nodule_data.curation.tiles import check_tiling, tile
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.output import StrPath, check_destination
-
-log = logging.getLogger(__name__)
 
 
 class StepKeywords(TypedDict, total=False):
@@ -75,7 +71,7 @@ def convert(
     no split yet are given one.
     """
     if to:
-        format_named(to)
+        writer_named(to)
     steps = Steps(**keywords)
     sources: Any = data.sources if isinstance(data, Dataset) else [data] if isinstance(data, str | PathLike) else data
     check_destination(out, overwrite, filter(os.path.exists, sources))
@@ -85,10 +81,7 @@ def convert(
         dataset = tile(dataset, steps.tile, steps.overlap, steps.empty, steps.seed)
     if steps.flip:
         dataset = expand(dataset, steps.flip, steps.flip_splits, lazy=steps.lazy)
-    to = to or dataset.format
-    if to == "yolo" and "val" not in dataset.splits and not steps.folds:
-        log.info("Ultralytics trains only with a val split, and this dataset has none. For one, add --split 80/10/10.")
-    return write_dataset(dataset, out, to, images, overwrite, finish=write_fold_lists)
+    return write_dataset(dataset, out, to or dataset.format, images, overwrite)
 
 
 def _read_and_split(data: Data, steps: Steps, options: ReadOptions | None) -> Dataset:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.identity import file_digest, identify
 from nodule_data.dataset.manifest import Entry, Manifest, labels_digest
-from nodule_data.dataset.model import UNSPLIT, Sample
+from nodule_data.dataset.model import IGNORED, UNSPLIT, Sample
 from nodule_data.system.own_work import is_link
 
 
@@ -52,10 +52,11 @@ class _Changes:
 
     def __init__(self, record: Manifest, root: str) -> None:
         self._record, self._files, self._prefix = record, record.files or {}, os.path.join(root, "")
+        self._labels = {*record.classes, IGNORED}
         self._file_changed = cache(self._check_file)
 
     def edited(self, sample: Sample, entry: Entry) -> bool:
-        if len(sample.boxes) != entry.boxes or any(box.label not in self._record.classes for box in sample.boxes):
+        if len(sample.boxes) != entry.boxes or any(box.label not in self._labels for box in sample.boxes):
             return True
         if self._record.files is None:
             return False
@@ -81,10 +82,12 @@ def _as_written(sample: Sample, entry: Entry) -> Sample:
     ids, boxes = entry.ids or range(entry.boxes), sample.boxes
     if any(box.id != id for box, id in zip(boxes, ids, strict=True)):
         boxes = tuple(replace(box, id=id) for box, id in zip(boxes, ids, strict=True))
-    return replace(sample, boxes=boxes, origin=entry.source)
+    return replace(sample, boxes=boxes + entry.crowds, origin=entry.source)
 
 
 def _taken_over(sample: Sample, entry: Entry) -> Sample:
     source = entry.source
     group = entry.group or (source.name if source.transform else None)
+    crowds = (replace(box, id=id) for id, box in enumerate(entry.crowds, len(sample.boxes)))
+    sample = replace(sample, boxes=(*sample.boxes, *crowds))
     return replace(sample, group=group, origin=replace(sample.origin, made_from=source.made_from or source.digest))

@@ -100,6 +100,12 @@ def clip(xyxy: XYXY, width: float, height: float) -> XYXY:
     return min(max(x0, 0.0), width), min(max(y0, 0.0), height), min(max(x1, 0.0), width), min(max(y1, 0.0), height)
 
 
+def thickened(xyxy: XYXY) -> XYXY:
+    x0, y0, x1, y1 = xyxy
+    dx, dy = max(MIN_THICKNESS - (x1 - x0), 0) / 2, max(MIN_THICKNESS - (y1 - y0), 0) / 2
+    return x0 - dx, y0 - dy, x1 + dx, y1 + dy
+
+
 def shape_bounds(shape: Shape) -> XYXY:
     if shape.kind == "circle":
         (x, y), rim = shape.points
@@ -109,8 +115,7 @@ def shape_bounds(shape: Shape) -> XYXY:
     if shape.kind == "mask":
         return x0, y0, x1 + 1, y1 + 1
     if shape.kind in THIN_KINDS or (shape.kind == "polygon" and (x0 == x1) != (y0 == y1)):
-        dx, dy = max(MIN_THICKNESS - (x1 - x0), 0) / 2, max(MIN_THICKNESS - (y1 - y0), 0) / 2
-        return x0 - dx, y0 - dy, x1 + dx, y1 + dy
+        return thickened((x0, y0, x1, y1))
     return x0, y0, x1, y1
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from nodule_data.dataset.model import Box, Dataset, Intensity, Origin, Placed, Source
+from nodule_data.dataset.model import Box, Dataset, Intensity, Origin, Placed, Sample, Source
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST
 from nodule_data.system.own_work import digest_of, files_in
@@ -24,6 +25,7 @@ class Entry(Struct, gc=False, omit_defaults=True):
     fold: int | None = None
     labels: str | None = None  # the boxes' `labels_digest`
     size: tuple[int, int] = (1, 1)  # format version 1 has none
+    crowds: tuple[Box, ...] = ()  # where the format cannot hold them. The fields above count the other boxes
 
 
 class Manifest(Record, tag="dataset"):
@@ -53,21 +55,28 @@ def load_manifest(root: str) -> Manifest | None:
     return load(Path(root, MANIFEST), Manifest) if kind else None
 
 
-def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str]) -> None:
+def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str], holds_crowds: bool) -> None:
     """Describe a finished output. `digests` are those of its files that are known already."""
     images = {}
     for sample in dataset.samples:
-        boxes = tuple(sample.boxes)
+        boxes = tuple(sample.boxes if holds_crowds else without_crowds(sample).boxes)
         ids = tuple([box.id for box in boxes])
         own = None if ids == tuple(range(len(ids))) else ids
         labels, size = labels_digest(boxes), (sample.width, sample.height)
-        images[sample.name] = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels, size)
+        entry = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels, size)
+        if not holds_crowds:
+            entry.crowds = tuple(box for box in sample.boxes if box.crowd)
+        images[sample.name] = entry
     files = {name: digests.get(name) or digest_of(Path(path).read_bytes()) for name, path in sorted(files_in(folder))}
     originals = {root: source for root, source in dataset.originals.items() if root not in dataset.sources}
     record = Manifest(
         dataset.format, dataset.classes, dataset.recipe, dataset.intensity, originals, images, files, dataset.history
     )
     save(folder / MANIFEST, record, indent=False)
+
+
+def without_crowds(sample: Sample) -> Sample:
+    return replace(sample, boxes=tuple(box for box in sample.boxes if not box.crowd))
 
 
 def labels_digest(boxes: Iterable[Box]) -> str:

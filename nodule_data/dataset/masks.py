@@ -9,6 +9,7 @@ import numpy as np
 from hotcoco import mask as rle_codec  # pycocotools writes past its buffer on a damaged string
 from PIL import Image
 
+from nodule_data.dataset.headers import MAX_PIXELS
 from nodule_data.dataset.model import Shape, Transform
 
 
@@ -37,14 +38,31 @@ def to_rle(masks: list[Shape], polygons: list[list[float]], width: int, height: 
     return {"size": [height, width], "counts": rle["counts"].decode()}, float(rle_codec.area(rle))
 
 
+def _decode_rle(rle: dict[str, Any]) -> np.ndarray:
+    height, width = msgspec.convert(rle.get("size"), tuple[int, int])
+    counts = msgspec.convert(rle.get("counts"), str | list[int])
+    if not (min(width, height) > 0 and width * height <= MAX_PIXELS):
+        raise ValueError(f"its mask has size {[height, width]}")
+    if isinstance(counts, list) and (min(counts, default=0) < 0 or sum(counts) != width * height):
+        raise ValueError("its mask's run lengths do not add up to the image")
+    return rle_codec.decode({"size": [height, width], "counts": counts})
+
+
+def count_regions(rle: dict[str, Any]) -> int:
+    """The connected regions of a COCO mask."""
+    import cv2
+
+    mask = _decode_rle(rle)
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    patch = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else mask
+    return cv2.connectedComponents(np.ascontiguousarray(patch))[0] - 1
+
+
 def from_rle(rle: dict[str, Any], width: int, height: int) -> Shape | None:
     """A COCO mask as a shape; None if it is empty."""
     if rle.get("size") != [height, width]:
         raise ValueError(f"its mask has size {rle.get('size')}, not the image's {[height, width]}")
-    counts = msgspec.convert(rle.get("counts"), str | list[int])
-    if isinstance(counts, list) and (min(counts, default=0) < 0 or sum(counts) != width * height):
-        raise ValueError("its mask's run lengths do not add up to the image")
-    mask = rle_codec.decode({"size": [height, width], "counts": counts})
+    mask = _decode_rle(rle)
     xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
     if not len(xs):
         return None

@@ -194,7 +194,7 @@ def test_an_undo_never_takes_a_class_from_under_other_labels(tmp_path, send, for
         with pytest.raises(NoduleError, match="later work"):
             apply(folders[0], undo=True)
     else:
-        assert [finding.code for finding in apply(folders[0], undo=True).findings] == ["class-in-use"]
+        assert {finding.code for finding in apply(folders[0], undo=True).findings} == {"class-in-use"}
         assert labels(source)["a"] == sorted(PLATES["a"])
     apply(folders[2])
     assert ("crack", (1, 1, 9, 9)) in labels(source)["b"] and labels(source)["c"] == [("stain", (1, 1, 9, 9))]

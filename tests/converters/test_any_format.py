@@ -168,7 +168,7 @@ def test_junk_and_earlier_outputs_are_ignored(tmp_path):
         (tmp_path / "loop").symlink_to(tmp_path)
         (tmp_path / "above").symlink_to(tmp_path.parent)
         (tmp_path / "self").symlink_to("self")
-    assert list(splits(read(tmp_path))) == ["p.jpg"] and codes(read(tmp_path)) == []
+    assert list(splits(read(tmp_path))) == ["p.jpg"] and codes(read(tmp_path)) == ["earlier-output"]
 
 
 def test_two_formats_that_label_different_images_stop(tmp_path):

@@ -35,12 +35,12 @@ def test_layouts_with_one_name_in_two_splits(tmp_path, annotation, picture):
 
 def test_a_crowd_in_run_lengths(tmp_path):
     image(tmp_path / "in/p.jpg")
-    rle = {"size": [80, 100], "counts": [820, 5, 75, 5, 7095]}
+    rle = {"size": [80, 100], "counts": [820, 5, 155, 5, 7015]}
     put(tmp_path / "in/a.json", coco([{"segmentation": rle, "iscrowd": 1, "bbox": []}]))
-    assert boxes(read(tmp_path / "in")) == [("a", (10, 20, 12, 25))]
+    assert boxes(read(tmp_path / "in")) == [("a", (10, 20, 13, 25))]
     write_dataset(read(tmp_path / "in"), tmp_path / "out", "coco")
     oracle = COCO(tmp_path / "out/annotations/instances_all.json")
-    assert oracle.anns[1]["iscrowd"] == 1 and oracle.annToMask(oracle.anns[1])[20:25, 10:12].all()
+    assert oracle.anns[1]["iscrowd"] == 1 and oracle.annToMask(oracle.anns[1])[20:25, 10:13:2].all()
 
 
 def test_the_box_outranks_a_polygon_that_disagrees(tmp_path):

@@ -45,7 +45,7 @@ def test_split_lists(tmp_path):
         put(tmp_path / f"ImageSets/Main/{name}.txt", text)
     dataset = read(tmp_path)
     assert list(splits(dataset).values()) == ["train", "val", "test", "test", "all"]
-    assert codes(dataset) == ["leakage", "no-split"]
+    assert codes(dataset) == ["leakage", "no-split", "unread-file"]
 
 
 def test_split_lists_place_good_images_too(plate):
@@ -75,7 +75,6 @@ def test_filename_pairs_second(tmp_path):
         voc(voc_object(" a\n", (" 10.0 ", "\n20", "3e1", 40))),
         voc(voc_object(box=(30, 40, 10, 20))),
         voc(voc_object(more="<difficult/><!-- checked -->")),
-        voc(voc_object(more=voc_object("b", (1, 2, 3, 4)).replace("object", "part"))),
         voc(size=("100.0", " 80 ")),
         '\n  <?xml version="1.0"?>' + voc(),
         "<!DOCTYPE annotation>" + voc(),

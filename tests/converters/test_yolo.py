@@ -88,7 +88,10 @@ def test_an_image_with_no_label_file_is_good_but_a_plot_is_not(plate):
     image(folder / "images/good.jpg")
     image(folder / "runs/results.png")
     dataset = read(folder)
-    assert [len(sample.boxes) for sample in dataset.samples] == [0, 1] and codes(dataset) == ["unlabelled"]
+    assert [len(sample.boxes) for sample in dataset.samples] == [0, 1] and codes(dataset) == [
+        "no-label-file",
+        "unlabelled",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from nodule_data.converters.coco.reader import Annotation, Id, decode_annotation
+from nodule_data.converters.coco.document import Annotation, Id
+from nodule_data.converters.coco.reader import decode_annotation
 from nodule_data.converters.coco.writer import encode_annotation
 from nodule_data.converters.edits.changes import DECIMALS, ImageChanges, find_name
 from nodule_data.converters.edits.json_text import Container, escape

@@ -1,62 +1,33 @@
 """COCO: one JSON file a split."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from nodule_data.converters.coco.crowds import single_defects
+from nodule_data.converters.coco.document import Annotation, Document, Image, load
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
-from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
-from nodule_data.dataset.geometry import shape_bounds, union
-from nodule_data.dataset.model import UNSPLIT, Box, Shape
+from nodule_data.converters.unread_fields import judge_field
+from nodule_data.dataset.geometry import shape_bounds, turned_rectangle, union
+from nodule_data.dataset.model import IGNORED, UNSPLIT, Box, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.parallel import map_processes
-from nodule_data.system.text import read_bytes, to_utf8
 
-Id = int | str
-
-
-class Annotation(Struct, gc=False):
-    image_id: Id
-    category_id: Id | None = None
-    bbox: Any = None
-    segmentation: Any = None
-    iscrowd: int | bool | None = 0
-    difficult: int | bool | None = 0
-    score: float | None = None
-
-
-class _Image(Struct, gc=False):
-    id: Id
-    file_name: str
-    width: Any = None
-    height: Any = None
-
-
-class _Category(Struct):
-    id: Id
-    name: str | int
-
-
-class _Outline(Struct):
-    images: msgspec.Raw = msgspec.Raw()
-    categories: msgspec.Raw = msgspec.Raw()
-
-
-class _Document(Struct):
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[Annotation] = []
+# The official set lists its images again for each other task.
+_OTHER_TASK = re.compile(r"(captions|person_keypoints|stuff|panoptic|image_info)(?=_)")
 
 
 def decode_annotation(record: Annotation, index: int, label: str | None, size: tuple[int, int] | None) -> Box:
     """One annotation, unclipped. `size` is the image's, which a mask needs."""
+    if record.ignore and record.iscrowd:
+        label = IGNORED
     if label is None:
         raise ValueError(f"its category_id {record.category_id!r} is not among the categories")
     shapes = _decode_segmentation(record.segmentation, size) if record.segmentation else ()
@@ -66,11 +37,18 @@ def decode_annotation(record: Annotation, index: int, label: str | None, size: t
         x, y, width, height = finite(record.bbox)
         x1, y1 = round(x + width, 9), round(y + height, 9)
         xyxy = (x, y, x1, y1) if width >= 0 and height >= 0 else union([(x, y, x1, y1)])
+        # CVAT writes a turned box upright, with its angle in degrees. An outline is turned already.
+        if not shapes and isinstance(record.attributes, dict):
+            (degrees,) = finite([record.attributes.get("rotation") or 0])
+            if degrees % 360:
+                shapes = (turned_rectangle(xyxy, math.radians(degrees)),)
+                xyxy = shape_bounds(shapes[0])
     elif shapes:
         xyxy = union(map(shape_bounds, shapes))
     else:
         raise ValueError("it has neither bbox nor segmentation")
-    return Box(label_of(label), xyxy, index, shapes, bool(record.difficult), bool(record.iscrowd), record.score)
+    crowd = bool(record.iscrowd or record.ignore)
+    return Box(label_of(label), xyxy, index, shapes, bool(record.difficult), crowd, record.score)
 
 
 def _decode_segmentation(segmentation: Any, size: tuple[int, int] | None) -> tuple[Shape, ...]:
@@ -93,13 +71,14 @@ class _File(Struct):
     split: str
     folders: list[str]  # where a `file_name` may start
     labels: dict[str, str]
+    has_annotations: bool
 
 
-def _fill(file: _File, image: _Image, records: list[Annotation], draft: Draft) -> None:
+def _fill(file: _File, image: Image, records: list[Annotation], draft: Draft) -> None:
     tree = draft.tree
     draft.place, draft.written, draft.coco_id = f"{image.file_name}: ", image.file_name, image.id
     draft.declared = declared_size(image.width, image.height)
-    draft.shape_count = len(records)
+    draft.shape_count, draft.labelled = len(records), file.has_annotations
     at_paths = (tree.at_path(folder, image.file_name) for folder in file.folders)
     draft.image = next(filter(None, at_paths), None) or tree.find_image(
         file.path, [image_stem(image.file_name)], image.file_name, f"{stem(file.path).rpartition('_')[2]}/{file.split}"
@@ -111,29 +90,11 @@ def _fill(file: _File, image: _Image, records: list[Annotation], draft: Draft) -
         draft.add_shape(index, decode_annotation, record, index, file.labels.get(str(record.category_id)), size)
 
 
-def _read_image(tree: Tree, options: ReadOptions, file: _File, item: tuple[_Image, list[Annotation]]) -> Reading:
+def _read_image(tree: Tree, options: ReadOptions, file: _File, item: tuple[Image, list[Annotation]]) -> Reading:
     return Draft(tree, options, "coco", file.path).read(partial(_fill, file, *item))
 
 
-def _load(path: str, tree: Tree, options: ReadOptions) -> _Document | None:
-    """None for other JSON. A broken COCO file stops even `--skip-bad`: nothing tells which images it labelled."""
-    data = b""
-    try:
-        data = read_bytes(path)
-        data = to_utf8(data, options.encoding)
-        try:
-            outline: _Outline = decode_json(data, _Outline)
-        except msgspec.ValidationError:
-            return None
-        return decode_json(data, _Document) if outline.images and outline.categories else None
-    except ValueError as error:
-        if data.strip() and not re.search(rb'"(images|annotations|categories|info)"', data):
-            return None
-        finding = Finding("bad-annotation", "error", tree.name(path), f"{error}.")
-        raise NoduleError(f"{tree.root}: a COCO file cannot be read.", [finding]) from None
-
-
-def _describe(path: str, document: _Document, tree: Tree) -> _File:
+def _describe(path: str, document: Document, tree: Tree) -> _File:
     words = re.split(r"[-_. ]", stem(path))
     split = next(filter(None, map(split_named, words)), None) or tree.split_of(path)
     here = os.path.dirname(path)
@@ -142,29 +103,58 @@ def _describe(path: str, document: _Document, tree: Tree) -> _File:
     bases = (here, os.path.join(here, "images"), above, os.path.join(above, "images"))
     folders = [*(os.path.join(base, name) for base in bases for name in own), *bases, tree.root]
     labels = {str(category.id): str(category.name) for category in document.categories}
-    return _File(path, split, [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)], labels)
+    folders = [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
+    return _File(path, split, folders, labels, document.annotations is not None)
 
 
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    contents = Contents([], {}, [])
-    for path in tree.annotations(".json"):
-        name = tree.name(path)
-        if (document := _load(path, tree, options)) is None:
-            contents.findings.append(Finding("not-annotation", "info", name, "not a COCO annotation: passed over."))
-            continue
-        file = _describe(path, document, tree)
-        for key, label in file.labels.items():
-            if re.fullmatch(r"-?\d{1,18}", key):
-                contents.categories.setdefault(int(key), label)
-        by_image = defaultdict(list)
-        for record in document.annotations:
-            by_image[str(record.image_id)].append(record)
-        ids = [str(image.id) for image in document.images]
-        if len(set(ids)) < len(ids):
-            raise NoduleError(f"{path}: two images share an id, so their boxes cannot be told apart. Export it again.")
-        items = [(image, by_image.pop(key, [])) for key, image in zip(ids, document.images, strict=True)]
-        for key, records in by_image.items():
-            message = f"{len(records)} annotations have image_id {key}, which no image has. Export it again."
-            contents.findings.append(Finding("missing-image", "error", name, message, len(records)))
-        contents.readings.extend(map_processes(partial(_read_image, tree, options, file), items, f"Reading {name}"))
+    used: list[str] = []
+    contents = Contents([], {}, [], used)
+    paths = tree.annotations(".json")
+    for path in paths:
+        folder, name = os.path.split(path)
+        if _OTHER_TASK.match(name) and os.path.join(folder, _OTHER_TASK.sub("instances", name, count=1)) in paths:
+            message = "belongs to another of COCO's tasks: passed over."
+            contents.findings.append(Finding("not-annotation", "info", tree.name(path), message))
+            used.append(path)
+        elif loaded := load(path, tree, options.encoding):
+            _read_document(tree, options, path, *loaded, contents)
+            used.append(path)
     return contents
+
+
+def _read_document(
+    tree: Tree, options: ReadOptions, path: str, document: Document, unknown: list[tuple[str, str]], contents: Contents
+) -> None:
+    name, file, records = tree.name(path), _describe(path, document, tree), document.annotations or []
+    for field, text in unknown:
+        if judged := judge_field(field, text):
+            contents.findings.append(Finding("unread-field", judged[0], name, judged[1]))
+    for key in _class_ids(document):
+        contents.categories.setdefault(int(key), file.labels[key])
+    if document.annotations == [] and document.images and not document.is_ours:
+        message = f"has no shapes, so its {len(document.images):,} images count as free of defects. Is it labelled?"
+        contents.findings.append(Finding("no-shapes", "warning", name, message))
+    if not document.is_ours:
+        contents.findings.extend(single_defects(document, name))
+    by_image = defaultdict(list)
+    for record in records:
+        by_image[str(record.image_id)].append(record)
+    ids = [str(image.id) for image in document.images]
+    if len(set(ids)) < len(ids):
+        raise NoduleError(f"{path}: two images share an id, so their boxes cannot be told apart. Export it again.")
+    items = [(image, by_image.pop(key, [])) for key, image in zip(ids, document.images, strict=True)]
+    for key, lost in by_image.items():
+        message = f"{len(lost)} annotations have image_id {key}, which no image has. Export it again."
+        contents.findings.append(Finding("missing-image", "error", name, message, len(lost)))
+    contents.readings.extend(map_processes(partial(_read_image, tree, options, file), items, f"Reading {name}"))
+
+
+def _class_ids(document: Document) -> list[str]:
+    """The ids that are numbers. A category that only stands above others, as Roboflow's first does, is no class."""
+    parents = {c.supercategory for c in document.categories if isinstance(c.supercategory, str)}
+    dummies = {str(c.id) for c in document.categories if c.name in parents and c.supercategory != c.name}
+    if dummies:
+        dummies -= {str(record.category_id) for record in document.annotations or ()}
+    keys = (str(category.id) for category in document.categories)
+    return [key for key in keys if key not in dummies and re.fullmatch(r"-?\d{1,18}", key)]

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from nodule_data.converters.coco.reader import Id
+from nodule_data.converters.coco.document import WRITTEN_BY_US, Id
 from nodule_data.dataset.geometry import circle_outline, polygon_area, shape_bounds
-from nodule_data.dataset.model import Box, Dataset, Point, Sample, Shape
+from nodule_data.dataset.model import IGNORED, Box, Dataset, Point, Sample, Shape
 
 
 def _ring(shape: Shape) -> tuple[Point, ...]:
@@ -41,6 +41,8 @@ def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_
         "iscrowd": int(box.crowd),
         "segmentation": segmentation,
     }
+    if box.label == IGNORED:
+        record["ignore"] = 1
     if box.difficult:
         record["difficult"] = 1
     if box.score is not None:
@@ -56,13 +58,14 @@ def write_index(dataset: Dataset, folder: Path) -> None:
     """Images are numbered through all splits, from 1, and so are annotations; categories are in class order."""
     (folder / "annotations").mkdir()
     class_ids = {name: i for i, name in enumerate(dataset.classes, 1)}
+    ids = class_ids | {IGNORED: 1}  # COCO has no region without a category
     numbered = defaultdict(list)
     for image_id, sample in enumerate(dataset.samples, 1):
         numbered[sample.split].append((image_id, sample))
     next_id = 1
     for split, samples in numbered.items():
         head = {
-            "info": {"description": "Written by nodule-data"},
+            "info": {"description": WRITTEN_BY_US},
             "licenses": [],
             "categories": [{"id": i, "name": name, "supercategory": ""} for name, i in class_ids.items()],
             "images": [
@@ -78,7 +81,7 @@ def write_index(dataset: Dataset, folder: Path) -> None:
             for image_id, sample in samples:
                 if sample.boxes:
                     boxes = enumerate(sample.boxes, next_id)
-                    records = [encode_annotation(box, sample, i, image_id, class_ids[box.label]) for i, box in boxes]
+                    records = [encode_annotation(box, sample, i, image_id, ids[box.label]) for i, box in boxes]
                     file.write(separator + msgspec.json.encode(records)[1:-1])
                     next_id, separator = next_id + len(records), b",\n"
             file.write(b"\n]}\n")

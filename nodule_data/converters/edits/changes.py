@@ -1,6 +1,5 @@
 """What an editor is asked to do, and the files that it does it to."""
 
-import codecs
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -9,17 +8,10 @@ from typing import NamedTuple, TypeVar
 from nodule_data.converters.class_names import fold
 from nodule_data.dataset.model import XYXY, Box, Sample
 from nodule_data.system.findings import NoduleError
-from nodule_data.system.text import read_bytes
+from nodule_data.system.text import byte_order_mark, read_bytes
 
 K = TypeVar("K")
 DECIMALS = 6  # below any drawing's precision, above the noise of a flip
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 class Change(NamedTuple):
@@ -67,7 +59,7 @@ class Files:
     def read(self, path: str, declared: str | None = None) -> str:
         """The text, without its byte order mark. `declared` is the encoding that the file itself names."""
         data = self.content(path)
-        mark, codec = next(((mark, codec) for mark, codec in _MARKS if data.startswith(mark)), (b"", None))
+        mark, codec = byte_order_mark(data)
         codec = codec or declared or json.detect_encoding(data)
         # Plain ASCII fits any encoding, and then takes that of its neighbours.
         if self.encoding and codec == "utf-8" and not (mark or declared) and (data.isascii() or not _is_utf8(data)):

@@ -1,14 +1,16 @@
 """Labelme: one JSON file an image."""
 
-from nodule_data.converters.format import Format
+from nodule_data.converters.format import Format, Reader, Writer
 from nodule_data.converters.labelme import reader, writer
+from nodule_data.converters.signatures import signature
 
 FORMAT = Format(
-    extension=".json",
-    signature=r'"shapes"\s*:',
-    read=reader.read,
-    image_folder=writer.image_folder,
-    sidecar=writer.sidecar,
-    write_index=writer.write_index,
+    Reader(
+        files=lambda tree: tree.annotations(".json"),
+        recognises=signature(r'"shapes"\s*:'),
+        per_image=True,
+        read=reader.read,
+    ),
+    Writer(writer.image_folder, writer.sidecar, writer.write_index),
     editor=f"{__name__}.editor:edit",
 )

@@ -12,9 +12,9 @@ from nodule_data.converters.drafts import Contents, Draft, Reading, declared_siz
 from nodule_data.converters.labelme.abridged import read_abridged
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, stem
-from nodule_data.dataset.geometry import bounds, corners, scale_box, shape_bounds, union
+from nodule_data.dataset.geometry import bounds, corners, ellipse_outline, scale_box, shape_bounds, union
 from nodule_data.dataset.headers import Header, image_bytes, read_header
-from nodule_data.dataset.model import XYXY, Box, Point, Shape
+from nodule_data.dataset.model import IGNORED, XYXY, Box, Point, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.parallel import map_processes
@@ -31,10 +31,17 @@ _POINTS = {
     "point": (1, None),
     "points": (1, None),
     "mask": (2, 2),
+    "ellipse": (2, None),
 }
+# X-AnyLabeling's shapes. A cuboid's eight corners are in no order that goes round it.
+_OTHER_NAMES = {"rotation": "oriented_rectangle", "quadrilateral": "polygon", "cuboid": "points"}
 _SHAPE_KEYS = frozenset({"label", "points", "shape_type", "mask"})
 _SHAPE_DEFAULTS = frozenset({"group_id", "description", "flags"})
 _FILE_KEYS = frozenset({"version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"})
+# Keys that change no shape. `direction` and `cuboid3d` repeat what the points say.
+_NOTES = _SHAPE_DEFAULTS | {"score", "difficult", "direction", "cuboid3d", "kie_linking", "id", "imageDepth"}
+_NOTES |= {"line_color", "fill_color", "lineColor", "fillColor"}
+_OWN_KEYS = "nodule_"
 
 
 def decode_shape(record: Any, index: int) -> Box:
@@ -42,9 +49,8 @@ def decode_shape(record: Any, index: int) -> Box:
     if not isinstance(record, dict):
         raise ValueError("it is not an object")
     kind = record.get("shape_type") or "polygon"
-    kind = "oriented_rectangle" if kind == "rotation" else kind  # X-AnyLabeling's name
-    if not isinstance(kind, str) or kind not in _POINTS:
-        raise ValueError(f"shape_type {kind!r:.40} is not one of {', '.join(_POINTS)}")
+    if not isinstance(kind, str) or (kind := _OTHER_NAMES.get(kind, kind)) not in _POINTS:
+        raise ValueError(f"shape_type {kind!r:.40} is not one of {', '.join([*_POINTS, *_OTHER_NAMES])}")
     points = _decode_points(record.get("points"))
     fewest, most = _POINTS[kind]
     if not fewest <= len(points) <= (most or len(points)):
@@ -57,16 +63,29 @@ def decode_shape(record: Any, index: int) -> Box:
         kind, points = "rectangle", corners(bounds(points))
     elif kind == "circle" and len(points) == 1:
         points *= 2
+    elif kind == "ellipse":
+        kind, points = "polygon", _ellipse(points)
     label, extra = label_of(record.get("label")), {}
     for key, value in record.items():
         if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
             extra[key] = value
-    if kind == "rectangle" and not extra:
+    if kind == "rectangle" and not extra and label != IGNORED:
         return Box(label, points[0] + points[1], index)
     flags = clean_flags(extra.get("flags"))
     shape = Shape(kind, points, mask or None, extra or None)
     difficult = flags.get("difficult", False) or extra.get("difficult") is True
-    return Box(label, shape_bounds(shape), index, (shape,), difficult, flags.get("crowd", False))
+    return Box(label, shape_bounds(shape), index, (shape,), difficult, flags.get("crowd", False) or label == IGNORED)
+
+
+def _ellipse(points: tuple[Point, ...]) -> tuple[Point, ...]:
+    """From the two or four corners of its box. More points are its outline already."""
+    if len(points) == 3:
+        raise ValueError("an ellipse of three points is not known: tools differ on what they mean")
+    if len(points) > 4:
+        return points
+    x0, y0, x1, y1 = bounds(points)
+    outline = ellipse_outline(((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0) / 2, (y1 - y0) / 2)
+    return tuple((round(x, 6), round(y, 6)) for x, y in outline)
 
 
 def _decode_points(points: Any) -> tuple[Point, ...]:
@@ -121,7 +140,7 @@ def _fill(draft: Draft) -> None:
     if "shapes" not in document:
         if "imagePath" in document:
             raise ValueError("it has no list of shapes. Save it again in Labelme")
-        return draft.pass_over("Labelme")
+        return draft.pass_over()
     if not isinstance(document["shapes"], list):
         raise ValueError("its shapes are not a list. Save it again in Labelme")
     draft.written = str(document.get("imagePath") or "")
@@ -129,7 +148,8 @@ def _fill(draft: Draft) -> None:
     draft.extra = {k: v for k, v in document.items() if k not in _FILE_KEYS and (v or k != "flags")} or None
     for index, record in enumerate(document["shapes"]):
         draft.add_shape(index, decode_shape, record, index)
-    draft.image = _find_image(tree, path, draft.written)
+    _note_unread(draft, draft.extra)
+    draft.image = _find_image(draft, path, bool(document.get("imageData")))
     draft.split = tree.split_of(path, draft.image)
     if (embedded := document.get("imageData")) and isinstance(embedded, str):
         if draft.image:
@@ -137,11 +157,45 @@ def _fill(draft: Draft) -> None:
         else:
             draft.embedded = _embedded_header(path, embedded)
     if any(box.shapes for box in draft.boxes):
-        for box in draft.boxes:
-            if box.shapes and box.shapes[0].kind == "polygon" and len(set(box.shapes[0].points)) == 2:
-                draft.note("two-point-polygon", "warning", f"shape {box.id + 1} ({box.label}) has two points: kept.")
-        draft.boxes = join_groups(draft.boxes)
+        _check_drawings(draft, document["shapes"])
     return None
+
+
+def _note_unread(draft: Draft, fields: dict[str, Any] | None) -> None:
+    for name, value in (fields or {}).items():
+        if name == "attributes" and isinstance(value, dict):
+            _note_unread(draft, value)
+        elif name not in _NOTES and not name.startswith(_OWN_KEYS):
+            draft.unread(name, msgspec.json.encode(value).decode())
+
+
+def _check_drawings(draft: Draft, records: list[dict[str, Any]]) -> None:
+    for box in draft.boxes:
+        for shape in box.shapes:
+            _note_unread(draft, shape.extra)
+            if shape.kind == "polygon" and len(set(shape.points)) == 2:
+                draft.note("two-point-polygon", "warning", f"shape {box.id + 1} ({box.label}) has two points: kept.")
+            elif records[box.id].get("shape_type") == "ellipse" and len(records[box.id]["points"]) == 2:
+                message = f"shape {box.id + 1} ({box.label}): its two points are taken as the corners of its box."
+                draft.note("ellipse", "warning", message)
+    draft.boxes = join_groups(draft.boxes)
+    for box in draft.boxes:
+        if len(box.shapes) > 1 and _lie_apart([shape_bounds(shape) for shape in box.shapes]):
+            message = (
+                f"{len(box.shapes)} shapes ({box.label}) with group_id {group_id_of(box.shapes[0])} lie far apart, but "
+                "are read as one defect with one box. If they are several, clear their group_id."
+            )
+            draft.note("group-apart", "warning", message)
+
+
+def _lie_apart(parts: list[XYXY]) -> bool:
+    """Whether the parts leave a gap, across or down, that is wider than the longest of them."""
+    longest = max(max(x1 - x0, y1 - y0) for x0, y0, x1, y1 in parts)
+    for axis in (0, 1):
+        starts, ends = (sorted(part[edge] for part in parts) for edge in (axis, axis + 2))
+        if any(start - end > longest for start, end in zip(starts[1:], ends, strict=False)):
+            return True
+    return False
 
 
 def _embedded_header(path: str, abridged: str) -> Header:
@@ -151,11 +205,28 @@ def _embedded_header(path: str, abridged: str) -> Header:
         return read_header(path, image_bytes(path, embedded=True))
 
 
-def _find_image(tree: Tree, path: str, written: str) -> str | None:
-    at_path = tree.at_path(os.path.dirname(path), written)
-    if at_path and (tree.holds(at_path) or not os.path.isabs(written)):
-        return at_path
-    return tree.find_image(path, (image_stem(written), stem(path)), written) or at_path
+def _find_image(draft: Draft, path: str, has_embedded: bool) -> str | None:
+    tree, written = draft.tree, draft.written
+    named = tree.at_path(os.path.dirname(path), written)
+    if not named or not (tree.holds(named) or not os.path.isabs(written)):
+        named = tree.find_image(path, (image_stem(written), stem(path)), written) or named
+    if named is None or stem(named) == stem(path):
+        return named
+    own = tree.near(path, stem(path))
+    if not own or named in own:
+        return named
+    # Files were renamed after labelling. Labelme shows the embedded picture, so that is what was drawn on.
+    if has_embedded:
+        from nodule_data.converters.labelme.embedded import shown_in
+
+        if shown := shown_in(path, [*own, named]):
+            if shown != named:
+                draft.note("renamed", "warning", f"names {written}, but was drawn on {tree.name(shown)}: read so.")
+            return shown
+    raise ValueError(
+        f"its imagePath is {written}, but its own name points to {tree.name(own[0])}. "
+        "Were files renamed? Correct imagePath, or give the file the name of its image"
+    )
 
 
 def _scale_to_file(draft: Draft) -> None:

@@ -1,6 +1,7 @@
 """Edit Pascal VOC files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from xml.parsers import expat
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from nodule_data.converters.edits.changes import ImageChanges, moved_edges, newline_of
 from nodule_data.converters.edits.target import Target
 from nodule_data.converters.text import number
-from nodule_data.converters.voc.reader import CORNERS, decode_object, parse
+from nodule_data.converters.voc.reader import CORNERS, decode_object, drawings_of, parse
 from nodule_data.converters.voc.writer import encode, encode_object
 from nodule_data.dataset.model import XYXY, Box
 
@@ -51,21 +52,32 @@ def edit(target: Target, images: Sequence[ImageChanges]) -> None:
         root = _outline(data)
         objects = [child for child in root.children if child.tag == "object"]
         elements = parse(content, files.encoding).findall("object")
+        # By box id: the object's place, and the drawing in it. A few tools put several boxes in one object.
+        drawn = [(place, drawing) for place, element in enumerate(elements) for drawing in drawings_of(element)]
         splices: list[tuple[int, int, str]] = []
+        removed = defaultdict(list)
         for before, after in changes:
-            if before and after:
-                written = decode_object(elements[before.id], before.id, devkit).xyxy
-                xyxy = moved_edges(written, before.xyxy, _rounded(after.xyxy, before.xyxy, whole))
-                splices += _patch(
-                    data, objects[before.id], replace(before, xyxy=written), replace(after, xyxy=xyxy), devkit
-                )
-            elif before:
-                element = objects[before.id]
-                splices.append((len(data[: element.start].rstrip()), element.end, ""))
-            elif after:
+            if before:
+                place, drawing = drawn[before.id]
+                written = decode_object(elements[place], drawing, before.id, devkit)
+                alone = len(drawings_of(elements[place])) == 1
+                if after and alone and (not written.shapes or after.xyxy == before.xyxy):
+                    xyxy = moved_edges(written.xyxy, before.xyxy, _rounded(after.xyxy, before.xyxy, whole))
+                    splices += _patch(
+                        data, objects[place], replace(before, xyxy=written.xyxy), replace(after, xyxy=xyxy), devkit
+                    )
+                    continue
+                removed[place].append(drawing)  # if it only changed, it comes back as an object of its own
+            if after:
                 box = replace(after, xyxy=_as_written(_rounded(after.xyxy, None, whole), devkit))
                 at = (objects or root.children)[-1].end if root.children else root.inside
                 splices.append((at, at, _new_object(box, data, root, newline_of(text))))
+        for place, drawings in removed.items():
+            tags = [child for child in elements[place] if isinstance(child.tag, str)]
+            gone = [objects[place]]
+            if len(drawings) < len(drawings_of(elements[place])):
+                gone = [span for tag, span in zip(tags, objects[place].children, strict=True) if tag in drawings]
+            splices += [(len(data[: span.start].rstrip()), span.end, "") for span in gone]
         if root.inside == root.end and splices:
             splices = [(root.end - 2, root.end, f">{''.join(new for *_, new in splices)}</annotation>")]
         pieces, at = [], 0

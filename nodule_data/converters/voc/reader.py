@@ -1,20 +1,16 @@
-"""Pascal VOC: one XML file an image, and split lists in `ImageSets/Main`."""
+"""Pascal VOC: one XML file an image. Also roLabelImg's turned boxes, CVAT's rotation and Roboflow's polygons."""
 
-import os
-from collections import defaultdict
+import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
-from nodule_data.converters.split_lists import settle
-from nodule_data.converters.text import RESTORE, read_lines
-from nodule_data.converters.tree import Tree, image_stem, split_named, stem
-from nodule_data.dataset.geometry import bounds
-from nodule_data.dataset.model import Box, Sample
+from nodule_data.converters.text import RESTORE
+from nodule_data.converters.tree import Tree, image_stem, stem
+from nodule_data.dataset.geometry import bounds, shape_bounds, turned_rectangle
+from nodule_data.dataset.model import XYXY, Box, Shape
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.system.findings import Finding
 from nodule_data.system.parallel import map_processes
 from nodule_data.system.text import read_bytes, to_utf8
 
@@ -24,6 +20,11 @@ if TYPE_CHECKING:
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TRUE = ("1", "true", "True")
+_TURNED = ("cx", "cy", "w", "h", "angle")
+# Tags that change no shape.
+_FILE_NOTES = frozenset({"folder", "path", "source", "segmented", "owner"})
+_OBJECT_NOTES = frozenset({"pose", "truncated", "occluded", "type", "actions", "id"})
+Unread = Callable[[str, str], None]
 
 
 @cache
@@ -58,42 +59,115 @@ def _text(element: "Element") -> str:
     return (element.text or "").strip()
 
 
-def decode_object(element: "Element", index: int, devkit: bool = False) -> Box:
-    """One `<object>`, unclipped. The boxes of its `<part>` children do not count."""
-    label, values, difficult, crowd = None, None, False, False
+def _all_text(element: "Element") -> str:
+    return " ".join([*map(str, element.attrib.values()), *map(str, element.itertext())])
+
+
+def drawings_of(element: "Element") -> list["Element | None"]:
+    """The children of an `<object>` that each draw one defect. `[None]` if it has none."""
+    for tag in ("robndbox", "bndbox", "polygon"):  # a later one may repeat an earlier one less exactly
+        if found := [child for child in element if child.tag == tag]:
+            return [*found]
+    return [None]
+
+
+def decode_object(
+    element: "Element", drawing: "Element | None", index: int, devkit: bool = False, unread: Unread = lambda *_: None
+) -> Box:
+    """One of an `<object>`'s drawings, unclipped."""
+    label, difficult, crowd, degrees, polygons = None, False, False, 0.0, []
     for child in element:
         tag = child.tag
+        if tag in _OBJECT_NOTES or tag in ("bndbox", "robndbox"):
+            continue
         if tag == "name":
             label = _text(child)
-        elif tag == "bndbox":
-            values = {corner.tag: corner.text for corner in child}
         elif tag == "difficult":
             difficult = _text(child) in _TRUE
         elif tag == "iscrowd":
             crowd = _text(child) in _TRUE
-    if values is None:
+        elif tag == "polygon":
+            polygons.append(child)
+        elif tag == "attributes":
+            degrees = _rotation(child, unread)
+        elif isinstance(tag, str):
+            unread(tag, _all_text(child))
+    if drawing is None:
         raise ValueError("it has no <bndbox>")
-    x0, y0, x1, y1 = finite(map(values.get, CORNERS))
-    x0, y0, x1, y1 = bounds(((x0, y0), (x1, y1)))
-    return Box(label_of(label), (x0 - devkit, y0 - devkit, x1, y1), index, (), difficult, crowd)
+    xyxy, shapes = _decode_drawing(drawing, devkit, degrees, unread)
+    if polygons and not shapes:
+        if len(polygons) == 1 == len(drawings_of(element)):
+            shapes = (_polygon(polygons[0]),)
+        else:
+            unread("polygon", _all_text(polygons[0]))
+    return Box(label_of(label), xyxy, index, shapes, difficult, crowd)
+
+
+def _decode_drawing(drawing: "Element", devkit: bool, degrees: float, unread: Unread) -> tuple[XYXY, tuple[Shape, ...]]:
+    if drawing.tag == "polygon":
+        shape = _polygon(drawing)
+    elif drawing.tag == "robndbox":
+        x, y, width, height, radians = _numbers(drawing, _TURNED, unread)
+        shape = turned_rectangle((x - width / 2, y - height / 2, x + width / 2, y + height / 2), radians)
+    else:
+        x0, y0, x1, y1 = _numbers(drawing, CORNERS, unread)
+        x0, y0, x1, y1 = bounds(((x0, y0), (x1, y1)))
+        if not degrees % 360:
+            return (x0 - devkit, y0 - devkit, x1, y1), ()
+        shape = turned_rectangle((x0 - devkit, y0 - devkit, x1, y1), math.radians(degrees))
+    return shape_bounds(shape), (shape,)
+
+
+def _numbers(element: "Element", tags: tuple[str, ...], unread: Unread) -> list[float]:
+    values = {child.tag: child.text for child in element}
+    if len(element) > len(tags):
+        if len(values) < len(element):
+            raise ValueError(f"its <{element.tag}> gives a coordinate twice")
+        for tag in sorted(map(str, values.keys() - tags)):
+            unread(tag, values.get(tag) or "")
+    return finite(map(values.get, tags))
+
+
+def _polygon(element: "Element") -> Shape:
+    """From `<x1>`, `<y1>`, `<x2>` and so on, or from points that each hold `<x>` and `<y>`."""
+    xs, ys = (finite(e.text for e in element.iter() if str(e.tag).rstrip("0123456789") == axis) for axis in "xy")
+    if not xs or len(xs) != len(ys):
+        raise ValueError("its <polygon> is not a list of points")
+    return Shape("polygon", tuple(zip(xs, ys, strict=True)))
+
+
+def _rotation(attributes: "Element", unread: Unread) -> float:
+    """CVAT writes a turned box upright, with its angle in degrees among the attributes."""
+    degrees = 0.0
+    for attribute in attributes:
+        name, value = attribute.findtext("name") or str(attribute.tag), attribute.findtext("value") or attribute.text
+        if name == "rotation":
+            (degrees,) = finite([value or 0])
+        else:
+            unread(name, value or "")
+    return degrees
 
 
 def _fill(draft: Draft) -> None:
-    path, tree = draft.annotation or "", draft.tree
+    path, tree, devkit = draft.annotation or "", draft.tree, draft.options.voc_devkit
     root = parse(read_bytes(path), draft.options.encoding)
     if root.tag != "annotation":
-        return draft.pass_over("VOC")
+        return draft.pass_over()
     size: dict[Any, Any] = {}
     for child in root:
         tag = child.tag
         if tag == "object":
-            draft.add_shape(draft.shape_count, decode_object, child, draft.shape_count, draft.options.voc_devkit)
+            for drawing in drawings_of(child):
+                index = draft.shape_count
+                draft.add_shape(index, decode_object, child, drawing, index, devkit, draft.unread)
         elif tag == "size":
             size = {part.tag: part.text for part in child}
         elif tag == "filename":
             draft.written = (child.text or "").strip()
-        elif tag == "objects":
-            raise ValueError("its objects are wrapped in <objects>, which VOC does not have. Remove that tag")
+        elif tag not in _FILE_NOTES and isinstance(tag, str):
+            if child.find(".//bndbox") is not None:
+                raise ValueError(f"it has boxes inside <{tag}>, which VOC does not have. Each belongs in an <object>")
+            draft.unread(tag, _all_text(child))
     draft.declared = declared_size(size.get("width"), size.get("height"))
     if draft.declared is None:
         draft.note("no-size", "warning", "gives no size: taken from the image.")
@@ -109,51 +183,4 @@ def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
 
 
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    readings = map_processes(partial(read_file, tree, options), tree.annotations(".xml"), "Reading")
-    return Contents(readings, {}, [], partial(_assign_splits, tree, options))
-
-
-def _assign_splits(tree: Tree, options: ReadOptions, readings: list[Reading], findings: list[Finding]) -> None:
-    for base, lists in _split_lists(tree).items():
-        listed = _read_lists(lists, options.encoding)
-        for reading in readings:
-            if (sample := reading.sample) and (sample.origin.annotation or sample.image).startswith(base):
-                splits = _listed_splits(sample, listed)
-                if splits - {sample.split}:
-                    reading.sample = replace(sample, split=settle(splits, sample.name, findings))
-
-
-def _split_lists(tree: Tree) -> dict[str, list[str]]:
-    """The split lists, by the folder that they speak for. `ImageSets/Layout` and the like are other tasks'."""
-    lists = defaultdict(list)
-    for path in tree.others[".txt"]:
-        folder = os.path.dirname(path)
-        for name in ("main", "imagesets"):
-            if os.path.basename(folder).lower() == name and folder != tree.root:
-                folder = os.path.dirname(folder)
-        if split_named(stem(path)) or stem(path).lower() == "trainval":
-            lists[os.path.join(folder, "")].append(path)
-    return lists
-
-
-def _read_lists(paths: list[str], encoding: str | None) -> dict[str, list[tuple[str, str]]]:
-    """The folders and split on each line, by stem. A line has as many of an image's folders as it takes."""
-    listed = defaultdict(list)
-    for path in paths:
-        split = split_named(stem(path)) or "trainval"
-        for line in read_lines(path, encoding):
-            folder, _, name = line.replace("\\", "/").lower().rpartition("/")
-            listed[image_stem(name.removesuffix(".xml"))].append((folder, split))
-    return listed
-
-
-def _listed_splits(sample: Sample, listed: dict[str, list[tuple[str, str]]]) -> set[str]:
-    lines = listed.get(stem(sample.origin.annotation or "").lower()) or listed.get(stem(sample.name).lower(), [])
-    if len(lines) > 1:
-        folder = f"/{sample.name.lower().rpartition('/')[0]}"
-        lines = [line for line in lines if line[0] and folder.endswith(f"/{line[0]}")] or lines
-    splits = {split for _, split in lines}
-    if "trainval" in splits:
-        splits = splits - {"trainval"} | (set() if "val" in splits else {"train"})
-    # Two splits' folders may each hold an image of this name, and each list then means its own.
-    return {sample.split} if sample.split in splits else splits
+    return Contents(map_processes(partial(read_file, tree, options), tree.annotations(".xml"), "Reading"), {}, [])

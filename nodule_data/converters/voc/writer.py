@@ -1,5 +1,6 @@
 """Write Pascal VOC: one XML file an image, and split lists."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,31 +10,49 @@ from nodule_data.converters.voc.reader import CORNERS
 from nodule_data.dataset.model import Box, Dataset, Sample
 
 if TYPE_CHECKING:
-    pass
+    from lxml.etree import _Element as Element
 
-# XML cannot hold control characters at all, and reads a bare carriage return as a line feed.
+# XML cannot hold control characters at all.
 _CONTROL = dict.fromkeys((*range(9), 11, 12, *range(14, 32), 0xFFFE, 0xFFFF), "\ufffd")
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}) | _CONTROL
+Tags = Iterable[tuple[str, "str | Tags"]]
+
+
+def _object(box: Box) -> Tags:
+    return [
+        ("name", box.label.translate(_CONTROL)),
+        ("pose", "Unspecified"),
+        ("truncated", "0"),
+        ("difficult", f"{box.difficult:d}"),
+        *[("iscrowd", "1")] * box.crowd,
+        ("bndbox", zip(CORNERS, map(number, box.xyxy), strict=True)),
+    ]
+
+
+def _to_text(tag: str, children: Tags, level: int) -> str:
+    from lxml import etree
+
+    def fill(parent: "Element", children: Tags) -> None:
+        for name, content in children:
+            child = etree.SubElement(parent, name)
+            if isinstance(content, str):
+                child.text = content
+            else:
+                fill(child, content)
+
+    fill(root := etree.Element(tag), children)
+    etree.indent(root, "\t", level=level)
+    return "\t" * level + etree.tostring(root, encoding="unicode") + "\n"
 
 
 def encode_object(box: Box) -> str:
-    corners = "".join(f"\t\t\t<{tag}>{number(value)}</{tag}>\n" for tag, value in zip(CORNERS, box.xyxy, strict=True))
-    crowd = "\t\t<iscrowd>1</iscrowd>\n" if box.crowd else ""
-    return (
-        f"\t<object>\n\t\t<name>{box.label.translate(_ESCAPES)}</name>\n\t\t<pose>Unspecified</pose>\n"
-        f"\t\t<truncated>0</truncated>\n\t\t<difficult>{box.difficult:d}</difficult>\n{crowd}"
-        f"\t\t<bndbox>\n{corners}\t\t</bndbox>\n\t</object>\n"
-    )
+    return _to_text("object", _object(box), level=1)
 
 
 def encode(sample: Sample) -> bytes:
-    folder, _, name = sample.name.translate(_ESCAPES).rpartition("/")
-    return (
-        f"<annotation>\n\t<folder>{folder}</folder>\n\t<filename>{name}</filename>\n"
-        f"\t<size>\n\t\t<width>{sample.width}</width>\n\t\t<height>{sample.height}</height>\n"
-        f"\t\t<depth>3</depth>\n\t</size>\n\t<segmented>0</segmented>\n"
-        f"{''.join(map(encode_object, sample.boxes))}</annotation>\n"
-    ).encode()
+    folder, _, name = sample.name.translate(_CONTROL).rpartition("/")
+    size = [("width", str(sample.width)), ("height", str(sample.height)), ("depth", "3")]
+    head: Tags = [("folder", folder), ("filename", name), ("size", size), ("segmented", "0")]
+    return _to_text("annotation", [*head, *(("object", _object(box)) for box in sample.boxes)], level=0).encode()
 
 
 def image_folder(split: str) -> str:

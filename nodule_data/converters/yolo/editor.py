@@ -9,9 +9,10 @@ import yaml
 from nodule_data.converters.edits.changes import ImageChanges, find_name, newline_of
 from nodule_data.converters.edits.shapes import outline, reshape
 from nodule_data.converters.edits.target import Target
-from nodule_data.converters.tree import extension, open_tree
-from nodule_data.converters.yolo.config import load_yaml, read_config
-from nodule_data.converters.yolo.reader import decode_row
+from nodule_data.converters.tree import open_tree
+from nodule_data.converters.yolo.class_lists import name_files
+from nodule_data.converters.yolo.config import open_yaml, read_config
+from nodule_data.converters.yolo.rows import BOX_WORDS, centre_and_size, decode_row, shares
 from nodule_data.converters.yolo.writer import quote
 from nodule_data.dataset.model import Box, Sample
 
@@ -35,13 +36,13 @@ def edit(target: Target, images: Sequence[ImageChanges]) -> None:
             if before and after:
                 line = lines[rows[before.id]]
                 words = line.split()
-                row = " ".join(words[:5]) if classes.keypoint_values else line
+                row = words[:BOX_WORDS] if classes.keypoint_values else words
                 written = decode_row(row, before.id, {}, sample.width, sample.height)
                 box = reshape(written, before, after)
                 if after.label != before.label:
                     words[0] = str(classes.id_of(after.label, path))
                 if (box.xyxy, box.shapes) != (written.xyxy, written.shapes):
-                    end = 1 + 2 * len(written.shapes[0].points) if written.shapes else 5
+                    end = 1 + 2 * len(written.shapes[0].points) if written.shapes else BOX_WORDS
                     words[1:end] = _numbers(box, sample, bool(written.shapes), words)
                 lines[rows[before.id]] = _respell(line, words)
             elif before:
@@ -61,13 +62,13 @@ def _numbers(box: Box, sample: Sample, polygon: bool, like: list[str]) -> list[s
     x0, y0, x1, y1 = box.xyxy
     shapes = outline(box.shapes)
     if not polygon:
-        pairs: Sequence[tuple[float, float]] = [((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0, y1 - y0)]
+        pairs: Sequence[tuple[float, float]] = centre_and_size(box.xyxy)
     elif [shape.kind for shape in shapes] == ["polygon"] and len(shapes[0].points) > 2:
         pairs = shapes[0].points
     else:
         pairs = [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
     decimals = min(max([_MIN_DECIMALS, *(len(word.partition(".")[2]) for word in like)]), 10)
-    return [f"{share:.{decimals}f}" for x, y in pairs for share in (x / sample.width, y / sample.height)]
+    return shares(pairs, sample.width, sample.height, decimals)
 
 
 def _respell(line: str, words: list[str]) -> str:
@@ -80,24 +81,22 @@ def _respell(line: str, words: list[str]) -> str:
 
 class _Classes:
     def __init__(self, target: Target) -> None:
-        self.target, self.tree = target, open_tree(target.path)
+        self.target, self.tree = target, open_yaml(target.path, target.options) or open_tree(target.path)
         self.config = read_config(self.tree, target.options)
-        paths = self.tree.others[".yaml"] + self.tree.others[".yml"]
-        self.yamls = {path: load_yaml(path, target.options.encoding) for path in paths}
-        shapes = [document["kpt_shape"] for document in self.yamls.values() if "kpt_shape" in document]
-        self.keypoint_values = int(shapes[0][0]) * int(shapes[0][1]) if self.config.keypoints else 0
+        self.keypoint_values = self.config.key_point_values
 
     def id_of(self, label: str, label_file: str) -> int:
-        names = self.config.names_for(label_file)
+        classes = self.config.classes
+        names = classes.names_for(label_file)
         if not names and label.isdecimal():
             return int(label)
         if (known := find_name(label, names.items())) is not None:
             return known
         if not names:
-            names = self.config.names = {key: str(key) for key in self.target.dataset.category_ids}
+            names = classes.default = {key: str(key) for key in self.target.dataset.category_ids}
         key = 1 + max(names, default=-1)
         self._declare(label, key, list(names.values()))
-        for table in (self.config.names, *self.config.folder_names.values()):
+        for table in (each.names for each in classes.lists):
             if table is not names and table == names:
                 table[key] = label
         names[key] = label
@@ -106,18 +105,18 @@ class _Classes:
     def _declare(self, label: str, key: int, names: list[str]) -> None:
         """Append the class to every list that has the same names."""
         files, found = self.target.files, False
-        for path in self.yamls:
+        for path in self.config.yamls:
             text = files.read(path)
             if (extended := _extend_yaml(text, names, key, label)) != text:
                 files.write(path, extended)
                 found = True
-        for path in sorted(self.config.files | files.new.keys()):
-            if extension(path) in (".txt", ".names"):
-                text = files.read(path)
-                if [line.strip() for line in text.splitlines() if line.strip()] == names:
-                    body = text.rstrip()
-                    files.write(path, body + newline_of(text) + label + text[len(body) :])
-                    found = True
+        lists = {*name_files(self.tree), os.path.join(self.tree.root, "classes.txt")}
+        for path in sorted(path for path in lists if path in files.new or os.path.isfile(path)):
+            text = files.read(path)
+            if [line.strip() for line in text.splitlines() if line.strip()] == names:
+                body = text.rstrip()
+                files.write(path, body + newline_of(text) + label + text[len(body) :])
+                found = True
         if not found:
             text = "".join(f"{name}\n" for name in (*names, label))
             files.create(os.path.join(self.tree.root, "classes.txt"), text.encode())

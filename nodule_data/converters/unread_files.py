@@ -1,0 +1,82 @@
+"""The files that a reader did not use. Each is named in a finding, and may speak against calling an image good."""
+
+import os
+import re
+from collections import defaultdict
+
+from nodule_data.converters.signatures import glance
+from nodule_data.converters.table import READERS
+from nodule_data.converters.tree import ARCHIVES, Tree, extension, stem
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import Finding, NoduleError
+
+_TEXT = re.compile(r"\.(\w*json|jsonl|xml|txt|list|lst|[ct]sv|ya?ml)")
+_BINARY_TABLE = re.compile(r"\.(xlsx?|ods|np[yz]|mat|pkl|h5|parquet|(tf)?record|roi)")
+# Documents, programs and caches hold no labels. Every other kind of file might.
+_NO_LABELS = re.compile(r"\.(md|pdf|docx|html|py|ipynb|sh|bat|log|db|ini|cache|lock|pt|onnx|bak)")
+_NOTES = re.compile(r"readme|licen[cs]e|copying|changelog")
+_WORDS_SEARCHED = 200
+
+
+class UnreadFiles:
+    def __init__(self, tree: Tree, used: set[str]) -> None:
+        """`used` holds the files and images that the reader took."""
+        self._tree = tree
+        unused = {path for paths in (tree.images, *tree.others.values()) for path in paths if path not in used}
+        self.formats: dict[str, str] = {}  # of the files that some reader knows
+        for name, reader in READERS.items() if unused else ():
+            for path in reader.files(tree):
+                if path in unused and path not in self.formats and reader.recognises(path):
+                    self.formats[path] = name
+        self._others = sorted(path for path in unused - tree.image_set if path not in self.formats)
+
+    def findings(self) -> list[Finding]:
+        found = [
+            Finding("other-format", "warning", self._tree.name(path), f"is not read. To read it, pass --from {name}.")
+            for path, name in sorted(self.formats.items())
+        ]
+        return found + [finding for path in self._others if (finding := describe_other(self._tree, path))]
+
+    def labelling(self, options: ReadOptions) -> dict[str, str]:
+        """For each image that may have shapes in an unread file, that file."""
+        tree, files, by_format = self._tree, {}, defaultdict(list)
+        for path in self._others:
+            files |= dict.fromkeys(_images_beside(tree, path), path)
+        for path, name in self.formats.items():
+            by_format[name].append(path)
+        for name, paths in by_format.items():
+            try:
+                readings = READERS[name].read(tree, options).readings
+            except NoduleError:
+                files |= dict.fromkeys(tree.images, paths[0])
+                continue
+            for reading in readings:
+                if reading.image and (reading.sample is None or reading.sample.boxes):
+                    files[reading.image] = reading.annotation or paths[0]
+        return files
+
+
+def describe_other(tree: Tree, path: str) -> Finding | None:
+    """What to say about a file that no reader knows. None if it cannot hold labels."""
+    name, kind = tree.name(path), extension(os.path.basename(path))
+    if _NO_LABELS.fullmatch(kind) or _NOTES.match(stem(path).lower()):
+        return None
+    if kind in ARCHIVES:
+        return Finding("unread-file", "warning", name, "is an archive, and is not read. Unpack it first.")
+    if images := _images_beside(tree, path):
+        message = f"is not read, but may hold labels of {tree.name(images[0])}. Export it in a known format."
+        return Finding("unread-file", "warning", name, message)
+    if _BINARY_TABLE.fullmatch(kind) or (_TEXT.fullmatch(kind) and _names_images(tree, path)):
+        message = "is not read, but may hold labels or a split. A split's list is named train.txt, val.txt or test.txt."
+        return Finding("unread-file", "warning", name, message)
+    return Finding("not-annotation", "info", name, "is not read: it is empty, cut off or of another kind.")
+
+
+def _images_beside(tree: Tree, path: str) -> list[str]:
+    is_data = _TEXT.fullmatch(extension(path)) or _BINARY_TABLE.fullmatch(extension(path))
+    return tree.with_stem(stem(path)) if is_data else []
+
+
+def _names_images(tree: Tree, path: str) -> bool:
+    words = re.split(r"[\"'<>,;\t\r\n]+", glance(path), maxsplit=_WORDS_SEARCHED)[:_WORDS_SEARCHED]
+    return any(tree.with_stem(stem(word)) or tree.with_stem(word.split()[0]) for word in words if word.strip())
