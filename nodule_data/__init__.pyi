@@ -11,7 +11,6 @@ from .dataset.model import Dataset as Dataset
 from .dataset.model import Sample as Sample
 from .dataset.options import ReadOptions as ReadOptions
 from .dataset.pixels import load_image as load_image
-from .evaluation.compare import compare as compare
 from .evaluation.evaluate import evaluate as evaluate
 from .inference.runtimes import load_exported as load_exported
 from .line.inspect import inspect as inspect
@@ -26,6 +25,7 @@ from .train.train import train_model as train_model
 from .workflows.ablation.ablate import ablate as ablate
 from .workflows.annotate import annotate as annotate
 from .workflows.apply import apply as apply
+from .workflows.compare import compare as compare
 from .workflows.demo import demo as demo
 from .workflows.doctor import doctor as doctor
 from .workflows.predict import predict as predict

@@ -49,7 +49,7 @@ def command(
     if not evaluation.run:
         show_findings(evaluation.dataset.findings)
     if report:
-        from nodule_data.evaluation.report.pages import write_report
+        from nodule_data.evaluation.report.evaluation_page import write_report
 
         write_report(evaluation, report)
     if csv:

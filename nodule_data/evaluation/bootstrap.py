@@ -1,4 +1,4 @@
-"""Intervals from resampling images.
+"""Each figure on many resamples of the images.
 
 Scoring each resample afresh, as hotcoco's `compare` does, takes half a minute on 2,000 images. Here a resample is a
 row of weights, so that all of them together are a few matrix products.
@@ -9,14 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from nodule_data.dataset.model import Sample
+from nodule_data.evaluation.intervals import Figure, Share, Size
 from nodule_data.evaluation.matching import Matching
+from nodule_data.evaluation.metrics import CocoFigures
 
 RESAMPLES = 1000
-LEVEL = 0.95
-Interval = tuple[float, float]
 
 _MAX_UNITS = 400  # more images are drawn in random bundles, which leaves the variance as it is
 _STEPS = 50  # of recall, along one precision-recall curve
+
+
+def photographs(samples: Sequence[Sample]) -> np.ndarray:
+    """A number for each image. Flips, tiles and what `split` keeps together are not independent, and share one."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(s.group or s.origin.photograph, len(numbers)) for s in samples])
 
 
 class Resamples:
@@ -24,11 +30,10 @@ class Resamples:
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         rng = np.random.default_rng(0)
-        # Flips and tiles of one photograph are not independent, so they are drawn together.
-        originals: dict[tuple[str, str], int] = {}
-        original = [originals.setdefault(s.origin.photograph, len(originals)) for s in samples]
-        self.units = min(len(originals), _MAX_UNITS)
-        self.unit = (rng.permutation(len(originals)) % self.units)[original]
+        self._photograph = photographs(samples)
+        count = int(self._photograph.max()) + 1
+        self.units = min(count, _MAX_UNITS)
+        self.unit = (rng.permutation(count) % self.units)[self._photograph]
         draws = rng.integers(self.units, size=(RESAMPLES, self.units)) + np.arange(RESAMPLES)[:, None] * self.units
         counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
         self._exact_weights = np.vstack([np.ones(self.units), counts])
@@ -37,12 +42,46 @@ class Resamples:
     def total(self, per_image: np.ndarray) -> np.ndarray:
         return self._exact_weights @ np.bincount(self.unit, per_image, self.units)
 
-    def ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    def _ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", divide="ignore"):
             return self.total(above) / self.total(below)
 
-    def ap(self, matching: Matching) -> np.ndarray:
-        """AP by IoU, class and resample; NaN where no truth was drawn. It is coarse: use it as spread, by `centred`."""
+    def _support(self, per_image: np.ndarray) -> tuple[int, float]:
+        """A `Figure`'s `photographs` and `units`, from each image's weight in it."""
+        weights = np.bincount(self._photograph, per_image)
+        return int(np.count_nonzero(weights)), float(weights.sum() ** 2 / (weights @ weights or 1))
+
+    def share(self, above: np.ndarray, below: np.ndarray) -> Share:
+        return Share(self._ratio(above, below), *self._support(below), 1 / max(below.sum(), 1))
+
+    def mean(self, values: np.ndarray, counted: np.ndarray, least: float, signed: bool) -> Figure:
+        """The mean of `values` over the images `counted`. One error changes a value by `least` or more."""
+        usual = np.median(values[counted]) if counted.any() else 0
+        sums = np.abs(np.bincount(self._photograph, values - counted * usual))
+        typical = float(sums @ sums / (sums.sum() or 1))  # large jumps weigh most, as they do in the mean
+        event = max(typical, least) / max(counted.sum(), 1)
+        return (Figure if signed else Size)(self._ratio(values, counted), *self._support(counted), event)
+
+    def average_precisions(self, matching: Matching, coco: CocoFigures, classes: Sequence[str]) -> dict[str, Share]:
+        """`map50`, `map`, and each class's AP@0.5 under `ap50:CLASS`."""
+        ap, real = self._ap(matching), matching.truth[~matching.truth.crowd]
+        figures = {}
+        for label, name in enumerate(classes):
+            truths = np.bincount(real.image[real.label == label], minlength=len(self.unit))
+            draws = _centred(ap[0, label], coco.ap50(label))
+            figures[f"ap50:{name}"] = Share(draws, *self._support(truths), 1 / max(truths.sum(), 1))
+        # Classes weigh alike in a mean over them, so a rare class counts for as much as a common one.
+        weights = np.bincount(real.image, 1 / matching.truths[real.label], len(self.unit))
+        counts = matching.truths[matching.truths > 0]
+        support = (*self._support(weights), float((1 / counts).sum() / max(len(counts), 1) ** 2))
+        return {
+            "map50": Share(_centred(_class_mean(ap[0]), coco.ap50()), *support),
+            "map": Share(_centred(_class_mean(ap.mean(0)), coco.ap()), *support),
+            **figures,
+        }
+
+    def _ap(self, matching: Matching) -> np.ndarray:
+        """AP by IoU, class and resample; NaN where no truth was drawn. It is coarse, and gives only the spread."""
         truth = matching.truth
         result = np.full((len(matching.sweep), matching.classes, len(self._weights)), np.nan)
         for label in np.flatnonzero(matching.truths):
@@ -73,19 +112,11 @@ class Resamples:
         return (np.diff(found, axis=0, prepend=np.float32(0)) * precision).sum(0)
 
 
-def class_mean(ap: np.ndarray) -> np.ndarray:
+def _class_mean(ap: np.ndarray) -> np.ndarray:
     """The mean over the classes (first axis) that each resample has."""
     with np.errstate(invalid="ignore"):
         return np.nansum(ap, 0) / (~np.isnan(ap)).sum(0)
 
 
-def centred(draws: np.ndarray, exact: float | None) -> np.ndarray:
+def _centred(draws: np.ndarray, exact: float | None) -> np.ndarray:
     return (draws - draws[0] + (np.nan if exact is None else exact)).clip(0, 1)
-
-
-def interval(draws: np.ndarray) -> Interval | None:
-    known = np.sort(draws[1:][np.isfinite(draws[1:])])
-    if not len(known):
-        return None
-    tail = round((1 - LEVEL) / 2 * (len(known) - 1))
-    return float(known[tail]), float(known[-1 - tail])

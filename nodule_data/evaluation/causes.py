@@ -62,7 +62,7 @@ def _swap(pairs: Pairs) -> Pairs:
 def judge_boxes(matching: Matching, thresholds: np.ndarray) -> tuple[Verdicts, Verdicts]:
     """Verdicts for the truths and for the predictions. Where several causes fit, the first below wins."""
     truth, predicted = matching.truth, matching.predicted
-    kept = predicted.score >= thresholds[predicted.label]
+    kept = matching.kept(thresholds)
     right, wrong = matching.judge(matching.taken)
     guesses = Verdicts.blank(np.select([~kept, right, wrong], [BELOW, TP, FP], IGNORED))
     labels = Verdicts.blank(np.where(truth.crowd, IGNORED, FN))
@@ -73,6 +73,7 @@ def judge_boxes(matching: Matching, thresholds: np.ndarray) -> tuple[Verdicts, V
     guesses.explain(TP, "", matched)
     labels.explain(TP, "", _swap(matched))
 
+    near = pairs.where(~(kept & right)[pairs.first] & (pairs.iou >= NEAR_IOU) | (pairs.iou >= matching.iou))
     pairs = pairs.where(kept[pairs.first])
     alike = predicted.label[pairs.first] == truth.label[pairs.second]
     same, misnamed = pairs.where(alike), pairs.where(~alike & (pairs.iou >= matching.iou))
@@ -93,7 +94,11 @@ def judge_boxes(matching: Matching, thresholds: np.ndarray) -> tuple[Verdicts, V
     labels.explain(FN, "badly_placed", _swap(same.where(aimed)))
     labels.explain(FN, "below_threshold", _swap(matched))
     labels.explain(FN, "merged", _swap(merged))
-    labels.explain(FN, "merged", _swap(same.where(same.iou >= matching.iou)))  # its box went to an overlapping label
+    # What is left is explained by a box of any score.
+    alike, fits = predicted.label[near.first] == truth.label[near.second], near.iou >= matching.iou
+    labels.explain(FN, "merged", _swap(near.where(alike & fits)))  # its box went to an overlapping label
+    labels.explain(FN, "badly_placed", _swap(near.where(alike)))
+    labels.explain(FN, "wrong_class", _swap(near.where(fits)))
     labels.cause[(labels.outcome == FN) & (labels.partner < 0)] = CAUSES.index("never_seen")
     return labels, guesses
 

@@ -1,8 +1,7 @@
 """Models side by side on the same images: paired differences, and the defects that changed hands."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,30 +11,21 @@ import pandas as pd
 
 from nodule_data.converters.predictions.frame import CORNERS
 from nodule_data.converters.predictions.names import listed
-from nodule_data.dataset.model import Sample
-from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.dataset.geometry import same_labels
+from nodule_data.evaluation.answer import Answer, comparison_answer
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.summary import number, span, text_table
-from nodule_data.runs.run import Run
+from nodule_data.evaluation.gate import MARGIN, Gate, judge_gate, same_predictions
+from nodule_data.evaluation.intervals import RISK, Figure, Interval, Share, difference
+from nodule_data.evaluation.plates import count_plates
+from nodule_data.evaluation.summary import images_text, number, span, text_table
+from nodule_data.evaluation.thresholds import other_thresholds
+from nodule_data.evaluation.titles import LOWER_IS_BETTER, METRICS, metric_title
 from nodule_data.system.findings import NoduleError
-from nodule_data.system.output import StrPath
 
-METRICS = {
-    "map50": "mAP@0.5",
-    "map": "mAP@0.5:0.95",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "count_error": "count error",
-    "grade_accuracy": "grades right",
-}
-_LOWER_IS_BETTER = {"count_error"}
-_SAME_PLACE = 0.05  # pixels: a format's rounding is no change of label
 _EXAMPLES = 5
-
-
-def metric_title(metric: str) -> str:
-    return METRICS.get(metric) or f"AP@0.5 {metric.partition(':')[2]}"
+_LUCK_DRAWS = 30
+# "No clear change" would claim too much from fewer photographs, or where the interval of a share is wider.
+_PLENTY, _VAGUE = 15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,25 +33,42 @@ class Comparison:
     """The first evaluation is the baseline. All hold the same images and labels, in the same order."""
 
     evaluations: tuple[Evaluation, ...]
+    margin: float = MARGIN
+    doubts: tuple[str, ...] = ()  # reasons why these figures may not be those of the line. They keep the gate shut
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Each run's figures against the baseline's, with the 95% interval of the paired difference."""
+        """Each run's figures against the baseline's. The intervals of all the differences hold together at 95%."""
         base, *others = self.evaluations
         measured = [name for name, truths in zip(base.dataset.classes, base.matching.truths, strict=True) if truths]
         metrics = [*METRICS, *(f"ap50:{name}" for name in measured if len(measured) > 1)]
-        rows = []
+        tail = RISK / 2 / max(len(others) * sum(base.figures[m].value is not None for m in metrics), 1)
+        base_luck, rows = _threshold_luck(base), []
         for other in others:
+            luck, twins = _threshold_luck(other), same_predictions(base, other)
             for metric in metrics:
-                before, after = base.draws[metric], other.draws[metric]
-                low, high = base.interval(after - before) or (np.nan, np.nan)
-                rose = "worse" if metric in _LOWER_IS_BETTER else "better"
-                fell = "better" if metric in _LOWER_IS_BETTER else "worse"
-                verdict = rose if low > 0 else fell if high < 0 else "no clear change"
-                rows.append((other.name, metric, before[0], after[0], after[0] - before[0], low, high, verdict))
+                before, after = base.figures[metric], other.figures[metric]
+                interval = difference(before, after, tail, base_luck.get(metric, 0) + luck.get(metric, 0))
+                interval = (0.0, 0.0) if interval and twins else interval
+                verdict = _verdict(metric, before, interval)
+                values = before.draws[0], after.draws[0], after.draws[0] - before.draws[0]
+                rows.append((other.name, metric, *values, *(interval or (np.nan, np.nan)), verdict))
         return pd.DataFrame(
             rows, columns=["run", "metric", "baseline", "value", "difference", "low", "high", "verdict"]
         )
+
+    def verdicts(self, other: Evaluation) -> dict[str, str]:
+        rows = self.table[self.table.run == other.name]
+        return dict(zip(rows.metric, rows.verdict, strict=True))
+
+    @cached_property
+    def gates(self) -> dict[str, Gate]:
+        """For each run, whether it is shown to be no worse than the baseline."""
+        base, *others = self.evaluations
+        return {other.name: judge_gate(base, other, self.verdicts(other), self.margin, self.doubts) for other in others}
+
+    def answer(self, other: Evaluation) -> Answer:
+        return comparison_answer(self.evaluations[0], other, self.verdicts(other), self.gates[other.name])
 
     @cached_property
     def changes(self) -> pd.DataFrame:
@@ -82,7 +89,7 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for evaluation in self.evaluations for note in evaluation.point.notes))
+        return list(dict.fromkeys(note for evaluation in self.evaluations for note in evaluation.notes))
 
     def summary(self) -> dict[str, Any]:
         """What `compare --json` prints."""
@@ -92,25 +99,38 @@ class Comparison:
         for other in others:
             changes = self.changes[self.changes.run == other.name].drop(columns=["run", "sample"])
             runs[other.name] = {
+                "answer": self.answer(other).headline,
+                "gate": asdict(self.gates[other.name]),
                 "differences": table[table.run == other.name].drop(columns="run").set_index("metric").to_dict("index"),
                 **{
                     c: changes[changes.change == c].drop(columns="change").to_dict("records") for c in ("found", "lost")
                 },
             }
-        images = len(base.dataset.samples)
-        return {"baseline": base.name, "split": base.split, "images": images, "runs": runs, "notes": self.notes}
+        scored = {"split": base.split, "images": len(base.dataset.samples), "photographs": base.photographs}
+        return {"baseline": base.name, **scored, "runs": runs, "notes": self.notes}
+
+    def cells(self, other: Evaluation) -> list[list[str]]:
+        """A run's rows as people read them: figure, verdict, both values, difference and interval."""
+        rows = self.table[self.table.run == other.name].dropna(subset=["baseline", "value"], how="all")
+        return [
+            [
+                metric_title(row.metric),
+                row.verdict,
+                number(row.baseline),
+                number(row.value),
+                number(row.difference, "{:+.3f}"),
+                span(None if np.isnan(row.low) else (row.low, row.high), "{:+.3f}"),
+            ]
+            for row in rows.itertuples()
+        ]
 
     def text(self) -> str:
         base, *others = self.evaluations
-        lines = [f"Against {base.name}, on {base.split}: {len(base.dataset.samples):,} images"]
+        lines = [f"Against {base.name}, on {base.split}: {images_text(base)}"]
         for other in others:
-            rows = [["", base.name, other.name, "difference", "95% interval", ""]]
-            for row in self.table[self.table.run == other.name].itertuples():
-                interval = span(None if np.isnan(row.low) else (row.low, row.high), "{:+.3f}")
-                values = number(row.baseline), number(row.value), number(row.difference, "{:+.3f}")
-                rows.append([metric_title(row.metric), *values, interval, row.verdict])
+            rows = [["", "verdict", base.name, other.name, "difference", "95% interval"], *self.cells(other)]
             changes = self.changes[self.changes.run == other.name]
-            lines += ["", *text_table(rows), ""]
+            lines += ["", self.answer(other).text(), "", *text_table(rows, left=2), ""]
             for change, verb in (("found", "missed"), ("lost", "found")):
                 images = changes.image[changes.change == change]
                 where = f", most on {', '.join(images.value_counts().index[:_EXAMPLES])}" if len(images) else ""
@@ -118,39 +138,63 @@ class Comparison:
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
-def compare(
-    sources: Sequence[StrPath | Run | Evaluation],
-    split: str | None = None,
-    conf: float | Mapping[str, float] | None = None,
-    iou: float = 0.5,
-    recall: float | None = None,
+def _verdict(metric: str, figure: Figure, interval: Interval | None) -> str:
+    if not interval:
+        return "too few"
+    low, high = interval
+    if low > 0 or high < 0:
+        return "better" if (low > 0) != (metric in LOWER_IS_BETTER) else "worse"
+    vague = figure.photographs < _PLENTY or (isinstance(figure, Share) and high - low > _VAGUE)
+    return "too few" if vague and low < high else "no clear change"
+
+
+def _threshold_luck(evaluation: Evaluation) -> dict[str, float]:
+    """The variance that each figure owes to the choice of thresholds. Equal models get different ones by chance."""
+    outcomes = [
+        count_plates(evaluation.dataset, evaluation.matching, thresholds, evaluation.grades).values()
+        for thresholds in other_thresholds(evaluation.point, _LUCK_DRAWS)
+    ]
+    return dict(pd.DataFrame(outcomes, dtype=float).var().fillna(0))
+
+
+def compare_evaluations(
+    evaluations: Sequence[Evaluation], margin: float = MARGIN, doubts: Sequence[str] = ()
 ) -> Comparison:
-    """Compare runs or evaluations with the first. Each run has its own thresholds, chosen on val."""
-    if isinstance(sources, str | os.PathLike) or len(sources) < 2:
-        raise NoduleError("Give two or more runs to compare. The first is the baseline.")
-    evaluations = [s if isinstance(s, Evaluation) else evaluate(s, None, split, conf, iou, recall) for s in sources]
+    """Compare evaluations on the same images and labels with the first, and by its grades."""
+    learned = {name for evaluation in evaluations for name in evaluation.left_out}
+    evaluations = [evaluation.without(learned) for evaluation in evaluations]
     names = [evaluation.name for evaluation in evaluations]
     base, *others = (
         replace(evaluation, name=f"{evaluation.name} ({place})") if names.count(evaluation.name) > 1 else evaluation
         for place, evaluation in enumerate(evaluations, 1)
     )
-    return Comparison((base, *(_aligned(base, other) for other in others)))
+    other_rules = [
+        f"{other.name} has other grades than {base.name}, and is scored by those of {base.name}. "
+        "Give --grades with the limits that the line will use."
+        for other in others
+        if other.grades != base.grades
+    ]
+    return Comparison((base, *(_aligned(base, other) for other in others)), margin, (*doubts, *other_rules))
 
 
-def _same_labels(first: Sample, second: Sample) -> bool:
-    if len(first.boxes) != len(second.boxes):
-        return False
-    if first.boxes == second.boxes:
-        return True
-    a, b = (sorted(s.boxes, key=lambda box: (box.label, *np.round(box.xyxy, 1))) for s in (first, second))
-    return all(
-        (p.label, p.crowd) == (q.label, q.crowd) and np.allclose(p.xyxy, q.xyxy, 0, _SAME_PLACE)
-        for p, q in zip(a, b, strict=True)
+def _named_alike(base: Evaluation, other: Evaluation) -> Evaluation:
+    """`other`, with the baseline's names for images that were renamed between the two."""
+    if {s.name for s in base.dataset.samples} == {s.name for s in other.dataset.samples}:
+        return other
+    names: dict[object, str] = {
+        (s.origin.digest, s.origin.transform): s.name for s in base.dataset.samples if s.origin.digest
+    }
+    samples = tuple(
+        msgspec.structs.replace(s, name=names.get((s.origin.digest, s.origin.transform), s.name))
+        for s in other.dataset.samples
     )
+    distinct = len({sample.name for sample in samples}) == len(samples)
+    return replace(other, dataset=msgspec.structs.replace(other.dataset, samples=samples)) if distinct else other
 
 
 def _aligned(base: Evaluation, other: Evaluation) -> Evaluation:
     """`other` with the baseline's images, in their order, so that both are resampled alike."""
+    other = _named_alike(base, other)
     ours, theirs = ({sample.name: sample for sample in e.dataset.samples} for e in (base, other))
     both = f"{base.name} and {other.name}"
     resized = {
@@ -159,12 +203,12 @@ def _aligned(base: Evaluation, other: Evaluation) -> Evaluation:
     if odd := sorted(ours.keys() ^ theirs.keys() | resized):
         raise NoduleError(
             f"{both} were scored on different images ({len(odd):,} not in both: {listed(odd)}), so their figures "
-            "cannot be compared. Train both on one folder made by `split`."
+            "cannot be compared. Give --data, to score both on one dataset."
         )
-    if changed := [name for name, sample in ours.items() if not _same_labels(sample, theirs[name])]:
+    if changed := [name for name, sample in ours.items() if not same_labels(sample.boxes, theirs[name].boxes)]:
         raise NoduleError(
             f"{both} were scored on different labels, on {listed(changed)}. "
-            "Score both on the current labels: `retrain` does, and so does `evaluate DATA PREDICTIONS`."
+            "Give --data, to score both on the current labels. `retrain` does that too."
         )
     if base.iou != other.iou:
         raise NoduleError(f"{both} were scored at different IoUs. Evaluate both with the same one.")
@@ -176,6 +220,6 @@ def _aligned(base: Evaluation, other: Evaluation) -> Evaluation:
     matching = replace(
         other.matching, truth=truth[np.argsort(truth.image, kind="stable")], predicted=predicted.ranked()
     )
-    samples = tuple(msgspec.structs.replace(theirs[name], origin=sample.origin) for name, sample in ours.items())
+    samples = tuple(msgspec.structs.replace(theirs[name], origin=s.origin, group=s.group) for name, s in ours.items())
     dataset = msgspec.structs.replace(other.dataset, samples=samples)
     return replace(other, dataset=dataset, matching=matching, grades=base.grades)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from nodule_data.converters.predictions.arrays import Boxes, join, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
+from nodule_data.converters.predictions.names import listed
 from nodule_data.converters.predictions.results import read_results
 from nodule_data.dataset.grades import GivenGrades, default_grades, grades_for
 from nodule_data.dataset.model import UNSPLIT, Dataset
@@ -19,6 +19,7 @@ from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.evaluation.thresholds import choose_point, given_point
+from nodule_data.runs.lineage import learned_images
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
@@ -46,7 +47,7 @@ def evaluate(
     `split` is test unless only others were predicted; "all" is every image. Without `conf`, each class's threshold is
     chosen on val: for the best F1, or for `recall`. `grades` change the run's limits, or those that suit the dataset.
     """
-    _check_settings(conf, iou, recall)
+    check_settings(conf, iou, recall)
     run, dataset = _open(source, predictions, options)
     if predictions is None:
         assert run is not None
@@ -84,12 +85,16 @@ def evaluate(
         point = choose_point(matched("val")[1], classes, "val", recall)
     else:
         point = choose_point(matching, classes, split, recall)
-    point = replace(point, notes=(*_cautions(scored, split, covered, point.chosen_on), *point.notes))
+    cautions = _cautions(scored, split, covered, point.chosen_on)
     grades = grades_for(grades, run.card.grades if run and run.card else default_grades(dataset), classes)
-    return Evaluation(name, scored, split, matching, point, grades, run)
+    evaluation = Evaluation(name, scored, split, matching, point, grades, run, tuple(cautions))
+    if not run:
+        return evaluation
+    held_out = tuple(sample for sample in scored.samples if sample.split != "train")
+    return evaluation.without(learned_images(run, msgspec.structs.replace(scored, samples=held_out)))
 
 
-def _check_settings(conf: object, iou: float, recall: float | None) -> None:
+def check_settings(conf: object, iou: float, recall: float | None) -> None:
     if conf is not None and recall is not None:
         raise NoduleError("--conf and --recall both set the threshold. Give one of them.")
     for option, value in (("--iou", iou), ("--recall", recall)):
@@ -154,6 +159,10 @@ def _cautions(scored: Dataset, split: str, covered: list[str], chosen_on: str | 
         notes.append(f"Thresholds were chosen on the images reported, so precision and recall are optimistic.{remedy}")
     elif chosen_on in scored.splits:
         notes.append(f"Thresholds were chosen on {chosen_on}, which is among the images reported.")
+    if "train" in scored.splits:
+        notes.append("Images of the train split are among those scored, so this is no test of the model.")
     if unpredicted := [name for name in scored.splits if name not in covered]:
         notes.append(f"There are no predictions for {' or '.join(unpredicted)}: every defect there counts as missed.")
+    if skipped := sorted({finding.file for finding in scored.findings if finding.message.startswith("Left out: ")}):
+        notes.append(f"--skip-bad left out what has errors in {len(skipped):,} files: {listed(skipped)}.")
     return notes

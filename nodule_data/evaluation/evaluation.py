@@ -1,21 +1,27 @@
 """One model on one set of images. Each figure is worked out when first asked for."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
-from nodule_data.converters.predictions.arrays import Boxes
+from nodule_data.converters.predictions.names import listed
 from nodule_data.dataset.grades import Grades
 from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation import advice, bootstrap, causes, slices
-from nodule_data.evaluation.causes import FN, FP, TP, Verdicts
+from nodule_data.evaluation.causes import FN, TP, Verdicts
+from nodule_data.evaluation.fitness import fitness
+from nodule_data.evaluation.intervals import Figure
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import SIZES, CocoFigures, coco_figures
-from nodule_data.evaluation.plates import Plates, share
-from nodule_data.evaluation.thresholds import OperatingPoint
+from nodule_data.evaluation.plates import Plates, count_plates, share
+from nodule_data.evaluation.thresholds import OperatingPoint, choose_point
 from nodule_data.runs.run import Run
+from nodule_data.system.findings import NoduleError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,9 +36,43 @@ class Evaluation:
     point: OperatingPoint
     grades: Grades
     run: Run | None = None
+    cautions: tuple[str, ...] = ()  # about the images scored
+    left_out: frozenset[str] = frozenset()  # the names of images that a model has learned from
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r}, {self.split!r}, {len(self.dataset.samples)} images)"
+
+    def without(self, learned: Collection[str]) -> "Evaluation":
+        """The same, less the images of these names: a score on what a model has learned from is no test."""
+        samples, matching = self.dataset.samples, self.matching
+        kept = np.array([sample.name not in learned for sample in samples])
+        if kept.all():
+            return self
+        if not kept.any():
+            raise NoduleError(
+                f"{self.name} cannot be tested on {self.split}: all {len(samples):,} images were used in training a "
+                "model that is scored. Give images that it has not learned from."
+            )
+        return replace(
+            self,
+            dataset=structs.replace(self.dataset, samples=tuple(compress(samples, kept))),
+            matching=replace(
+                matching, truth=matching.truth.on_images(kept), predicted=matching.predicted.on_images(kept)
+            ),
+            left_out=self.left_out | {sample.name for sample in compress(samples, ~kept)},
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """Cautions about the images and the thresholds."""
+        names = sorted(self.left_out)
+        learned = [f"Left out, since a model learned from them: {len(names):,} images ({listed(names)})."]
+        return [*(learned if names else ()), *self.cautions, *self.point.notes]
+
+    @property
+    def is_test(self) -> bool:
+        """Whether neither the model nor its thresholds were fitted to these images, as far as is known."""
+        return not {"train", "val", self.point.chosen_on} & {self.split, *self.dataset.splits}
 
     @property
     def iou(self) -> float:
@@ -53,15 +93,7 @@ class Evaluation:
 
     @cached_property
     def plates(self) -> Plates:
-        shape = len(self.dataset.samples), len(self.dataset.classes)
-
-        def count(boxes: Boxes, mask: np.ndarray) -> np.ndarray:
-            cells = boxes.image[mask] * shape[1] + boxes.label[mask]
-            return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-
-        (labels, guesses), truth = self.verdicts, self.matching.truth
-        tp, fn = count(truth, labels.outcome == TP), count(truth, labels.outcome == FN)
-        return Plates(tp, count(self.matching.predicted, guesses.outcome == FP), fn, self.dataset.classes, self.grades)
+        return count_plates(self.dataset, self.matching, self.thresholds, self.grades)
 
     @cached_property
     def boxes(self) -> "pd.DataFrame":
@@ -81,7 +113,7 @@ class Evaluation:
         """Labels (rows) against predictions (columns), with the background last."""
         from nodule_data.evaluation.tables import confusion_frame
 
-        return confusion_frame(self.matching, self.plates, self.verdicts[0])
+        return confusion_frame(self.matching, self.plates, self.verdicts)
 
     @cached_property
     def causes(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -96,25 +128,18 @@ class Evaluation:
         }
 
     @cached_property
-    def draws(self) -> dict[str, np.ndarray]:
-        """Each figure as measured, then on each resample of the images. A class's AP@0.5 is under `ap50:CLASS`."""
+    def figures(self) -> dict[str, Figure]:
+        """Each figure with how sure it is. A class's AP@0.5 is under `ap50:CLASS`."""
         resamples = bootstrap.Resamples(self.dataset.samples)
-        ap = resamples.ap(self.matching)
         return {
-            "map50": bootstrap.centred(bootstrap.class_mean(ap[0]), self.coco.ap50()),
-            "map": bootstrap.centred(bootstrap.class_mean(ap.mean(0)), self.coco.ap()),
-            **{name: resamples.ratio(*parts) for name, parts in self.plates.ratios().items()},
-            **{
-                f"ap50:{name}": bootstrap.centred(ap[0, label], self.coco.ap50(label))
-                for label, name in enumerate(self.dataset.classes)
-            },
+            **resamples.average_precisions(self.matching, self.coco, self.dataset.classes),
+            **self.plates.figures(resamples),
         }
 
-    def interval(self, draws: np.ndarray) -> bootstrap.Interval | None:
-        """The 95% interval of one of `draws`, or of a difference of two. One photograph alone gives none."""
-        first = self.dataset.samples[0].origin.photograph
-        several = any(s.origin.photograph != first for s in self.dataset.samples)
-        return bootstrap.interval(draws) if several else None
+    @cached_property
+    def photographs(self) -> int:
+        """The number of images, with related ones counted once."""
+        return int(bootstrap.photographs(self.dataset.samples).max()) + 1
 
     @cached_property
     def _slicings(self) -> dict[str, slices.Slicing]:
@@ -135,14 +160,26 @@ class Evaluation:
         """The worst slices and the commonest causes, each with a next step."""
         outcome, by_class = self.verdicts[0].outcome, slices.Slicing(self.dataset.classes, self.matching.truth.label)
         slicings = self._slicings | (self._contrast if contrast else {}) | {"class": by_class}
-        at_input = bool(self.run and self.run.card)
-        return advice.slice_advice(slicings, outcome == TP, outcome == FN, at_input) + advice.cause_advice(self.causes)
+        card = self.run.card if self.run else None
+        return [
+            *advice.slice_advice(slicings, outcome == TP, outcome == FN, card),
+            *advice.miss_advice(*self.verdicts, self.point, card),
+            *advice.false_alarm_advice(self.verdicts[1], self.point, self._balanced),
+        ]
+
+    @cached_property
+    def _balanced(self) -> Plates:
+        """The counts at the default rule's thresholds."""
+        if self.point.rule == "f1":
+            return self.plates
+        point = choose_point(self.matching, self.dataset.classes, self.split, None)
+        return count_plates(self.dataset, self.matching, point.thresholds, self.grades)
 
     def _class_summary(self, label: int, name: str) -> dict[str, Any]:
         tp, fp, fn = (int(counts[:, label].sum()) for counts in (self.plates.tp, self.plates.fp, self.plates.fn))
         return {
             "ap50": self.coco.ap50(label),
-            "ap50_interval": self.interval(self.draws[f"ap50:{name}"]),
+            "ap50_interval": self.figures[f"ap50:{name}"].interval(),
             "ap": self.coco.ap(label),
             "precision": share(tp, tp + fp),
             "recall": share(tp, tp + fn),
@@ -153,7 +190,7 @@ class Evaluation:
         }
 
     def _notes(self, per_class: dict[str, dict[str, Any]]) -> list[str]:
-        point, notes = self.point, list(self.point.notes)
+        point, notes = self.point, self.notes
         for name, row in per_class.items():
             reached_there = point.recall is not None and name not in point.unreached and row["recall"] is not None
             if reached_there and row["recall"] < (point.recall or 0) - 1e-9:
@@ -167,6 +204,7 @@ class Evaluation:
         return {
             "split": self.split,
             "images": len(self.dataset.samples),
+            "photographs": self.photographs,
             "map50": coco.ap50(),
             "map75": coco.ap75(),
             "map": coco.ap(),
@@ -184,7 +222,7 @@ class Evaluation:
             "conf_chosen_on": self.point.chosen_on,
             "recall_target": self.point.recall,
             "recall_unreached": list(self.point.unreached),
-            "intervals": {name: self.interval(draws) for name, draws in self.draws.items() if ":" not in name},
+            "intervals": {name: figure.interval() for name, figure in self.figures.items() if ":" not in name},
             "per_class": per_class,
             "per_size": {
                 name: {"ap50": coco.ap50(size=size), "ap": coco.ap(size=size), "ar": coco.ar(size)}
@@ -193,6 +231,7 @@ class Evaluation:
             "causes": self.causes,
             "slices": self.slices(),
             "plates": plates.summary(),
+            "fit": fitness(self.figures, self.is_test),
             "advice": self.advice(),
             "notes": self._notes(per_class),
         }

@@ -46,6 +46,10 @@ class Matching:
         taken[:, rows] = match(self.truth, self.predicted[rows], self.classes, ious)
         return taken
 
+    def kept(self, thresholds: np.ndarray) -> np.ndarray:
+        """Which predictions reach their class's threshold."""
+        return self.predicted.score >= thresholds[self.predicted.label]
+
     def judge(self, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which predictions are right, and which are wrong. One on a crowd is neither."""
         return np.append(~self.truth.crowd, False)[taken], taken < 0

@@ -12,6 +12,7 @@ import numpy as np
 from nodule_data.converters.predictions.arrays import Boxes, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.evaluation.overlap import MAX_CELLS, independent_parts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,16 +50,37 @@ class CocoFigures:
         return measured_mean(self.recall[:, :, size])
 
 
+def _in_parts(
+    truth: Boxes, predicted: Boxes, image_ids: np.ndarray, iou: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Image ids for the truths and the predictions, and scores, with each crowded image taken as several.
+
+    hotcoco holds the IoU of every pair on an image: 3.2 GB for 20,000 boxes. The figures stay the same.
+    """
+    truth_ids, predicted_ids, scores = image_ids[truth.image], image_ids[predicted.image], predicted.score
+    cells = np.bincount(truth.image, minlength=len(image_ids)) * np.bincount(predicted.image, minlength=len(image_ids))
+    crowded = np.flatnonzero(cells > MAX_CELLS)
+    if len(crowded):  # equal scores rank by image id, so ranks take their place before the ids change
+        scores = 1 - np.argsort(np.lexsort((predicted_ids, -scores))) / len(scores)
+    free = len(image_ids)
+    for image in crowded:
+        labels, guesses = truth.image == image, predicted.image == image
+        parts = independent_parts(truth[labels], predicted[guesses], iou)
+        truth_ids[labels], predicted_ids[guesses] = (free + part for part in parts)
+        free += 1 + max(part.max() for part in parts)
+    return truth_ids, predicted_ids, scores
+
+
 def _evaluator(
     truth: Boxes, predicted: Boxes, image_ids: np.ndarray, classes: int, by_size: bool, ious: Sequence[float] = ()
 ) -> hotcoco.COCOeval:
     """Annotation ids are row numbers from 1, in both sets."""
-    images = [{"id": number} for number in sorted(image_ids.tolist())]
+    truth_ids, predicted_ids, scores = _in_parts(truth, predicted, image_ids, min(ious or IOUS))
+    last = max(ids.max(initial=0) for ids in (image_ids, truth_ids, predicted_ids))
+    images = [{"id": number} for number in range(last + 1)]
     categories = [{"id": number, "name": str(number)} for number in range(classes)]
-    labels = hotcoco.COCO.from_arrays(
-        images, categories, image_ids[truth.image], truth.label, truth.xywh, iscrowd=truth.crowd
-    )
-    rows = np.column_stack([image_ids[predicted.image], predicted.xywh, predicted.score, predicted.label])
+    labels = hotcoco.COCO.from_arrays(images, categories, truth_ids, truth.label, truth.xywh, iscrowd=truth.crowd)
+    rows = np.column_stack([predicted_ids, predicted.xywh, scores, predicted.label])
     evaluator = hotcoco.COCOeval(labels, labels.load_res(rows), "bbox")
     evaluator.params.max_dets = [_NO_CAP]
     if ious:

@@ -1,13 +1,18 @@
 """What the plant cares about: each plate's count and grade."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.dataset.grades import GRADES, Grades
+from nodule_data.dataset.model import Dataset
+from nodule_data.evaluation.bootstrap import Resamples
+from nodule_data.evaluation.intervals import Figure
+from nodule_data.evaluation.matching import Matching
 
 
 @dataclass(frozen=True)
@@ -50,31 +55,49 @@ class Plates:
         grades = (self.grades.grade(dict(zip(self.classes, row, strict=True))) for row in counts.tolist())
         return np.fromiter(map(GRADES.index, grades), int)
 
-    def ratios(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The figures that are one sum over images divided by another."""
-        error, each, defective = self.predicted - self.truths, np.ones(len(self.tp)), self.truths > 0
-        tp, varied = self.tp.sum(1), np.ptp(self.true_grades) > 0
+    def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The figures from 0 to 1 that are one sum over images divided by another."""
+        tp, varied = self.tp.sum(1), np.full(len(self.tp), np.ptp(self.true_grades) > 0)
         return {
             "precision": (tp, self.predicted),
             "recall": (tp, self.truths),
-            "f1": (2 * tp, self.predicted + self.truths),
+            "f1": (tp, (self.predicted + self.truths) / 2),
+            # If every plate has one true grade, a model that always gives that grade would score 100%.
+            "grade_accuracy": (varied & (self.true_grades == self.predicted_grades), varied),
+            "passed_share": (self.bad & self.passed, self.bad),
+            "rejected_share": (~self.bad & ~self.passed, ~self.bad),
+        }
+
+    def means(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The figures that are a mean over plates: each plate's value, and whether it counts."""
+        error, each, marked = self.predicted - self.truths, np.ones(len(self.tp), bool), self.truths > 0
+        return {
             "count_error": (np.abs(error), each),
             "count_bias": (error, each),
-            "relative_count_error": (defective * np.abs(error) / np.maximum(self.truths, 1), defective),
-            # If every plate has one true grade, a model that always gives that grade would score 100%.
-            "grade_accuracy": ((self.true_grades == self.predicted_grades) * varied, each * varied),
+            "relative_count_error": (marked * np.abs(error) / np.maximum(self.truths, 1), marked),
+        }
+
+    def values(self) -> dict[str, float | None]:
+        return {
+            name: share(above.sum(), below.sum()) for name, (above, below) in (self.shares() | self.means()).items()
         }
 
     def figure(self, name: str) -> float | None:
-        above, below = self.ratios()[name]
-        return share(above.sum(), below.sum())
+        return self.values()[name]
+
+    def figures(self, resamples: Resamples) -> dict[str, Figure]:
+        marked = self.truths[self.truths > 0]
+        least = {"relative_count_error": float((1 / marked).mean()) if len(marked) else 1.0}
+        return {name: resamples.share(*parts) for name, parts in self.shares().items()} | {
+            name: resamples.mean(*parts, least.get(name, 1.0), signed=name == "count_bias")
+            for name, parts in self.means().items()
+        }
 
     def summary(self) -> dict[str, Any]:
         confusion = np.zeros((len(GRADES), len(GRADES)), int)
         np.add.at(confusion, (self.true_grades, self.predicted_grades), 1)
         return {
-            **{name: self.figure(name) for name in ("count_error", "count_bias", "relative_count_error")},
-            "grade_accuracy": self.figure("grade_accuracy"),
+            **{name: self.figure(name) for name in (*self.means(), "grade_accuracy", "passed_share", "rejected_share")},
             "grade_confusion": {
                 grade: dict(zip(GRADES, row, strict=True))
                 for grade, row in zip(GRADES, confusion.tolist(), strict=True)
@@ -85,6 +108,18 @@ class Plates:
             "good_rejected": int((~self.bad & ~self.passed).sum()),
             "rule": self.grades.text(),
         }
+
+
+def count_plates(dataset: Dataset, matching: Matching, thresholds: Mapping[str, float], grades: Grades) -> Plates:
+    shape = len(dataset.samples), len(dataset.classes)
+
+    def count(boxes: Boxes, mask: np.ndarray) -> np.ndarray:
+        cells = boxes.image[mask] * shape[1] + boxes.label[mask]
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+    kept = matching.kept(np.array([thresholds[name] for name in dataset.classes]))
+    tp, fp = (count(matching.predicted, kept & mask) for mask in matching.judge(matching.taken))
+    return Plates(tp, fp, count(matching.truth, ~matching.truth.crowd) - tp, dataset.classes, grades)
 
 
 def share(part: float, whole: float) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 from nodule_data.evaluation.evaluation import Evaluation
 
@@ -26,9 +27,15 @@ def text_table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     ]
 
 
+def images_text(evaluation: Evaluation) -> str:
+    images, photographs = len(evaluation.dataset.samples), evaluation.photographs
+    related = f" (which count as {photographs:,}, since some are related)" if photographs < images else ""
+    return f"{images:,} image{'s' if images > 1 else ''}{related}"
+
+
 def operating_point(summary: Mapping[str, Any]) -> str:
     rule = {
-        "f1": f"each class's threshold for the best F1 on {summary['conf_chosen_on']}",
+        "f1": f"each class's threshold at or near the best F1 on {summary['conf_chosen_on']}",
         "recall": f"each class's threshold for recall {summary['recall_target']} on {summary['conf_chosen_on']}",
         "given": "the threshold given",
         "default": "the default threshold",
@@ -40,18 +47,27 @@ def plate_sentence(plates: Mapping[str, Any]) -> str:
     def of(part: str, whole: str) -> str:
         return f"{plates[part]:,} of {plates[whole]:,}" if plates[whole] else f"{NOT_MEASURED} (none in the data)"
 
-    relative = "" if plates["relative_count_error"] is None else f" ({plates['relative_count_error']:.1%})"
-    right = "" if plates["grade_accuracy"] is None else f"; {plates['grade_accuracy']:.1%} of grades right"
     return (
         f"Bad plates passed: {of('defective_passed', 'defective')}. "
         f"Good plates rejected: {of('good_rejected', 'good')}. "
-        f"Count error {plates['count_error']:.2f} a plate{relative}{right}.\nGrades: {plates['rule']}"
+        f"{count_sentence(plates)}\nGrades: {plates['rule']}"
     )
+
+
+def count_sentence(plates: Mapping[str, Any]) -> str:
+    relative = "" if plates["relative_count_error"] is None else f" ({plates['relative_count_error']:.1%})"
+    right = "" if plates["grade_accuracy"] is None else f"; {plates['grade_accuracy']:.1%} of grades right"
+    return f"Count error {plates['count_error']:.2f} a plate{relative}{right}."
 
 
 def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -> str:
     summary = summary or evaluation.summary()
-    lines = [f"{evaluation.name} on {summary['split']}: {summary['images']:,} images", ""]
+    lines = [
+        f"{evaluation.name} on {summary['split']}: {images_text(evaluation)}",
+        "",
+        evaluation_answer(evaluation).text(),
+        "",
+    ]
     for key, title in (("map50", "mAP@0.5"), ("map", "mAP@0.5:0.95"), ("precision", "precision"), ("recall", "recall")):
         interval = span(summary["intervals"][key])
         lines.append(f"{title:<13} {number(summary[key])}" + (f"  (95% interval {interval})" if interval else ""))
@@ -61,14 +77,14 @@ def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -
         figures = [number(row[key]) for key in ("ap50", "ap", "precision", "recall", "conf")]
         rows.append([name, *figures, *(f"{row[key]:,}" for key in ("tp", "fp", "fn"))])
     lines += text_table(rows)
-    rows = [["error", "cause", "count", "AP if mended"]]
+    rows = [["error", "cause", "count", "AP if fixed"]]
     for side, title, names in (("fn", "missed", FN_CAUSES), ("fp", "false alarm", FP_CAUSES)):
         for cause, row in summary["causes"][side].items():
             if row["count"]:
                 rows.append([title, names[cause].lower(), f"{row['count']:,}", f"{row['ap_gain']:+.3f}"])
     if len(rows) > 1:
         lines += ["", *text_table(rows, left=2)]
-    lines += ["", plate_sentence(summary["plates"])]
+    lines += ["", count_sentence(summary["plates"])]
     if remarks := [*summary["advice"], *(f"Note: {note}" for note in summary["notes"])]:
         lines += ["", *remarks]
     return "\n".join(lines)

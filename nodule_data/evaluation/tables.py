@@ -53,9 +53,12 @@ def image_frame(dataset: Dataset, plates: Plates) -> pd.DataFrame:
     )
 
 
-def confusion_frame(matching: Matching, plates: Plates, labels: Verdicts) -> pd.DataFrame:
+def confusion_frame(matching: Matching, plates: Plates, verdicts: tuple[Verdicts, Verdicts]) -> pd.DataFrame:
     """The diagonal is tp; the rest of a row is that class's fn, and the rest of a column its fp."""
-    misnamed = labels.because("wrong_class")
+    labels, guesses = verdicts
+    misnamed = np.flatnonzero(labels.because("wrong_class"))
+    partner = labels.partner[misnamed]
+    misnamed = misnamed[guesses.because("wrong_class")[partner] & (guesses.partner[partner] == misnamed)]
     table = np.zeros((matching.classes + 1,) * 2, int)
     np.add.at(table, (matching.truth.label[misnamed], matching.predicted.label[labels.partner[misnamed]]), 1)
     table[:-1, -1] = plates.fn.sum(0) - table[:-1].sum(1)

@@ -1,7 +1,7 @@
 """The operating point: a score threshold for each class. Reports, the App, runs and exports all choose it here."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class OperatingPoint:
     recall: float | None = None
     unreached: tuple[str, ...] = ()  # classes that cannot reach `recall` at any threshold
     notes: tuple[str, ...] = ()
+    source: Matching | None = field(default=None, repr=False, compare=False)  # what the thresholds were chosen from
 
 
 def given_point(conf: float | Mapping[str, float], classes: Sequence[str]) -> OperatingPoint:
@@ -57,11 +58,21 @@ def _choose(matching: Matching, rows: np.ndarray, truths: int, recall: float | N
     return float(max(halfway, min(_LOWEST, scores[cut]))), float(right[-1] / truths)
 
 
-def choose_point(matching: Matching, classes: Sequence[str], split: str, recall: float | None) -> OperatingPoint:
-    """For each class, the threshold with the truest count near the best F1, or the highest that reaches `recall`."""
-    pooled, _ = _choose(matching, matching.by_score, matching.truths.sum(), recall)
+def choose_point(
+    matching: Matching, classes: Sequence[str], split: str, recall: float | None, times: np.ndarray | None = None
+) -> OperatingPoint:
+    """For each class, the threshold with the truest count near the best F1, or the highest that reaches `recall`.
+
+    `times` says how often each image counts.
+    """
+    ranked, defects = [matching.by_score, *matching.class_rows], matching.truths
+    if times is not None:
+        truth = matching.truth
+        ranked = [np.repeat(rows, times[matching.predicted.image[rows]]) for rows in ranked]
+        defects = np.bincount(truth.label, times[truth.image] * ~truth.crowd, len(classes))
+    pooled, _ = _choose(matching, ranked[0], defects.sum(), recall)
     thresholds, unreached, rare, notes = {}, [], [], []
-    for label, rows, truths in zip(classes, matching.class_rows, matching.truths, strict=True):
+    for label, rows, truths in zip(classes, ranked[1:], defects, strict=True):
         own, reach = _choose(matching, rows, truths, recall)
         if recall is not None and truths and reach < recall - 1e-9:
             unreached.append(label)
@@ -78,5 +89,14 @@ def choose_point(matching: Matching, classes: Sequence[str], split: str, recall:
     if rare and len(classes) > 1:
         notes.append(f"Too few defects found on {split} for a threshold of their own: {listed(rare)}.")
     return OperatingPoint(
-        thresholds, "f1" if recall is None else "recall", split, recall, tuple(unreached), tuple(notes)
+        thresholds, "f1" if recall is None else "recall", split, recall, tuple(unreached), tuple(notes), matching
     )
+
+
+def other_thresholds(point: OperatingPoint, count: int) -> Iterator[dict[str, float]]:
+    """What the same rule gives on resamples of the images that `point` was chosen on. Nothing if it was not chosen."""
+    if not (matching := point.source):
+        return
+    rng, images = np.random.default_rng(0), 1 + max(matching.truth.image.max(), matching.predicted.image.max())
+    for times in rng.multinomial(images, np.full(images, 1 / images), count):
+        yield choose_point(matching, list(point.thresholds), "", point.recall, times).thresholds

@@ -18,7 +18,7 @@ from nodule_data.curation.tiles import tile
 from nodule_data.dataset.geometry import same_labels
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.evaluation.compare import Comparison, compare
+from nodule_data.evaluation.compare import Comparison, compare_evaluations
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.runs.run import Run
 from nodule_data.system import extras, records
@@ -149,7 +149,7 @@ def retrain(
     after = evaluate(new)
     scored = new.dataset.subset(*new.scored_splits)
     before = evaluate(scored, predict(parent, scored), after.split, grades=after.grades)
-    comparison = compare([dataclasses.replace(before, name=parent.folder.name), after])
+    comparison = compare_evaluations([dataclasses.replace(before, name=parent.folder.name), after])
     result = Retrained(new, parent, comparison, changes, new_classes, len(shown), len(held_out))
     records.save(new.folder / "round.json", _Round(result.summary()))
     return result

@@ -1,7 +1,7 @@
 import pytest
 
 from nodule_data.evaluation.evaluate import evaluate
-from tests.evaluation.scenes import dataset, draw, frame, grid, sample
+from tests.evaluation.scenes import dataset, draw, frame, grid, sample, save_run
 
 LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)
 
@@ -11,6 +11,8 @@ LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)
     [
         ([LEFT], [(*LEFT, 0.9)], ["tp", "tp"]),
         ([LEFT], [("pit", 90, 90, 99, 99, 0.9)], ["never_seen", "background"]),
+        ([LEFT], [("pit", 20, 10, 40, 30, 0.02)], ["badly_placed", "below"]),
+        ([LEFT], [("dent", *LEFT[1:], 0.02)], ["wrong_class", "below"]),
         ([LEFT], [(*LEFT, 0.2)], ["below_threshold", "below"]),
         ([LEFT], [("pit", 20, 10, 40, 30, 0.9)], ["badly_placed", "badly_placed"]),
         ([LEFT], [("dent", *LEFT[1:], 0.9), (*LEFT, 0.1)], ["wrong_class", "wrong_class", "below"]),
@@ -57,6 +59,29 @@ def test_the_worst_slice_is_named_with_a_next_step():
         "80% of misses are under 8 px (recall 20% there, 90% elsewhere): try --tile"
     )
     assert {"by": "size", "slice": "under 8 px", "truths": 20, "fn": 16, "recall": 0.2} in evaluation.slices()
+
+
+def test_a_tiled_run_is_not_told_to_tile(tmp_path):
+    data = dataset(sample("small.jpg", grid(20, side=6)), sample("large.jpg", grid(40)))
+    run = save_run(tmp_path, data, frame(*[("large.jpg", *box, 0.9) for box in grid(40)]))
+    (tmp_path / "card.json").write_text('{"classes": ["pit"], "size": 128, "scale": 1}')
+    advice = evaluate(run).advice()
+    assert "under 8 px" in advice[0] and "--tile" not in " ".join(advice)
+
+
+def test_false_alarms_from_a_low_threshold_are_not_blamed_on_the_labels():
+    boxes = grid(200)
+    scores = [*[0.9] * 18, 0.01, 0.01, *[0.02] * 180]
+    guesses = frame(*[("a", *box, score) for box, score in zip(boxes, scores, strict=True)])
+    advice = evaluate(dataset(sample("a", boxes[:20])), guesses, recall=0.95).advice()
+    assert advice[-1].startswith("Most of the 180 false alarms come from low thresholds: at the best F1 there are 0,")
+
+
+def test_weak_boxes_stay_out_of_the_confusion_matrix_and_the_advice_on_labels():
+    guesses = frame(*[("a", "dent", *box[1:], 0.02) for box in grid(6)])
+    evaluation = evaluate(dataset(sample("a", grid(6))), guesses, conf=0.5)
+    assert evaluation.confusion().loc["pit"].tolist() == [0, 0, 6]
+    assert evaluation.advice()[0].startswith("100% of misses have only a weak box")
 
 
 def test_misses_spread_evenly_name_no_slice():

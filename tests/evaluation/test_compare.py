@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from nodule_data.evaluation.compare import compare
+from nodule_data import compare
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import detector, plates
@@ -27,8 +27,14 @@ def test_the_same_model_differs_by_nothing_in_whatever_order_the_data_was_read()
     shuffled = replace(DATA, samples=samples, classes=DATA.classes[::-1])
     comparison = compare([evaluate(DATA, WEAK), evaluate(shuffled, WEAK)])
     assert comparison.table[["difference", "low", "high"]].abs().max().max() < 1e-6
-    assert set(comparison.table.verdict) == {"no clear change"}
+    assert set(comparison.table.dropna().verdict) == {"no clear change"}
     assert comparison.changes.empty
+
+
+def test_images_renamed_between_two_runs_are_paired_by_content():
+    known = replace(DATA, samples=tuple(replace(s, origin=replace(s.origin, digest=s.name)) for s in DATA.samples))
+    renamed = replace(known, samples=tuple(replace(s, name=f"new/{s.name}") for s in known.samples))
+    assert compare([evaluate(known, WEAK), evaluate(renamed, WEAK.assign(image="new/" + WEAK.image))]).changes.empty
 
 
 def test_different_images_are_refused():

@@ -1,4 +1,9 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +112,35 @@ def test_the_interval_agrees_with_scoring_each_resample_afresh(images):
     low, high = evaluation.summary()["intervals"]["map50"]
     assert low < evaluation.coco.ap50() < high
     assert high - low == pytest.approx(np.ptp(np.quantile(exact, [0.025, 0.975])), rel=0.2)
+
+
+def test_a_crowded_image_taken_in_pieces_scores_as_it_does_whole(monkeypatch):
+    data = dataset(sample("a", [*grid(300), ("pit", 0, 0, 90, 90, True)]), sample("b", grid(9)), sample("c", grid(280)))
+    predictions = pd.concat([detector(data, seed, jitter=0.15, strays=40) for seed in (0, 1)])
+    predictions["score"] = predictions.score.round(1)  # ties, whose order counts
+    whole = evaluate(data, predictions)
+    summary, boxes = whole.summary(), whole.boxes
+    for module in ("overlap", "metrics"):
+        monkeypatch.setattr(f"nodule_data.evaluation.{module}.MAX_CELLS", 1000)
+    pieces = evaluate(data, predictions)
+    assert [pieces.summary()[key] for key in ("map", "per_size", "tp")] == [
+        summary[k] for k in ("map", "per_size", "tp")
+    ]
+    pd.testing.assert_frame_equal(pieces.boxes, boxes)
+
+
+def test_20_000_boxes_on_one_image_fit_in_2_gb():
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, (2 * 2**30, 2 * 2**30))
+from nodule_data import evaluate
+from tests.evaluation.scenes import dataset, frame, sample
+boxes = [("pit", 20 * x, 20 * y, 20 * x + 16, 20 * y + 16) for x in range(200) for y in range(100)]
+data = dataset(sample("a", boxes, size=(4000, 2000)))
+print(evaluate(data, frame(*[("a", *box, 0.9) for box in boxes[5:]])).summary()["fn"])
+"""
+    threads = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "2"}  # each thread reserves memory
+    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | threads, text=True) == "5\n"
 
 
 def test_a_large_set_s_fewer_ious_give_the_same_interval(monkeypatch):

@@ -8,16 +8,20 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+from nodule_data import compare
 from nodule_data.cli.main import app
 from nodule_data.converters.predictions.frame import write_predictions
 from nodule_data.converters.write import write_dataset
+from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.evaluate import evaluate
-from nodule_data.evaluation.report.pages import write_report
+from nodule_data.evaluation.report.comparison_page import write_comparison
+from nodule_data.evaluation.report.evaluation_page import write_report
 from nodule_data.evaluation.report.run_files import score_run
 from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
 from nodule_data.system.findings import NoduleError
-from tests.evaluation.scenes import detector, draw, frame, plates, save_run
+from tests.evaluation.scenes import dataset, detector, draw, frame, grid, plates, sample, save_run
 
+A4_WIDTH = 703  # CSS pixels between margins of 12 mm
 LABELS = ("<script>alert(1)</script>", "=1+1 $\\frac$ 铜")
 
 
@@ -33,6 +37,10 @@ def run(tmp_path_factory):
     save_suspects(run, rank_suspects(data, predictions))
     score_run(run)
     return run
+
+
+def chromium():
+    return shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no Chromium on PATH")
 
 
 def command(*args, code=0):
@@ -57,10 +65,9 @@ def test_sizes_and_grades_follow_the_run_s_model(run):
 def test_the_report_in_a_browser(run):
     from playwright.sync_api import sync_playwright
 
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no Chromium on PATH")
     summary, fetched = evaluate(run).summary(), []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page()
+        page = playwright.chromium.launch(executable_path=chromium()).new_page()
         page.on("request", lambda request: fetched.append(request.url))
         page.goto((run.folder / "report.html").as_uri())
         text = page.inner_text("body")
@@ -77,6 +84,49 @@ def test_the_report_in_a_browser(run):
         "grey levels",
     ):
         assert expected in text
+
+
+def test_pages_fit_a_printed_page_and_open_with_the_answer_on_a_phone(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    labels = [f"surface_inclusion_near_the_rolling_edge_type_{number}" for number in range(13)]
+    data = plates(12, tmp_path, (*labels, "WELDING MARK OF THE UPPER ROLL", "氧化铁皮压入"))
+    draw(data)
+    pair = [evaluate(data, detector(data, seed, strays=400), conf=0.01) for seed in (0, 1)]
+    write_report(pair[0], tmp_path / "report.html")
+    write_comparison(compare(pair), tmp_path / "compare.html")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium()).new_page()
+        for name in ("compare.html", "report.html"):
+            page.goto((tmp_path / name).as_uri())
+            page.emulate_media(media="screen")
+            page.set_viewport_size({"width": 360, "height": 640})
+            answer = page.locator(".answer strong").bounding_box()
+            assert answer["y"] + answer["height"] < 320
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+            page.emulate_media(media="print")
+            page.set_viewport_size({"width": A4_WIDTH, "height": 1000})
+            edges = page.evaluate("[...document.querySelectorAll('table')].map(t => t.getBoundingClientRect().right)")
+            assert 0 < max(edges) <= A4_WIDTH
+        assert [text.strip() for text in page.locator(".legend li").all_inner_texts()] == list(data.classes)
+
+
+def test_the_answer_is_in_plant_words_and_every_passed_plate_is_shown(tmp_path):
+    data = dataset(*(sample(f"p{n}.png", grid(1), size=(40, 40), root=tmp_path, codec="PNG") for n in range(30)))
+    draw(data)
+    write_report(evaluate(data, frame(("p0.png", *grid(1)[0], 0.9)), conf=0.5), tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text("utf-8")
+    assert "Not fit for the line: too many bad plates pass." in text
+    assert "Bad plates passed: 29 of 30." in text and "Good plates rejected: not measured" in text
+    assert all(f"0 counted\np{number}.png" in text for number in range(1, 30))
+
+
+@pytest.mark.parametrize(("bad", "good", "fit"), [(92, 92, "yes"), (91, 92, "not shown"), (200, 0, "not shown")])
+def test_a_faultless_model_is_fit_only_if_enough_plates_show_it(bad, good, fit):
+    data = dataset(*(sample(str(number), grid(number < bad)) for number in range(bad + good)))
+    evaluation = evaluate(data, frame(*[(str(number), *grid(1)[0], 0.9) for number in range(bad)]), conf=0.5)
+    assert evaluation.summary()["fit"] == fit
+    assert ("too few" in evaluation_answer(evaluation).headline) == (fit != "yes")
 
 
 def test_a_report_without_images_or_predictions_says_so(tmp_path):
@@ -104,7 +154,8 @@ def test_compare_command(run, tmp_path):
     other = save_run(tmp_path / "other", run.dataset, detector(run.dataset, 1, found=0.5))
     outputs = "--report", tmp_path / "c.html", "--csv", tmp_path / "c.csv"
     result = command("compare", run.folder, other.folder, *outputs, "--json")["runs"]["other"]
-    assert result["differences"]["recall"]["verdict"] == "worse"
+    assert result["differences"]["recall"]["difference"] < -0.3
+    assert not result["gate"]["passed"]
     assert f"lost {len(result['lost'])}." in (tmp_path / "c.html").read_text("utf-8")
     assert len((tmp_path / "c.csv").read_bytes().splitlines()) == 1 + len(result["lost"]) + len(result["found"])
 
@@ -146,5 +197,6 @@ def test_a_coco_file_needs_no_images_but_resized_ones_are_noticed(run, tmp_path)
     with pytest.raises(NoduleError, match=r"declares 400x400, but .*001\.png is 200x200"):
         command(*arguments)
     assert command(*arguments, "--skip-bad", "--report", tmp_path / "r.html", "--json")["images"] == 5
+    assert "--skip-bad left out" in (tmp_path / "r.html").read_text("utf-8")
     shutil.rmtree(tmp_path / "coco" / "images")
     assert command(*arguments, "--json")["map"] == evaluate(run).coco.ap()

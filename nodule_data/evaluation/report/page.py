@@ -1,20 +1,23 @@
 """One self-contained HTML page: tables, plots and pictures, with no script and nothing fetched. All text is escaped."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nodule_data.evaluation.answer import Answer
 from nodule_data.evaluation.report import plots
+from nodule_data.evaluation.summary import NOT_MEASURED
 from nodule_data.system.output import StrPath, write_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-NOT_MEASURED = "not measured"
+# In digits of the printed font. `page.html` has the same measures.
+_PAGE_WIDTH, _PADDING, _LONG_WORD = 84, 1, 16
 
 
 class Picture(NamedTuple):
@@ -26,6 +29,30 @@ class _Cell(NamedTuple):
     text: str
     number: bool
     heat: float = 0.0
+
+    @property
+    def long(self) -> bool:
+        """Whether a line may break inside a word. No number is this long."""
+        return _longest_word(self.text) > _LONG_WORD
+
+
+def _longest_word(text: str) -> int:
+    return max(map(len, text.split()), default=0)
+
+
+def _printable(columns: list[list[_Cell]]) -> Iterator[list[list[_Cell]]]:
+    """The columns as tables that each fit the width of a printed page. Each starts with the first column."""
+
+    def width(column: list[_Cell]) -> int:
+        return _PADDING + max(_LONG_WORD if cell.long else _longest_word(cell.text) for cell in column)
+
+    table = columns[:1]
+    for column in columns[1:]:
+        if len(table) > 1 and sum(map(width, [*table, column])) > _PAGE_WIDTH:
+            yield table
+            table = columns[:1]
+        table.append(column)
+    yield table
 
 
 def _cell(value: Any, pattern: str | None, peak: float) -> _Cell:
@@ -44,6 +71,7 @@ def _data_uri(data: bytes, kind: str) -> str:
 class Page:
     def __init__(self, title: str, subtitle: str = "") -> None:
         self.title, self.subtitle = title, subtitle
+        self.answers: list[Answer] = []
         self._blocks: list[dict[str, Any]] = []
 
     def _add(self, kind: str, **content: Any) -> None:
@@ -53,6 +81,10 @@ class Page:
         self._add("section", title=title)
         if note:
             self.text(note)
+
+    def answer(self, answer: Answer) -> None:
+        """What the reader came for. It stands above all else."""
+        self.answers.append(answer)
 
     def text(self, text: str) -> None:
         self._add("text", text=text)
@@ -84,10 +116,12 @@ class Page:
             header.insert(0, str(frame.index.name or ""))
             columns.insert(0, [_Cell(str(name), False) for name in frame.index])
         heads = [_Cell(name, any(cell.number for cell in cells)) for name, cells in zip(header, columns, strict=True)]
-        self._add("table", title=title, header=heads, rows=list(zip(*columns, strict=True)))
+        for place, part in enumerate(_printable([[head, *cells] for head, cells in zip(heads, columns, strict=True)])):
+            top, *rows = zip(*part, strict=True)
+            self._add("table", title=f"{title}, continued" if title and place else title, header=top, rows=rows)
 
-    def _plot(self, title: str, svg: bytes) -> None:
-        self._add("plot", title=title, source=_data_uri(svg, "svg+xml"))
+    def _plot(self, title: str, svg: bytes, legend: Iterable[tuple[str, plots.Pen]] = ()) -> None:
+        self._add("plot", title=title, legend=list(legend), source=_data_uri(svg, "svg+xml"))
 
     def lines(
         self,
@@ -98,7 +132,8 @@ class Page:
         marks: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
         """`marks` puts a dot on the lines that it names."""
-        self._plot(title, plots.lines(series, xlabel, ylabel, marks or {}))
+        legend = zip(series, plots.pens(), strict=False)
+        self._plot(title, plots.lines(series, xlabel, ylabel, marks or {}), legend)
 
     def bars(self, values: Mapping[str, float], title: str, fmt: str = "{:,.0f}") -> None:
         self._plot(title, plots.bars(values, fmt))
@@ -111,9 +146,10 @@ class Page:
     ) -> None:
         self._plot(title, plots.scatter(xs, ys, xlabel, ylabel, diagonal))
 
-    def gallery(self, pictures: Iterable[Picture], title: str = "") -> None:
+    def gallery(self, pictures: Iterable[Picture], title: str = "", wide: bool = False) -> None:
+        """`wide` pictures are larger, and keep their shape."""
         if shown := [(_data_uri(jpeg, "jpeg"), caption) for jpeg, caption in pictures]:
-            self._add("gallery", title=title, pictures=shown)
+            self._add("gallery", title=title, pictures=shown, wide=wide)
 
     def html(self) -> str:
         templates = jinja2.Environment(

@@ -5,7 +5,8 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,17 +23,27 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#8a94a0",
-    "legend.frameon": False,
 }
 _COLOUR = "#2882c8"
 _MAX_POINTS = 2000
-_MAX_LEGEND = 14
 _MAX_LABEL = 28
+
+
+class Pen(NamedTuple):
+    colour: str
+    dashes: tuple[int, ...]
+
+
+def pens() -> Iterator[Pen]:
+    """How each line is drawn. The page sets the legend as text, which has room for any number of long names."""
+    from matplotlib.colors import TABLEAU_COLORS
+
+    return cycle(Pen(str(colour), dashes) for dashes in ((), (4, 2), (1, 1)) for colour in TABLEAU_COLORS.values())
 
 
 def _short(label: str) -> str:
     text = re.sub(r"[\x00-\x1f]", " ", str(label))  # XML forbids control characters
-    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…"
+    return text if len(text) <= _MAX_LABEL else f"{text[: _MAX_LABEL // 2]}…{text[1 - _MAX_LABEL // 2 :]}"
 
 
 @contextmanager
@@ -54,14 +65,12 @@ def lines(
     marks: Mapping[str, tuple[float, float]],
 ) -> bytes:
     with _axes(svg := io.BytesIO(), xlabel, ylabel) as axes:
-        drawn = [axes.plot(xs, ys, marker="o" if np.size(xs) == 1 else "")[0] for xs, ys in series.values()]
-        for name, line in zip(series, drawn, strict=True):
+        for (name, (xs, ys)), (colour, dashes) in zip(series.items(), pens(), strict=False):
+            axes.plot(xs, ys, color=colour, dashes=dashes, marker="o" if np.size(xs) == 1 else "")
             if name in marks:
-                axes.plot(*marks[name], "o", color=line.get_color())
+                axes.plot(*marks[name], "o", color=colour)
         axes.set_ylim(bottom=min(0, axes.dataLim.y0))
         axes.grid(color="#e9edf1")
-        if 0 < len(drawn) <= _MAX_LEGEND:
-            axes.legend(drawn, map(_short, series), loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
     return svg.getvalue()
 
 

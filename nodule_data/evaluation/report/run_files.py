@@ -11,7 +11,7 @@ from nodule_data.system.output import write_file
 
 def score_run(run: Run) -> dict[str, Evaluation]:
     """Write a run's `metrics.json` and `report.html` from its stored predictions."""
-    from nodule_data.evaluation.report.pages import write_report
+    from nodule_data.evaluation.report.evaluation_page import write_report
 
     evaluations = {split: evaluate(run, split=split) for split in run.scored_splits}
     metrics = {split: evaluation.summary() for split, evaluation in evaluations.items()}

@@ -16,6 +16,7 @@ TRUTH, PREDICTION, ERROR = (0, 220, 140), (70, 170, 255), (255, 110, 0)
 
 _CONTEXT = 2.2  # a crop's side, in sides of its box
 _MIN_CROP = 40
+_BOLD_FROM = 300  # pixels. On a smaller picture of a whole plate, bold lines would hide it
 
 
 class Mark(NamedTuple):
@@ -45,8 +46,9 @@ def _draw(pixels: np.ndarray, request: Request, size: int) -> bytes:
         pixels[top:bottom, left:right], shape, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     )
     for xyxy, colour in marks:
-        corners = ((decoded * xyxy - [left, top, left, top]) * zoom).round().clip(-size, 2 * size).astype(int).tolist()
-        cv2.rectangle(crop, corners[:2], corners[2:], colour, 1 if around is None else 2)
+        edges = (decoded * xyxy - [left, top, left, top]) * zoom + [-1, -1, 1, 1]  # the line lies outside the defect
+        corners = edges.round().clip(-size, 2 * size).astype(int).tolist()
+        cv2.rectangle(crop, corners[:2], corners[2:], colour, 2 if around or size >= _BOLD_FROM else 1)
     return bytes(cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
 
 

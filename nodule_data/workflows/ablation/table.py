@@ -10,6 +10,7 @@ import pandas as pd
 
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.evaluation.evaluation import Evaluation
+from nodule_data.evaluation.intervals import RISK, difference
 from nodule_data.evaluation.report.page import Page
 from nodule_data.evaluation.summary import number, span, text_table
 from nodule_data.runs.run import Run
@@ -58,7 +59,7 @@ class Ablation:
         for place, row in enumerate(self.table.itertuples()):
             known = pd.notna(row.map50_low)
             interval = span((row.map50_low, row.map50_high) if known else None)
-            gain = span((row.gain_low, row.gain_high) if known and place else None, "{:+.3f}")
+            gain = span((row.gain_low, row.gain_high) if pd.notna(row.gain_low) and place else None, "{:+.3f}")
             scores = [*map(number, (row.precision, row.recall, row.map50)), interval, gain, number(row.map)]
             costs = [f"{row.parameters_fused:,}", f"{row.gflops:.2f}", f"{row.size_mb:.2f}", f"{row.latency_ms:.1f}"]
             lines.append([row.Index, *scores, *costs, str(row.imgsz), f"{row.epochs:.1f}"])
@@ -102,7 +103,7 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
         model = recipe.model
         has_weights = network.backbone.pretrained if model in MODELS else not model.endswith(".yaml")
         rows[name] = {
-            **_scores(evaluate(run), first),
+            **_scores(evaluate(run), first, len(runs) - 1),
             **costs.static_costs(network, card.size),
             "latency_ms": costs.latency_ms(network.to(machine.devices[0]), card.size),
             "imgsz": card.size,
@@ -114,13 +115,15 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
     return Ablation(folder, runs, table, budget, first.split, len(first.dataset.samples), str(machine))
 
 
-def _scores(evaluation: Evaluation, first: Evaluation) -> dict[str, float]:
-    """`gain` is the paired difference in mAP@0.5 from the first row."""
-    draws = evaluation.draws | {"gain": evaluation.draws["map50"] - first.draws["map50"]}
-    scores = {name: draws[name][0] for name in ("precision", "recall")}
-    for name in ("map50", "map", "gain"):
-        low, high = evaluation.interval(draws[name]) or (float("nan"),) * 2
-        scores |= {name: draws[name][0], f"{name}_low": low, f"{name}_high": high}
+def _scores(evaluation: Evaluation, first: Evaluation, rivals: int) -> dict[str, float]:
+    """`gain` is the paired difference in mAP@0.5 from the first row. Its intervals hold together for all `rivals`."""
+    figures = evaluation.figures
+    scores = {name: figures[name].draws[0] for name in ("precision", "recall", "map50", "map")}
+    scores["gain"] = scores["map50"] - first.figures["map50"].draws[0]
+    intervals = {name: figures[name].interval() for name in ("map50", "map")}
+    intervals["gain"] = difference(first.figures["map50"], figures["map50"], RISK / 2 / max(rivals, 1))
+    for name, interval in intervals.items():
+        scores[f"{name}_low"], scores[f"{name}_high"] = interval or (float("nan"),) * 2
     return scores
 
 

@@ -1,6 +1,8 @@
 """`export` and `predict` on a model that has really been trained, if only on a toy."""
 
 import json
+import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -24,6 +26,7 @@ from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.models.table import build_network, model_spec
 from nodule_data.train.train import train_model
+from nodule_data.workflows.compare import compare
 from nodule_data.workflows.predict import predict
 from tests.inference.spots import encoded, plate, write_plates
 
@@ -108,6 +111,22 @@ def test_the_export_reports_for_its_own_limits_and_has_the_run_s_thresholds(run,
     assert "Up to 1 defect is Good, up to 2 is Neutral" in exported.text()
     stored = Run.open(run.folder).card.class_conf
     assert stored == evaluate(run).thresholds == pytest.approx(exported.card.class_conf, abs=0.01)
+
+
+def test_a_run_and_its_file_compare_on_data_without_the_images_that_they_learned_from(run, exported, tmp_path):
+    for sample in run.dataset.samples:  # the same files in one folder, so that no split tells them apart
+        for file in (Path(sample.image), Path(sample.image).with_suffix(".json")):
+            shutil.copy(file, tmp_path)
+    trained = run.dataset.splits["train"]
+    for pair in ([run.folder, exported.file], [run, run]):
+        comparison = compare(pair, data=tmp_path, grades="0,0")
+        assert comparison.summary()["images"] == len(run.dataset.samples) - trained
+        assert f"learned from them: {trained} images" in comparison.notes[0]
+        assert comparison.evaluations[1].thresholds == pytest.approx(exported.card.class_conf, abs=0.01)
+        assert comparison.changes.empty
+    assert all(gate.passed for gate in comparison.gates.values())
+    with pytest.raises(NoduleError, match=f"all {trained} images were used in training"):
+        compare(pair, "train", data=run.dataset)
 
 
 def test_a_model_that_finds_nothing_is_refused(run, tmp_path, monkeypatch):
