@@ -1,56 +1,68 @@
 """Nearest neighbours in n log n time, by a forest of random projections."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-_TREES, _LEAF = 10, 384
+from nodule_data.system.parallel import map_threads
+
+_LEAF = 256
 _SMALL = 2048  # up to here, comparing all pairs is quicker
+_DEPTH = 24
+_BATCH = 1 << 16
 
 
 class Forest:
-    """Each tree halves the unit vectors along random directions; only those in one leaf are compared."""
+    """Each tree sorts the vectors by the side of some random planes that they lie on, and cuts that order into leaves.
 
-    def __init__(self, vectors: np.ndarray) -> None:
+    Only vectors in one leaf are compared. They must be of about one length and centred on 0, and may be integers.
+    """
+
+    def __init__(self, vectors: np.ndarray, trees: int) -> None:
         self._vectors = vectors
-        rng = np.random.default_rng(0)
-        small = len(vectors) <= _SMALL
-        self._trees = [[np.arange(len(vectors))]] if small else [list(self._grow(rng)) for _ in range(_TREES)]
+        if len(vectors) <= _SMALL:
+            self._trees = [[np.arange(len(vectors))]]
+        else:
+            self._trees = map_threads(self._grow, range(trees), "Indexing images")
 
-    def _grow(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def _grow(self, seed: int) -> list[np.ndarray]:
         count, width = self._vectors.shape
-        depth = int(np.ceil(np.log2(count / _LEAF)))
-        nodes = [np.arange(count)]
-        for heights in rng.standard_normal((depth, width), np.float32) @ self._vectors.T:
-            ordered = (node[np.argpartition(heights[node], len(node) // 2)] for node in nodes)
-            nodes = [half for node in ordered for half in (node[: len(node) // 2], node[len(node) // 2 :])]
-        yield from nodes
+        planes = np.linalg.qr(np.random.default_rng(seed).standard_normal((width, _DEPTH), np.float32)).Q
+        powers = 2 ** np.arange(_DEPTH, dtype=np.float32)
+        keys = np.empty(count, np.int32)
+        for start in range(0, count, _BATCH):
+            sides = self._vectors[start : start + _BATCH].astype(np.float32) @ planes > 0
+            keys[start : start + _BATCH] = sides.astype(np.float32) @ powers
+        return np.array_split(keys.argsort().astype(np.int32), -(-count // _LEAF))
 
     def nearest(self, asking: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-        """For each vector marked in `asking`, up to `count` near ones outside its own group; -1 fills the row."""
-        per_tree = max(2, -(-count // len(self._trees)))
-        found = np.full((len(asking), len(self._trees), per_tree), -1, np.int32)
-        scores = np.full(found.shape, -2, np.float32)
-        grouped = np.bincount(groups)[groups] > 1
-        for tree, leaves in enumerate(self._trees):
-            for leaf in leaves:
-                own = np.flatnonzero(asking[leaf])
-                askers, rows, vectors = leaf[own], np.arange(len(own)), self._vectors[leaf]
-                similarity = vectors[own] @ vectors.T
-                similarity[rows, own] = -2
-                if grouped[askers].any():
-                    similarity[groups[askers, None] == groups[leaf]] = -2
-                for rank in range(per_tree):
-                    best = similarity.argmax(1)
-                    found[askers, tree, rank], scores[askers, tree, rank] = leaf[best], similarity[rows, best]
-                    similarity[rows, best] = -2
-        shape = int(asking.sum()), -1
-        return _best_distinct(found[asking].reshape(shape), scores[asking].reshape(shape), count)
+        """A row for each vector: if it is marked in `asking`, up to `count` near ones outside its own group.
+
+        They are in no order, and -1 fills the row.
+        """
+        found = np.full((len(asking), count), -1, np.int32)
+        scores = np.full(found.shape, -np.inf, np.float32)
+        per_leaf = -(-count // len(self._trees))
+
+        def search(leaf: np.ndarray) -> None:
+            askers = leaf[asking[leaf]]
+            if not len(askers):
+                return
+            similarity = self._vectors[askers].astype(np.float32) @ self._vectors[leaf].astype(np.float32).T
+            similarity[groups[askers, None] == groups[leaf]] = -np.inf
+            rows = np.arange(len(askers))
+            for _ in range(per_leaf):
+                best = similarity.argmax(1)
+                other, score, worst = leaf[best], similarity[rows, best], scores[askers].argmin(1)
+                better = (score > scores[askers, worst]) & (found[askers] != other[:, None]).all(1)
+                places = askers[better], worst[better]
+                found[places], scores[places] = other[better], score[better]
+                similarity[rows, best] = -np.inf
+
+        for leaves in self._trees:  # one at a time, since only the leaves of one tree share no vector
+            map_threads(search, leaves, "Searching for duplicates")
+        return found
 
 
-def _best_distinct(found: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    order = found.argsort(1)
-    found, scores = np.take_along_axis(found, order, 1), np.take_along_axis(scores, order, 1)
-    scores[:, 1:][found[:, 1:] == found[:, :-1]] = -2
-    found[scores == -2] = -1
-    return np.take_along_axis(found, (-scores).argsort(1)[:, :count], 1)
+def as_bytes(vectors: np.ndarray) -> np.ndarray:
+    """The vectors at one length, and in a quarter of the memory."""
+    lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
+    return np.rint(vectors * (127 / (lengths + 1e-3))).astype(np.int8)

@@ -4,11 +4,16 @@ Plates under a fixed camera share their outline, lighting and background, so ove
 """
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from nodule_data.curation.duplicates.pose import Pose
+from nodule_data.curation.duplicates.stamps import without_stamps
+from nodule_data.dataset.geometry import bounds
+from nodule_data.dataset.model import XYXY
 
 WORK_SIDE = 320  # images are compared at about this size squared, or at their own
 _FINE, _COARSE = 1.0, 3.0  # the blurs whose difference is "detail"
@@ -17,38 +22,44 @@ _MIN_AREA = 64
 _FAINT_AGREEMENT, _MIN_AGREEMENT, _CLEAR_AGREEMENT = 0.4, 0.8, 0.87
 _FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
 _LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
-_TURNED_SPOT = 2.5  # a free turn resamples more roughly, and a fixed camera does not turn
+# From which agreement on a spot may differ how much more than usual. A free turn, a zoom or a shift resamples more
+# roughly, and a fixed camera does none of them.
+_STILL, _MOVED, _TURNED = (0.95, 1.5), (0.95, 3.5), (_CLEAR_AGREEMENT, 2.5)
+_LEAST_MOVE = 0.02  # of the side
 _MAGNIFIED_SPOT, _STRAIGHT = 1.3, 0.02
+_STAMPED_STRICTNESS = 1.25  # what was left out as a stamp may have been a real difference
+_SETTLED = 0.5  # pixels: aligning that moves no corner further changes nothing
 _MAX_DRIFT = 0.06  # of the side: how far aligning may move a corner
-_QUARTER, _SNAP = math.pi / 2, math.radians(3)
 
 
-def square_on(turn: Any) -> Any:
-    """Whether a turn, or each of an array of them, is close to a whole number of quarters."""
-    return (turn + _SNAP) % _QUARTER < 2 * _SNAP
+Overlay = tuple[np.ndarray, np.ndarray, np.ndarray]  # two images in one frame, and 1 where both show picture
 
 
-class Pose(NamedTuple):
-    """The second image's disc is the first's, mirrored or not, then turned."""
-
-    first_disc: tuple[float, float]
-    second_disc: tuple[float, float]
-    turn: float
-    mirrored: bool
-
-    @property
-    def quarters(self) -> int | None:
-        """The turn in whole quarters, or None for a free angle."""
-        return round(self.turn / _QUARTER) if square_on(self.turn) else None
+class Photo(NamedTuple):
+    grey: np.ndarray
+    defects: np.ndarray  # boxes x 2 corners x (x, y), as `Pose` counts places
 
 
 class _Pair:
     """Two grey images, resized to one scale. Warps lead from the first to the second, in shares of their sides."""
 
-    def __init__(self, first: np.ndarray, second: np.ndarray, pose: Pose, side: int) -> None:
+    def __init__(self, first: Photo, second: Photo, pose: Pose, side: int) -> None:
         discs = np.array(pose[:2])
-        sizes = _diameters(first, second, discs, pose.quarters, side) / discs
-        self.a, self.b = _resize(first, sizes[0]), _resize(second, sizes[1])
+        sizes = _diameters(first.grey, second.grey, discs, pose.quarters, side) / discs
+        self.a, self.b = _resize(first.grey, sizes[0]), _resize(second.grey, sizes[1])
+        self._photos, self._pose = (first, second), pose
+
+    def defects(self) -> list[XYXY]:
+        """The boxes of both images, in the pixels of `a`."""
+        warps = _frame(self.a), _frame(self.a) @ np.linalg.inv(self._pose.warp())
+        moved = (photo.defects @ warp[:2, :2].T + warp[:2, 2] for photo, warp in zip(self._photos, warps, strict=True))
+        return [bounds(corners) for boxes in moved for corners in boxes.tolist()]
+
+    def views(self, a: np.ndarray, b: np.ndarray, area: np.ndarray) -> Iterator[tuple[Overlay, float]]:
+        """An overlay as it is, and then without its stamps if it has any. With each, how strictly to judge it."""
+        yield (a, b, area), 1
+        if (left := without_stamps(a, b, area, self.defects())) is not None:
+            yield (a, b, left), _STAMPED_STRICTNESS
 
     def in_pixels(self, warp: np.ndarray) -> np.ndarray:
         return (_frame(self.b) @ warp @ np.linalg.inv(_frame(self.a)))[:2]
@@ -56,7 +67,7 @@ class _Pair:
     def in_shares(self, warp: np.ndarray) -> np.ndarray:
         return np.linalg.inv(_frame(self.b)) @ np.vstack([warp, (0, 0, 1)]) @ _frame(self.a)
 
-    def overlay(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def overlay(self, warp: np.ndarray) -> Overlay:
         return _overlay(self.a, self.b, self.in_pixels(warp), (np.ones_like(self.a), np.ones_like(self.b)))
 
 
@@ -66,44 +77,55 @@ def _frame(image: np.ndarray) -> np.ndarray:
     return np.array([[width, 0, (width - 1) / 2], [0, height, (height - 1) / 2], [0, 0, 1]])
 
 
-def _warp(pose: Pose, turn: float) -> np.ndarray:
-    cos, sin, mirror = math.cos(turn), math.sin(turn), -1 if pose.mirrored else 1
-    rotation = np.array([[cos, -sin * mirror, 0], [sin, cos * mirror, 0], [0, 0, 1]])
-    return np.array([*pose.second_disc, 1])[:, None] * rotation / (*pose.first_disc, 1)
+def misfit_of(photos: Callable[[int], tuple[Photo, Photo]], pose: Pose, side: int = WORK_SIDE) -> float:
+    """How much two images differ, in or near the given pose; infinity unless they are one photograph.
 
-
-def misfit_of(first: np.ndarray, second: np.ndarray, pose: Pose, side: int = WORK_SIDE) -> float:
-    """How much two grey images differ, in or near the given pose; infinity unless they are one photograph.
-
-    A larger `side` adds a look at that size, for defects too small to show otherwise.
+    `photos` loads both at a size. A larger `side` adds a look at that size, for defects too small to show otherwise.
     """
-    pair, turned = _Pair(first, second, pose, WORK_SIDE), pose.quarters is None
-    warp = _warp(pose, (pose.quarters or 0) * _QUARTER)
-    if turned or (misfit := _misfit(*pair.overlay(warp))) == math.inf:
-        areas = _unpadded(pair.a), _unpadded(pair.b)
-        misfit = math.inf
-        for refined in _refine(pair.a, pair.b, pair.in_pixels(_warp(pose, pose.turn)), areas):
-            misfit, warp = _misfit(*_overlay(pair.a, pair.b, refined, areas), turned), pair.in_shares(refined)
-            if misfit < math.inf:
-                break
-    straight = abs(math.sin(2 * math.atan2(warp[1, 0], warp[0, 0]))) < _STRAIGHT
-    if misfit < math.inf and side > WORK_SIDE and straight:
-        _, spot = _compare(*_Pair(first, second, pose, side).overlay(warp), 1)
-        return misfit if spot <= _MAGNIFIED_SPOT else math.inf
-    return misfit
+    pair, turned = _Pair(*photos(WORK_SIDE), pose, WORK_SIDE), pose.quarters is None
+    for warp, overlay, aligned in _alignments(pair, pose):
+        moved = np.abs(warp - warp.round()).max() > _LEAST_MOVE
+        clear, clear_spot = _TURNED if turned else _MOVED if moved else _STILL
+        magnify = side > WORK_SIDE and abs(math.sin(2 * math.atan2(warp[1, 0], warp[0, 0]))) < _STRAIGHT
+        best_agreement = 0.0
+        for view, strictness in pair.views(*overlay):
+            agreement, spot = _compare(*view, 1)
+            limit = clear_spot if agreement >= clear else 1
+            if _same(view, agreement, spot * strictness, limit) and (
+                not magnify or _same_magnified(_Pair(*photos(side), pose, side), warp, max(limit, _MAGNIFIED_SPOT))
+            ):
+                return spot + 1 - agreement
+            best_agreement = max(best_agreement, agreement)
+        if aligned and not turned and best_agreement < _CLEAR_AGREEMENT:
+            break  # the finest aligning only helps with sharp detail that nearly agrees already
+    return math.inf
 
 
-def _misfit(a: np.ndarray, b: np.ndarray, area: np.ndarray, turned: bool = False) -> float:
-    agreement, spot = _compare(a, b, area, 1)
+def _alignments(pair: _Pair, pose: Pose) -> Iterator[tuple[np.ndarray, Overlay, bool]]:
+    """Ever better warps, their overlays, and whether they were fitted. Most copies fit the plain pose as it is."""
+    plain = None
+    if pose.quarters is not None and pose.shift == (0, 0):
+        warp = pose.squared().warp()
+        yield warp, pair.overlay(warp), False
+        plain = pair.in_pixels(warp)
+    areas = _unpadded(pair.a), _unpadded(pair.b)
+    for refined in _refine(pair.a, pair.b, pair.in_pixels(pose.warp()), areas, plain):
+        yield pair.in_shares(refined), _overlay(pair.a, pair.b, refined, areas), True
+
+
+def _same(view: Overlay, agreement: float, spot: float, limit: float) -> bool:
     if agreement >= _MIN_AGREEMENT:
-        same = spot <= (_TURNED_SPOT if turned and agreement >= _CLEAR_AGREEMENT else 1)
-    else:  # hard compression erases the grain of a smooth surface, but leaves its mottling
-        same = agreement >= _FAINT_AGREEMENT and spot <= _FAINT_SPOT
-        same = same and _compare(*_shrink(a, b, area, 2), 2)[0] >= _MOTTLE_AGREEMENT
-    return spot + 1 - agreement if same else math.inf
+        return spot <= limit
+    # Hard compression erases the grain of a smooth surface, but leaves its mottling.
+    faint = agreement >= _FAINT_AGREEMENT and spot <= _FAINT_SPOT
+    return faint and _compare(*_shrink(*view, 2), 2)[0] >= _MOTTLE_AGREEMENT
 
 
-def _shrink(a: np.ndarray, b: np.ndarray, area: np.ndarray, by: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _same_magnified(pair: _Pair, warp: np.ndarray, limit: float) -> bool:
+    return any(_compare(*view, 1)[1] <= limit for view, _ in pair.views(*pair.overlay(warp)))
+
+
+def _shrink(a: np.ndarray, b: np.ndarray, area: np.ndarray, by: int) -> Overlay:
     a, b, area = (cv2.resize(x, None, fx=1 / by, fy=1 / by, interpolation=cv2.INTER_AREA) for x in (a, b, area * 255))
     return a, b, area // 255
 
@@ -138,9 +160,7 @@ def _unpadded(image: np.ndarray) -> np.ndarray:
     return 1 - cv2.dilate(padding[1:-1, 1:-1], ringing).astype(np.float32)
 
 
-def _overlay(
-    a: np.ndarray, b: np.ndarray, warp: np.ndarray, areas: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _overlay(a: np.ndarray, b: np.ndarray, warp: np.ndarray, areas: tuple[np.ndarray, np.ndarray]) -> Overlay:
     """`a`, `b` in its frame, and 1 where both show picture."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     pulled, area = (cv2.warpAffine(image, warp, a.shape[::-1], flags=flags) for image in (b, areas[1]))
@@ -161,9 +181,9 @@ def _details(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> list[np.ndarray]
 
 
 def _refine(
-    a: np.ndarray, b: np.ndarray, start: np.ndarray, areas: tuple[np.ndarray, np.ndarray]
+    a: np.ndarray, b: np.ndarray, start: np.ndarray, areas: tuple[np.ndarray, np.ndarray], known: np.ndarray | None
 ) -> Iterator[np.ndarray]:
-    """Ever better warps, coarse to fine, for as long as the images keep aligning."""
+    """Ever better warps, coarse to fine, for as long as the images keep aligning and do not settle on `known`."""
     corners = np.array([(x, y, 1) for x in (0, a.shape[1]) for y in (0, a.shape[0])]).T
     warp = start
     criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
@@ -182,6 +202,8 @@ def _refine(
         offset = np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
         warp = warp @ np.vstack([step, (0, 0, 1)])
+        if known is not None and np.abs((warp - known) @ corners).max() < _SETTLED:
+            return
         if shrink < 4 and np.abs((warp - start) @ corners).max() <= _MAX_DRIFT * max(a.shape):
             yield warp
 

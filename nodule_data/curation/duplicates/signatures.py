@@ -1,144 +1,67 @@
-"""A small description of each image from which turned, mirrored and resized copies can be found.
+"""400 bytes by which an image that is no longer on the disk is known when a copy of it turns up.
 
-A disc of the image is sampled on rings, and each ring is described by its Fourier coefficients. Turning the image
-changes only their phases and mirroring conjugates them, so the magnitudes find candidates and the phases align them.
+Records store signatures, so what `signature_of` returns may not change without a migration.
 """
 
-from functools import cache
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import cv2
 import numpy as np
 
-SIDE = 40  # of a thumbnail, which is squeezed to a square
-_RINGS, _HARMONICS, _ANGLES = 8, 14, 180
-_BATCH = 1024
-_BURNT, _BRIGHT = 230, 170  # mean grey levels
-_BLACK, _BLACK_SPREAD = 48, 20  # padding may have been brightened and compressed since
+from nodule_data.curation.duplicates.neighbours import Forest, as_bytes
+
+_SIDE = 20
+_POSES = 8  # four quarter turns, mirrored or not
+_TREES = 10
+_MIN_CORRELATION = 0.96
+_STANDS_OUT = 0.2  # a copy's misfit is at most this share of the next family's
+_LEAST_MISFIT = 0.001  # rounding alone gives this much
 
 
-def thumbnail(grey: np.ndarray) -> np.ndarray:
-    return cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+def signature_of(thumbnail: np.ndarray) -> bytes:
+    return bytes(cv2.resize(thumbnail, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).tobytes())
 
 
-def shadows(grey: np.ndarray) -> np.ndarray:
-    """A thumbnail of the darkest tenth alone, which brightening leaves when it burns out the rest."""
-    ceiling = np.quantile(grey, 0.1)
-    return thumbnail((255 - 4 * np.maximum(ceiling - grey, 0)).clip(0).astype(np.uint8))
+def copies_of_absent(
+    absent: Sequence[bytes], present: Sequence[bytes], families: Sequence[int]
+) -> Iterator[tuple[int, int]]:
+    """Pairs of a position in `absent` and one in `present`, whose images are in the given `families`.
 
-
-def exposure(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which images are partly burnt out, and which are bright enough to be their originals."""
-    means = thumbnails.reshape(len(thumbnails), -1).mean(1)
-    return means > _BURNT, means > _BRIGHT
-
-
-def has_black_corners(grey: np.ndarray) -> bool:
-    """Whether the image may have been turned by a free angle and padded."""
-    corners = grey.item(0, 0), grey.item(0, -1), grey.item(-1, 0), grey.item(-1, -1)
-    return max(corners) < _BLACK and max(corners) - min(corners) < _BLACK_SPREAD
-
-
-def inscribed_discs(sizes: np.ndarray) -> np.ndarray:
-    """The largest true circle in each image, which a turn within the same canvas leaves whole.
-
-    Like every disc here, it is given by its diameter as shares of the width and the height.
+    There is no image to look at closely, so a match must be far better than that with any other family. Plates that
+    all look alike at this size therefore match nothing.
     """
-    return sizes.min(1, keepdims=True) / sizes
+    if not absent or not present:
+        return
+    turned = (np.rot90(side, turns) for seen in map(_details, absent) for side in (seen, seen.T) for turns in range(4))
+    vectors = np.empty((len(present) + _POSES * len(absent), _SIDE * _SIDE), np.int8)
+    for row, details in enumerate(chain(map(_details, present), turned)):
+        vectors[row] = as_bytes(details.ravel())
+    forest, asking = Forest(vectors, _TREES), np.arange(len(vectors)) >= len(present)
+
+    def nearest(absent_families: np.ndarray) -> Iterator[tuple[float, int]]:
+        groups = np.concatenate([families, np.repeat(absent_families, _POSES)])
+        found = forest.nearest(asking, groups, 1)[len(present) :, 0].reshape(-1, _POSES).tolist()
+        for first, others in zip(range(len(present), len(vectors), _POSES), found, strict=True):
+            yield min(
+                (_misfit(vectors[first + pose], vectors[other]) if other >= 0 else 1, other)
+                for pose, other in enumerate(others)
+            )
+
+    best = list(nearest(np.full(len(absent), -1)))
+    next_best = nearest(np.array([families[other] for _, other in best]))
+    for position, ((misfit, other), (usual, _)) in enumerate(zip(best, next_best, strict=True)):
+        if misfit <= 1 - _MIN_CORRELATION and misfit + _LEAST_MISFIT <= _STANDS_OUT * usual:
+            yield position, other
 
 
-def content_discs(thumbnails: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """A circle as wide as the spread of each image's light, which padding a turned image with black leaves alone."""
-    squares = ((np.arange(SIDE) + 0.5) / SIDE - 0.5) ** 2
-    spreads = []
-    for start in range(0, len(thumbnails), _BATCH):
-        batch = thumbnails[start : start + _BATCH].astype(np.float32)
-        light = np.minimum(batch, batch.mean((1, 2), keepdims=True) * 8) + 1e-3
-        spreads.append(np.stack([light.sum(1) @ squares, light.sum(2) @ squares], 1) / light.sum((1, 2))[:, None])
-    radius = np.sqrt((np.concatenate(spreads) * sizes**2).sum(1, keepdims=True))
-    return 2 * radius / sizes
+def _details(signature: bytes) -> np.ndarray:
+    """The picture less its lighting, with faint parts as strong as clear ones."""
+    picture = np.frombuffer(signature, np.uint8).reshape(_SIDE, _SIDE).astype(np.float32)
+    detail = picture - cv2.blur(picture, (3, 3))
+    return detail / np.sqrt(cv2.blur(detail * detail, (5, 5)) + 4)
 
 
-@cache
-def _basis() -> np.ndarray:
-    """The linear map from a thumbnail to its rings' coefficients, as interleaved real and imaginary columns."""
-    y, x = (np.mgrid[:SIDE, :SIDE] + 0.5) / SIDE * 2 - 1
-    radius, angle = np.hypot(x, y), np.arctan2(y, x)
-    step = 1 / (_RINGS + 1)
-    basis = np.zeros((_HARMONICS, _RINGS, SIDE, SIDE), np.complex64)
-    for ring in range(_RINGS):
-        centre = (ring + 0.7) * step
-        for harmonic in range(min(_HARMONICS, int(2.6 * (ring + 0.7)) + 1)):  # an inner ring has few pixels
-            wave = np.exp(-(((radius - centre) / (0.6 * step)) ** 2) / 2 - 1j * harmonic * angle)
-            # Removing the blurred image leaves the surface's own pattern, without the lighting.
-            detail = [part - cv2.GaussianBlur(part, (0, 0), SIDE / 20) for part in (wave.real, wave.imag)]
-            kernel = (detail[0] + 1j * detail[1]) * np.clip((1 - radius) / (0.7 * step), 0, 1)
-            kernel -= np.abs(kernel) * kernel.sum() / np.abs(kernel).sum()
-            basis[harmonic, ring] = kernel / np.linalg.norm(wave)
-    return np.ascontiguousarray(basis.reshape(-1, SIDE * SIDE).T).view(np.float32)
-
-
-def ring_coefficients(thumbnails: np.ndarray, discs: np.ndarray) -> np.ndarray:
-    """Images x harmonics x rings, of length 1 for each image, so that brightness and contrast do not matter."""
-    result = np.empty((len(thumbnails), _HARMONICS * _RINGS), np.complex64)
-    for start in range(0, len(thumbnails), _BATCH):
-        batch, scales = thumbnails[start : start + _BATCH].astype(np.float32), discs[start : start + _BATCH]
-        if (scales != 1).any():
-            batch = _zoom(scales[:, 1]) @ batch @ _zoom(scales[:, 0]).transpose(0, 2, 1)
-        parts = batch.reshape(len(batch), -1) @ _basis()
-        parts /= np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), 0.1)  # a blank image stays near 0
-        result[start : start + _BATCH] = parts.view(np.complex64)
-    return result.reshape(-1, _HARMONICS, _RINGS)
-
-
-def _zoom(scales: np.ndarray) -> np.ndarray:
-    """Matrices that stretch the middle `scale` of an axis over all of it, by linear interpolation."""
-    middle, pixels = (SIDE - 1) / 2, np.arange(SIDE, dtype=np.float32)
-    positions = (pixels - middle) * scales[:, None].astype(np.float32) + middle
-    return np.maximum(1 - np.abs(positions[:, :, None] - pixels), 0)
-
-
-def invariants(coefficients: np.ndarray) -> np.ndarray:
-    """Unit vectors that no turn or mirror changes, less what the dataset's images have in common."""
-    features = np.abs(coefficients.reshape(len(coefficients), -1))[:, _basis()[:, ::2].any(0)]
-    features -= features.mean(0)
-    spread = features.std(0)
-    features /= spread + spread.mean() / 2 + 1e-9
-    features /= np.linalg.norm(features, axis=1, keepdims=True) + 1e-9
-    return features
-
-
-def align(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each image and each of its row of others: the best correlation, and the turn and mirroring that give it."""
-    turns = np.arange(_ANGLES) * (2 * np.pi / _ANGLES)
-    phases = np.outer(np.arange(_HARMONICS), turns).astype(np.float32)
-    waves = np.stack([np.cos(phases), -np.sin(phases)], 1).reshape(-1, _ANGLES)
-    products = (np.einsum("phr,pkhr->pkh", side, second).reshape(-1, _HARMONICS) for side in (first.conj(), first))
-    scores = np.hstack([np.ascontiguousarray(product).view(np.float32) @ waves for product in products])
-    best = scores.argmax(1)
-    return scores[np.arange(len(best)), best], turns[best % _ANGLES], best >= _ANGLES
-
-
-def texture_agreement(
-    pairs: tuple[np.ndarray, np.ndarray], discs: tuple[np.ndarray, np.ndarray], turns: np.ndarray, mirrored: np.ndarray
-) -> np.ndarray:
-    """For pairs of thumbnails: how well their finest texture correlates, from -1 to 1, once they are aligned.
-
-    Faint texture counts as much as a strong edge, which the rings cannot offer and different plates often share.
-    """
-    cos, sin, mirror = np.cos(turns), np.sin(turns), np.where(mirrored, -1, 1)
-    rotations = np.stack([cos, -sin * mirror, sin, cos * mirror], 1).reshape(-1, 2, 2)
-    middle, pixels = (SIDE - 1) / 2, np.arange(SIDE, dtype=np.float32)
-    inside = (np.hypot(pixels[:, None] - middle, pixels - middle) < middle - 3).astype(np.float32)
-    narrow, wide = (np.exp(-((pixels[:, None] - pixels) ** 2) / (2 * sigma**2)) for sigma in (1, 2))
-    narrow, wide = narrow / narrow.sum(1, keepdims=True), wide / wide.sum(1, keepdims=True)
-    textures = []
-    for thumbnails, disc, rotation in zip(pairs, discs, (np.eye(2), rotations), strict=True):
-        linear = disc[:, :, None] * rotation
-        warps = np.dstack([linear, middle - linear.sum(2) * middle])
-        views, flags = thumbnails.astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        for view, warp in zip(views, warps, strict=True):
-            view[:] = cv2.warpAffine(view, warp, (SIDE, SIDE), flags=flags)
-        detail = views - narrow @ views @ narrow.T
-        texture = (detail * inside / np.sqrt(wide @ detail**2 @ wide.T + 0.5)).reshape(len(views), -1)
-        textures.append(texture / (np.linalg.norm(texture, axis=1, keepdims=True) + 1e-6))
-    return np.einsum("ij,ij->i", *textures)
+def _misfit(first: np.ndarray, second: np.ndarray) -> float:
+    a, b = first.astype(float), second.astype(float)
+    return float(1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))

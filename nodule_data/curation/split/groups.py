@@ -31,35 +31,52 @@ class Grouping(NamedTuple):
     links: list[Link]
     unreadable: dict[int, Finding]  # the samples whose pixels could not be compared
     findings: list[Finding]
+    flat: list[int]  # the samples that show nothing when they are small
+    signatures: list[bytes | None]  # for each sample, unless it is unreadable
 
 
 def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity: Intensity | None = None) -> Grouping:
-    """Join duplicates, copies of one original, earlier groups, and the images in which `pattern` finds one key."""
+    """Join duplicates, copies of one original, earlier groups, and the images in which `pattern` finds one key.
+
+    A sample with no `image` stands for one that is gone. It is known by its name, its digests and its signature.
+    """
     names = [sample.origin.name for sample in samples]
     keys = group_keys(names, pattern) if pattern else []
     findings = [
         Finding("no-group", "warning", sample.name, f"--group {pattern} does not match it, so it is placed by itself.")
         for sample, key in zip(samples, keys, strict=False)
-        if key is None
+        if key is None and sample.image
     ]
     duplicates = find_duplicates(samples, intensity)
     links = [
         *_equal((sample.origin.photograph for sample in samples), "origin"),
         *(Link(first, second, "exact") for first, second in duplicates.exact),
         *(Link(first, second, "near") for first, second in duplicates.near),
+        *_same_content(samples),
         *(Link(first, second, "name") for first, second in named_copies(names)),
         *_equal(keys, "group"),
         *_equal((sample.group for sample in samples), "group"),
     ]
-    sets = DisjointSet(range(len(samples)))
+    positions = range(len(samples))
+    sets = DisjointSet(positions)
     links = [link for link in links if sets.merge(link.first, link.second) or link.reason in ("exact", "near")]
     unreadable = {
         index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
         for index, why in sorted(duplicates.unreadable.items())
     }
     firsts: dict[int, int] = {}
-    groups = [firsts.setdefault(sets[index], index) for index in range(len(samples))]
-    return Grouping(groups, links, unreadable, findings)
+    groups = [firsts.setdefault(sets[index], index) for index in positions]
+    return Grouping(groups, links, unreadable, findings, duplicates.flat, duplicates.signatures)
+
+
+def _same_content(samples: Sequence[Sample]) -> Iterator[Link]:
+    """Tiles of bare background may be the same file by chance, so only their origins count."""
+    firsts: dict[str, int] = {}
+    for index, sample in enumerate(samples):
+        bare = sample.origin.transform is not None and not sample.boxes and sample.digest != sample.origin.digest
+        for digest in sorted(sample.contents - {sample.digest} if bare else sample.contents):
+            if (first := firsts.setdefault(digest, index)) != index:
+                yield Link(first, index, "origin")
 
 
 def _equal(keys: Iterable[Hashable | None], reason: str) -> Iterator[Link]:
