@@ -8,8 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodule_data.converters.class_names import unify
-from nodule_data.converters.read import Data, read_dataset, read_with_errors
-from nodule_data.converters.tree import open_tree
+from nodule_data.converters.read import read_with_errors
 from nodule_data.curation.clipped_boxes import cut_box
 from nodule_data.curation.tiles import cut_boxes
 from nodule_data.dataset.geometry import same_box
@@ -51,23 +50,6 @@ def read_originals(dataset: Dataset, samples: Iterable[Sample]) -> dict[str, Ori
         now = replace(now, samples=tuple(spelt), classes=classes)
         originals[root] = Original(path, options, now, find_again(origins, spelt))
     return originals
-
-
-def read_with_unlabelled(data: Data, options: ReadOptions) -> Dataset:
-    """A dataset to label. A folder of nothing but images will get Labelme files."""
-    if options.unlabelled == "skip":
-        options = replace(options, unlabelled="keep")
-    if options.format is None and isinstance(data, str | os.PathLike):
-        tree = open_tree(data)
-        notes = (path for kind in (".json", ".xml", ".txt") for path in tree.others[kind])
-        if tree.images and not tree.only and not any(notes):
-            options = replace(options, format="labelme")
-    dataset = read_dataset(data, options)
-    if dataset.format != "yolo" or options.unlabelled == "good":
-        return dataset
-    # By YOLO's rule an image without a file is good, but nobody has said so.
-    samples = (replace(sample, labelled=bool(sample.origin.annotation or sample.boxes)) for sample in dataset.samples)
-    return replace(dataset, samples=tuple(samples))
 
 
 def in_frame(original: Sample, transform: Transform | None) -> list[Box]:

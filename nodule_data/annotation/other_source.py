@@ -5,7 +5,8 @@ import os
 from msgspec.structs import replace
 
 from nodule_data.annotation.edits import Edits, ImageEdits
-from nodule_data.annotation.originals import read_with_unlabelled, source_of
+from nodule_data.annotation.originals import source_of
+from nodule_data.annotation.unlabelled import read_with_unlabelled
 from nodule_data.converters.table import format_named
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError

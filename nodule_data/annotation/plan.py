@@ -13,6 +13,7 @@ from nodule_data.annotation.merged import Pending, unapplied
 from nodule_data.annotation.originals import Original, fits, read_originals
 from nodule_data.converters.edit import edit_source
 from nodule_data.converters.edits.changes import ImageChanges
+from nodule_data.converters.table import reader_named
 from nodule_data.dataset.model import Sample
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -68,7 +69,7 @@ def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pendin
         plan.findings += findings
         if changes or (not sample.origin.annotation and any(image.good for image in edited)):
             images.append(ImageChanges(sample, changes))
-    if original.dataset.format == "yolo":
+    if reader_named(original.dataset.format).missing_is_good:
         plan.findings += _left_beside(original, images)
     rewrites = []
     if images:
@@ -89,7 +90,7 @@ def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pendin
 def _left_beside(original: Original, images: list[ImageChanges]) -> list[Finding]:
     folders = {os.path.dirname(sample.image) for sample, _ in images if not sample.labelled}
     done = {sample.name for sample, _ in images}
-    message = "is still unlabelled. Beside labelled images, YOLO's tools take it for a good one; `retrain` does not."
+    message = "is still unlabelled. Beside labelled images, other tools take it for a good one; `retrain` does not."
     waiting = (s for s in original.dataset.samples if not s.labelled and s.name not in done)
     return [Finding("unlabelled", "warning", s.name, message) for s in waiting if os.path.dirname(s.image) in folders]
 

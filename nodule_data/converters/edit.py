@@ -20,9 +20,9 @@ def no_editor(format: str) -> str:
     """What to do about a source in a format that cannot be edited."""
     editable = ", ".join(name for name, row in FORMATS.items() if row.editor)
     return (
-        f"`apply` cannot edit the format {format}, only {editable}. Make a new source with `nodule-data convert DATA "
-        "--to labelme --out NEW`, and delete nodule-data.json in NEW. Then use NEW for `annotate` and `train`. "
-        "For fixes that are made already, pass `--into NEW` to `apply`."
+        f"`apply` cannot edit the format {format}, only {editable}. Make a new source with "
+        "`nodule-data convert DATA NEW --to labelme`, and delete nodule-data.json in NEW. Then use NEW for "
+        "`annotate` and `train`. For fixes that are made already, pass `--into NEW` to `apply`."
     )
 
 

@@ -12,9 +12,10 @@ from nodule_data.annotation.fix_folder import STORE, Offer, added_files, is_fix_
 from nodule_data.annotation.journal import recover
 from nodule_data.annotation.labelme_process import labelme_command, open_labelme
 from nodule_data.annotation.merged import unapplied
-from nodule_data.annotation.originals import read_originals, read_with_unlabelled, refreshed
+from nodule_data.annotation.originals import read_originals, refreshed
 from nodule_data.annotation.returned import folder_edits
 from nodule_data.annotation.suggestions import Proposals, still_open
+from nodule_data.annotation.unlabelled import read_with_unlabelled
 from nodule_data.converters.edit import no_editor
 from nodule_data.converters.read import Data
 from nodule_data.converters.table import format_named
@@ -87,9 +88,8 @@ def annotate(
     else:
         proposals = from_checks(dataset)
     samples = proposals.worst_first(dataset.samples) if chosen is None else chosen
-    dataset, offers, findings = _with_current_labels(
-        dataset, samples, proposals, isinstance(run or source, Run | Dataset)
-    )
+    read_again = run is not None or isinstance(source, Dataset)
+    dataset, offers, findings = _with_current_labels(dataset, samples, proposals, read_again)
     if run and chosen is None:  # leave out what an earlier apply has settled
         offers = [offer for offer in offers if offer.suggestions or offer.sample.name not in proposals.suggestions]
     if not (offers := offers[:limit]):
