@@ -15,6 +15,7 @@ from .evaluation.evaluate import evaluate as evaluate
 from .inference.runtimes import load_exported as load_exported
 from .line.inspect import inspect as inspect
 from .line.log import read_log as read_log
+from .line.options import LineOptions as LineOptions
 from .review_app.review import review as review
 from .runs.run import Run as Run
 from .system.findings import Finding as Finding

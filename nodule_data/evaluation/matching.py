@@ -40,8 +40,8 @@ class Matching:
     def _match(self, ious: Sequence[float]) -> np.ndarray:
         # Most predictions are near no truth of their class, and so cannot change the result.
         guess, truth, iou = self.pairs
-        near = (iou >= min(ious) - 1e-9) | self.truth.crowd[truth]
-        rows = np.bincount(guess[near & (self.predicted.label[guess] == self.truth.label[truth])]).nonzero()[0]
+        near = (iou >= min(ious) - 1e-9) & (self.predicted.label[guess] == self.truth.label[truth])
+        rows = np.bincount(guess[near | self.truth.crowd[truth]]).nonzero()[0]
         taken = np.full((len(ious), len(self.predicted)), -1, np.int32)
         taken[:, rows] = match(self.truth, self.predicted[rows], self.classes, ious)
         return taken

@@ -3,13 +3,13 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import hotcoco
 import numpy as np
 
-from nodule_data.converters.predictions.arrays import Boxes, truth_boxes
+from nodule_data.converters.predictions.arrays import EVERY_CLASS, Boxes, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.evaluation.overlap import MAX_CELLS, independent_parts
@@ -48,6 +48,15 @@ class CocoFigures:
 
     def ar(self, size: int = 0) -> float | None:
         return measured_mean(self.recall[:, :, size])
+
+
+def _as_crowds(truth: Boxes, classes: int) -> tuple[Boxes, np.ndarray]:
+    """Each ignored region as a crowd of every class, which is how COCO says it. Also each new row's old one."""
+    ignored = truth.label == EVERY_CLASS
+    rows = np.repeat(np.arange(len(truth)), np.where(ignored, classes, 1))
+    label = truth.label[rows]
+    label[ignored[rows]] = np.tile(np.arange(classes), ignored.sum())
+    return replace(truth[rows], label=label), rows
 
 
 def _in_parts(
@@ -100,7 +109,7 @@ def coco_figures(
     ids = [sample.coco_id for sample in samples]
     own_order = len(set(map(type, ids))) == 1 and ids[0] is not None
     image_ids = np.argsort(np.argsort(np.array(ids), kind="stable")) if own_order else np.arange(len(samples))
-    evaluator = _evaluator(truth, predicted, image_ids, classes, by_size)
+    evaluator = _evaluator(_as_crowds(truth, classes)[0], predicted, image_ids, classes, by_size)
     evaluator.accumulate()
     tables = evaluator.eval or {}
     precision, recall = (np.where(tables[name] < 0, np.nan, tables[name])[..., 0] for name in ("precision", "recall"))
@@ -112,12 +121,13 @@ def match(truth: Boxes, predicted: Boxes, classes: int, ious: Sequence[float]) -
     taken = np.full((len(ious), len(predicted)), -1, np.int32)
     if not len(predicted):
         return taken
+    truth, original = _as_crowds(truth, classes)
     image_ids = np.arange(max(truth.image[-1], predicted.image[-1]) + 1)
     cuts = [*sorted(set(predicted.image[::_BATCH].tolist())), len(image_ids)]
     t_cuts, p_cuts = np.searchsorted(truth.image, cuts), np.searchsorted(predicted.image, cuts)
     for t0, t1, p0, p1 in zip(t_cuts, t_cuts[1:], p_cuts, p_cuts[1:], strict=False):
         rows, matches = _read_matches(_evaluator(truth[t0:t1], predicted[p0:p1], image_ids, classes, False, ious))
-        taken[:, p0 + rows - 1] = np.where(matches > 0, t0 + matches - 1, -1)
+        taken[:, p0 + rows - 1] = np.where(matches > 0, original[t0 + matches - 1], -1)
     return taken
 
 

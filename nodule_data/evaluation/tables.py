@@ -6,7 +6,7 @@ import pandas as pd
 from nodule_data.converters.predictions.arrays import box_ids
 from nodule_data.converters.predictions.frame import CORNERS
 from nodule_data.dataset.grades import GRADES
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import IGNORED, Dataset
 from nodule_data.evaluation.causes import CAUSES, OUTCOMES, Verdicts
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.plates import Plates
@@ -25,7 +25,7 @@ def box_frame(dataset: Dataset, matching: Matching, verdicts: tuple[Verdicts, Ve
             "image": named([s.name for s in samples], sample),
             "sample": sample,
             "kind": named(("truth", "prediction"), np.repeat([0, 1], [len(truth), len(predicted)])),
-            "label": named(dataset.classes, np.append(truth.label, predicted.label)),
+            "label": named((*dataset.classes, IGNORED), np.append(truth.label, predicted.label)),
             **dict(zip(CORNERS, np.vstack([truth.xyxy, predicted.xyxy]).T, strict=True)),
             "score": np.append(truth.score, predicted.score),
             "box_id": np.append(box_ids(samples), np.full(len(predicted), -1)),

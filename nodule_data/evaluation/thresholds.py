@@ -67,9 +67,9 @@ def choose_point(
     """
     ranked, defects = [matching.by_score, *matching.class_rows], matching.truths
     if times is not None:
-        truth = matching.truth
+        truth = matching.truth[~matching.truth.crowd]
         ranked = [np.repeat(rows, times[matching.predicted.image[rows]]) for rows in ranked]
-        defects = np.bincount(truth.label, times[truth.image] * ~truth.crowd, len(classes))
+        defects = np.bincount(truth.label, times[truth.image], len(classes))
     pooled, _ = _choose(matching, ranked[0], defects.sum(), recall)
     thresholds, unreached, rare, notes = {}, [], [], []
     for label, rows, truths in zip(classes, ranked[1:], defects, strict=True):

@@ -1,6 +1,9 @@
 import pytest
 
+from nodule_data import compare
+from nodule_data.dataset.model import IGNORED
 from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.evaluation.suspects.ranking import rank_suspects
 from tests.evaluation.scenes import dataset, draw, frame, grid, sample, save_run
 
 LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)
@@ -26,6 +29,19 @@ LEFT, RIGHT = ("pit", 10, 10, 30, 30), ("pit", 31, 10, 51, 30)
 def test_each_error_has_its_cause(labels, guesses, expected):
     boxes = evaluate(dataset(sample("a.jpg", labels)), frame(*[("a.jpg", *g) for g in guesses]), conf=0.5).boxes
     assert [cause or outcome for cause, outcome in zip(boxes.cause, boxes.outcome, strict=True)] == expected
+
+
+def test_an_ignored_region_is_scored_for_no_class():
+    data = dataset(sample("a", [(IGNORED, 100, 100, 300, 300, True), LEFT]), classes=["dent", "pit"])
+    inside = [("a", label, 120, 120, 140, 140, 0.95) for label in data.classes]
+    guesses = frame(*inside, ("a", *LEFT, 0.9))
+    evaluation = evaluate(data, guesses)
+    assert evaluation.boxes.outcome.tolist() == ["ignored", "tp", "ignored", "ignored", "tp"]
+    assert evaluation.boxes.label[0] == IGNORED
+    assert [evaluation.summary()[key] for key in ("map", "fp", "fn")] == [pytest.approx(1), 0, 0]
+    assert evaluation.plates.predicted.tolist() == [1]
+    assert compare([evaluation, evaluation]).changes.empty
+    assert rank_suspects(data, guesses).empty
 
 
 def test_a_gain_is_the_ap_of_the_mended_predictions():

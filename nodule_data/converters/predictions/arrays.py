@@ -6,7 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from nodule_data.dataset.model import Sample
+from nodule_data.dataset.model import IGNORED, Sample
+
+EVERY_CLASS = -1  # the label of an ignored region
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def scored_boxes(image: Sequence[int] | np.ndarray, label: Sequence[int] | np.nd
 
 def truth_boxes(samples: Sequence[Sample], classes: Sequence[str]) -> Boxes:
     boxes = [box for sample in samples for box in sample.boxes]
-    index = {label: position for position, label in enumerate(classes)}
+    index = {label: position for position, label in enumerate(classes)} | {IGNORED: EVERY_CLASS}
     return Boxes(
         np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples]),
         np.array([index[box.label] for box in boxes], int),
