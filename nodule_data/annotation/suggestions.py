@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -66,12 +67,13 @@ def from_suspects(suspects: "pd.DataFrame") -> Proposals:
 
 def _one_a_defect(suggestions: list[Suggestion]) -> list[Suggestion]:
     """Of new boxes that lie inside one another, the first: NMS lets those pass, and 'accept all' would take both."""
-    kept: list[Suggestion] = []
-    for suggestion in suggestions:
-        rivals = [other for other in kept if (other.kind, other.label) == ("missing", suggestion.label)]
-        if suggestion.kind != "missing" or not nested([suggestion], rivals).any():
-            kept.append(suggestion)
-    return kept
+    labels = np.array([suggestion.label for suggestion in suggestions])
+    new = np.array([suggestion.kind == "missing" for suggestion in suggestions])
+    rivals = nested(suggestions, suggestions) & new & (labels == labels[:, None])
+    keep = np.ones(len(suggestions), bool)
+    for i in np.flatnonzero(new):
+        keep[i] = not (rivals[i, :i] & keep[:i]).any()
+    return list(compress(suggestions, keep))
 
 
 def still_open(suggestions: list[Suggestion], then: Sample, now: Sample) -> list[Suggestion]:

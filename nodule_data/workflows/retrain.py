@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
-from nodule_data.annotation.hard_examples import hard_examples
+from nodule_data.annotation.hard_examples import hard_samples
 from nodule_data.curation.flips import expand, view_of
 from nodule_data.curation.split.earlier import identify_earlier, recognise
 from nodule_data.curation.split.split import training_splits
@@ -120,8 +120,7 @@ def retrain(
     dataset = rebuild(parent, add, options)
     changes = count_changes(parent.stored_dataset, dataset)
     new_classes = dataset.classes[len(parent.stored_dataset.classes) :]
-    marked = {root: hard_examples(root) for root in {sample.origin.root for sample in dataset.samples}}
-    hard = [sample for sample in dataset.samples if sample.origin.name in marked[sample.origin.root]]
+    hard = hard_samples(dataset.samples)
     shown, held_out = (
         {s.origin.photograph for s in hard if (s.split == "train") == trained} for trained in (True, False)
     )
