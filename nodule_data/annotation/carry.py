@@ -80,14 +80,14 @@ def _is_dragged(before: Box, after: Box) -> bool:
 
 
 def _joined(whole: Box, after: Box, window: XYXY) -> Shape | None:
-    """The redrawn part of a polygon with the part outside the window, if they make one polygon."""
+    """The redrawn parts of a polygon with the part outside the window, if they make one polygon."""
     shapes = (*whole.shapes, *after.shapes)
-    if [shape.kind for shape in shapes] != ["polygon", "polygon"] or any(len(shape.points) < 3 for shape in shapes):
+    if len(whole.shapes) != 1 or any(shape.kind != "polygon" or len(shape.points) < 3 for shape in shapes):
         return None
     import shapely
 
-    old, new = (shapely.make_valid(shapely.Polygon(shape.points), method="structure") for shape in shapes)
-    joined = shapely.union(old.difference(shapely.box(*window)), new)
+    old, *parts = (shapely.make_valid(shapely.Polygon(shape.points), method="structure") for shape in shapes)
+    joined = shapely.union_all([old.difference(shapely.box(*window)), *parts])
     if not isinstance(joined, shapely.Polygon) or joined.is_empty:
         return None
     return replace(shapes[0], points=tuple((x, y) for x, y in joined.exterior.coords[:-1]))

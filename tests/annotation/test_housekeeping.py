@@ -227,15 +227,20 @@ def test_a_fix_on_a_tile_keeps_what_the_tile_does_not_show(tmp_path, send, kind,
     assert json.loads(file.read_text())["shapes"][0]["shape_type"] == kind
 
 
-def test_a_polygon_redrawn_on_a_tile_keeps_its_points_outside(tmp_path, send):
-    file = labelme_file(tmp_path / "source", "a", [{"label": "pit", "points": DIAMOND, "shape_type": "polygon"}])
+HORSESHOE = points(84, 50, 146, 30, 146, 90, 84, 80, 130, 70, 130, 50)  # the tile shows its two ends
+
+
+@pytest.mark.parametrize("drawn", [DIAMOND, HORSESHOE])
+def test_a_polygon_redrawn_on_a_tile_keeps_its_points_outside(tmp_path, send, drawn):
+    file = labelme_file(tmp_path / "source", "a", [{"label": "pit", "points": drawn, "shape_type": "polygon"}])
     convert(file.parent, tmp_path / "tiles", "labelme", tile=110)
     folder = send(tmp_path / "tiles")
     with folder.shapes("a_x0_y0") as shapes:
-        shapes[0]["points"] = [[84, 44] if point == [84, 50] else point for point in shapes[0]["points"]]
+        for shape in shapes:
+            shape["points"] = [[84, 44] if point == [84, 50] else point for point in shape["points"]]
     apply(folder)
-    written = json.loads(file.read_text())["shapes"][0]["points"]
-    assert all(point in written for point in [[84, 44], *DIAMOND[1:]]) and [84, 50] not in written
+    (written,) = (shape["points"] for shape in json.loads(file.read_text())["shapes"])
+    assert all(point in written for point in [[84, 44], *drawn[1:]]) and [84, 50] not in written
 
 
 def test_annotate_does_not_overwrite_an_image_that_the_reviewer_added(source, send):
