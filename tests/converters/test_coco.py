@@ -94,3 +94,62 @@ def test_what_is_written(tmp_path):
     assert [(a["id"], a["area"], a["iscrowd"]) for a in train["annotations"]] == [(1, 200, 0), (2, 400, 0)]
     assert train["annotations"][0]["segmentation"] == [[10, 20, 30, 20, 30, 40]]
     assert (tmp_path / "out/images/val" / val["images"][0]["file_name"]).is_file()
+
+
+ONE_REGION = {"size": [80, 100], "counts": [820, 5, 75, 5, 7095]}
+TWO_REGIONS = {"size": [80, 100], "counts": [820, 5, 155, 5, 7015]}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "crowds", "found"),
+    [
+        ([{"iscrowd": 59}, {"iscrowd": 1}], [False, False], ["not-crowd"]),
+        ([{"iscrowd": 1, "segmentation": TWO_REGIONS, "attributes": {"occluded": False}}], [False], ["not-crowd"]),
+        ([{}, {"iscrowd": 1, "segmentation": ONE_REGION}], [False, False], ["not-crowd"]),
+        ([{}, {"iscrowd": 1, "segmentation": TWO_REGIONS}], [False, True], ["crowd"]),
+        ([{"bbox": [1, 1, 4, 4]}, {"iscrowd": 1, "segmentation": ONE_REGION}], [False, True], ["crowd"]),
+        ([{}, {"iscrowd": 1}], [False, True], ["crowd"]),
+        ([{}, {"ignore": 1}], [False, True], []),
+    ],
+)
+def test_single_defects_are_told_from_crowds(tmp_path, annotations, crowds, found):
+    image(tmp_path / "in/p.jpg")
+    put(tmp_path / "in/a.json", coco(annotations))
+    dataset = read(tmp_path / "in")
+    assert [box.crowd for box in dataset.samples[0].boxes] == crowds and codes(dataset) == found
+    write_dataset(dataset, tmp_path / "out", "coco")
+    assert [box.crowd for box in read(tmp_path / "out").samples[0].boxes] == crowds
+
+
+def test_cvats_rotation_turns_the_box(tmp_path):
+    image(tmp_path / "p.jpg")
+    put(tmp_path / "a.json", coco([{"bbox": [20, 35, 60, 10], "segmentation": [], "attributes": {"rotation": 90.0}}]))
+    (box,) = read(tmp_path).samples[0].boxes
+    assert box.xyxy == (45, 10, 55, 70) and box.shapes[0].points[0] == (55, 10)
+
+
+def test_a_file_with_no_annotations_labels_nothing(tmp_path):
+    for split, name in (("train", "p.jpg"), ("test", "q.jpg")):
+        image(tmp_path / name)
+        put(tmp_path / f"{split}.json", coco(images=[{"file_name": name}]))
+    put(tmp_path / "test.json", coco(images=[{"file_name": "q.jpg"}]).replace('"annotations"', '"licenses"'))
+    assert splits(read(tmp_path)) == {"p.jpg": "train"} and codes(read(tmp_path)) == ["unlabelled"]
+    assert splits(read(tmp_path, unlabelled="good")) == {"p.jpg": "train", "q.jpg": "test"}
+    put(tmp_path / "test.json", coco([], [{"file_name": "q.jpg"}]))
+    assert codes(read(tmp_path)) == ["no-shapes"]
+
+
+def test_the_official_sets_other_tasks_are_noted(tmp_path):
+    image(tmp_path / "val2017/p.jpg")
+    put(tmp_path / "annotations/instances_val2017.json", coco([{}, {}]))
+    put(tmp_path / "annotations/person_keypoints_val2017.json", coco([{"keypoints": [15, 25, 2]}]))
+    put(tmp_path / "annotations/captions_val2017.json", '{"images": [], "annotations": []}')
+    assert read(tmp_path).box_count == 2 and codes(read(tmp_path)) == ["not-annotation"] * 2
+
+
+def test_roboflows_parent_category_is_no_class(tmp_path):
+    image(tmp_path / "p.jpg")
+    document = json.loads(coco(categories=[(0, "plates"), (1, "a"), (2, "unused")]))
+    for category in document["categories"]:
+        category["supercategory"] = "plates" if category["id"] else "none"
+    assert read(put(tmp_path / "a.json", json.dumps(document))).category_ids == {1: "a", 2: "unused"}

@@ -199,3 +199,39 @@ def test_labelme_opens_what_is_written(plate, tmp_path):
     document = json.loads((tmp_path / "out/all/p.json").read_text(encoding="utf-8"))
     assert list(document) == ["version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"]
     assert {len(s["points"]) for s in document["shapes"] if s["shape_type"] == "rectangle"} == {2}
+
+
+@pytest.mark.parametrize(
+    ("drawn", "found"),
+    [
+        (shape("quadrilateral", [[10, 30], [20, 20], [30, 30], [20, 40]], score=None, kie_linking=[]), []),
+        (shape("rotation", [[10, 30], [20, 20], [30, 30], [20, 40]], direction=0.79, attributes={}), []),
+        (shape("cuboid", [[x + d, y + d] for d in (0, 5) for x in (10, 25) for y in (20, 35)]), []),
+        (shape("ellipse", [[30, 20], [10, 40]]), ["ellipse"]),
+    ],
+)
+def test_x_anylabelings_shapes(plate, drawn, found):
+    dataset = read(plate(drawn))
+    assert boxes(dataset) == [("a", BOX)] and codes(dataset) == found
+
+
+@pytest.mark.parametrize(("gap", "found"), [(3, []), (15, ["group-apart"])])
+def test_parts_of_one_group_that_lie_far_apart_are_reported(plate, gap, found):
+    parts = [shape(points=[[i * (5 + gap), 10], [i * (5 + gap) + 5, 15]], group_id=0) for i in range(5)]
+    dataset = read(plate(*parts))
+    assert dataset.box_count == 1 and codes(dataset) == found
+
+
+@pytest.mark.parametrize("codec", ["PNG", "JPEG"])
+@pytest.mark.parametrize("renamed", ["images", "annotations"])
+def test_the_embedded_picture_decides_between_two_images(tmp_path, codec, renamed):
+    for own, other in ((1, 2), (2, 1)):
+        image(tmp_path / f"{own}.png", codec="PNG", seed=own)
+        drawn_on = own if renamed == "images" else other
+        data = encoded(codec=codec, seed=drawn_on, quality=95)
+        put(
+            tmp_path / f"{own}.json", labelme([shape(label=f"on {drawn_on}")], imagePath=f"{other}.png", imageData=data)
+        )
+    assert [(s.name, s.boxes[0].label) for s in read(tmp_path).samples] == [("1.png", "on 1"), ("2.png", "on 2")]
+    put(tmp_path / "1.json", labelme(imagePath="2.png"))
+    assert "1.json: its imagePath is 2.png, but its own name points to 1.png" in stops(tmp_path)

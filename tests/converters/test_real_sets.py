@@ -10,6 +10,7 @@ COUNTS = {
     "rebar": (250, 30942),
     "alu-sheet": (400, 1065),
     "steel-bars": (70, 4604),
+    "copper": (3, 10),
     "droplets": (24, 1952),  # and one stray click
 }
 
@@ -22,6 +23,7 @@ def test_every_set_converts_to_every_format(real_data, tmp_path, name):
         dataset = read_dataset(tmp_path / to)
         assert (len(dataset.samples), dataset.box_count) == COUNTS[name]
         assert (dataset.splits, dataset.classes) == (source.splits, source.classes)
+        assert not any(box.crowd for sample in dataset.samples for box in sample.boxes)
 
 
 def test_steel_bars_agrees_with_its_authors_export(real_data):

@@ -1,6 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
-from nodule_data import write_dataset
+from nodule_data import ReadOptions, write_dataset
+from nodule_data.converters.edit import edit_source
+from nodule_data.converters.edits.changes import Change, ImageChanges
 from tests.converters.files import BOX, boxes, codes, image, put, read, splits, stops, voc, voc_object
 
 
@@ -121,3 +124,49 @@ def test_entities_are_not_expanded(plate, tmp_path):
     assert "p.xml" in told and "swordfish" not in told
     levels = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(9))
     assert "p.xml" in stops(plate(f'<!DOCTYPE annotation [<!ENTITY e0 "x">{levels}]>' + voc(voc_object("&e9;"))))
+
+
+def tags(parent, **values):
+    return f"<{parent}>{''.join(f'<{tag}>{value}</{tag}>' for tag, value in values.items())}</{parent}>"
+
+
+SECOND = tags("bndbox", xmin=50, ymin=50, xmax=60, ymax=70)
+TURNED = f"<object><name>a</name>{tags('robndbox', cx=50, cy=40, w=60, h=10, angle=1.570796)}</object>"
+
+
+def test_an_object_may_have_several_boxes(plate):
+    dataset = read(plate(voc(voc_object(more=SECOND) + voc_object("b"))))
+    assert boxes(dataset) == [("a", (50, 50, 60, 70)), ("a", BOX), ("b", BOX)]
+    assert [box.id for box in dataset.samples[0].boxes] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        TURNED,
+        voc_object(box=(20, 35, 80, 45), more=tags("attributes", attribute="<name>rotation</name><value>90</value>")),
+        voc_object(box=(45, 10, 55, 70), more=tags("polygon", x1=55, y1=10, x2=55, y2=70, x3=45, y3=70)),
+    ],
+)
+def test_turned_boxes_and_polygons(plate, drawn):
+    dataset = read(plate(voc(drawn)))
+    assert boxes(dataset) == [("a", (45, 10, 55, 70))] and codes(dataset) == []
+    assert dataset.samples[0].boxes[0].shapes[0].points[:2] == ((55, 10), (55, 70))
+
+
+def test_a_parts_box_is_named_but_not_read(plate):
+    dataset = read(plate(voc(voc_object(more=voc_object("b", (1, 2, 3, 4)).replace("object", "part")))))
+    assert boxes(dataset) == [("a", BOX)] and codes(dataset) == ["unread-field"]
+
+
+@pytest.mark.parametrize("edited", range(4))
+@pytest.mark.parametrize("change", [None, {"label": "b"}, {"xyxy": (1, 2, 8, 9)}])
+def test_a_fix_reaches_only_its_own_box(plate, edited, change):
+    folder = plate(voc(voc_object(more=SECOND) + TURNED + voc_object("c")))
+    dataset = read(folder)
+    before = dataset.samples[0].boxes[edited]
+    after = change and replace(before, **change)
+    changes = [ImageChanges(dataset.samples[0], [Change(before, after)])]
+    put(folder / "p.xml", edit_source(str(folder), dataset, ReadOptions(), changes).new[str(folder / "p.xml")])
+    expected = [after if box is before else box for box in dataset.samples[0].boxes]
+    assert sorted(boxes(read(folder))) == sorted((box.label, box.xyxy) for box in expected if box)

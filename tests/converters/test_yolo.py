@@ -96,7 +96,15 @@ def test_an_image_with_no_label_file_is_good_but_a_plot_is_not(plate):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("2 .5 .5 .1 .1", "class 2"), ("1 .5 .5 .1", "4 numbers"), ("1 20 30 20 20", "pixels"), ("1 nan 1 1 1", "nan")],
+    [
+        ("2 .5 .5 .1 .1", "class 2"),
+        ("1 .5 .5 .1", "4 numbers"),
+        ("1 20 30 20 20", "pixels"),
+        ("1 nan 1 1 1", "nan"),
+        (f"{ROW} 90", "90, is no score"),
+        (f"{ROW} {ROW}", "2 rows are on one line"),
+        ("1 5 5 9 5 9 9", "pixels"),
+    ],
 )
 def test_a_bad_row_stops(plate, row, cause):
     told = stops(plate(f"{ROW}\n{row}", **{"classes.txt": "a\nb"}))
@@ -112,3 +120,98 @@ def test_what_is_written(tmp_path):
     config = yaml.safe_load((tmp_path / "out/data.yaml").read_bytes())
     assert config == {"train": "images/all", "val": None, "nc": 5, "names": dict(enumerate(names))}
     assert (tmp_path / "out/labels/all/good.txt").read_bytes() == b""
+
+
+def lot(folder, rows=ROW, names="pq"):
+    for name in names:
+        image(folder / f"images/{name}.jpg")
+        put(folder / f"labels/{name}.txt", rows)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("data.yaml", "names: [{}, {}]"), ("classes.txt", "{}\n{}"), ("_darknet.labels", "{}\n{}")]
+)
+def test_each_lot_has_its_own_class_list(tmp_path, name, text):
+    put(lot(tmp_path / "x", names="p") / name, text.format("a", "b"))
+    put(lot(tmp_path / "y", names="p") / name, text.format("c", "d"))
+    assert [label for label, _ in boxes(read(tmp_path))] == ["b", "d"] and codes(read(tmp_path)) == []
+    lot(tmp_path / "z")
+    assert "z/labels/p.txt: its folder has no class list" in stops(tmp_path)
+
+
+def test_a_lots_list_outranks_the_yaml_above_it(tmp_path):
+    put(tmp_path / "data.yaml", "names: [a, b]")
+    put(lot(tmp_path / "y", names="p") / "labels/classes.txt", "c\nd")
+    assert [label for label, _ in boxes(read(lot(tmp_path / "x", names="p").parent))] == ["b", "d"]
+
+
+def test_a_borrowed_or_overruled_class_list_is_reported(plate, tmp_path):
+    dataset = read(plate(**{"data.yaml": "names: [a, b]", "classes.txt": "b\na"}))
+    assert boxes(dataset) == [("b", BOX)] and codes(dataset) == ["class-list"]
+    put(lot(tmp_path / "set/x") / "classes.txt", "a\nb")
+    assert [finding.file for finding in read(lot(tmp_path / "set/y").parent).findings] == ["y/labels"]
+
+
+def test_a_blank_line_keeps_its_id(plate):
+    dataset = read(plate(ROW.replace("1", "2", 1), **{"classes.txt": "a\n\nb\nc\n\n"}))
+    assert boxes(dataset) == [("b", BOX)] and codes(dataset) == ["class-list"]
+    assert "class 1" in stops(plate())
+
+
+@pytest.mark.parametrize("place", [".", "configs"])
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_yaml_means_the_images_that_its_path_leads_to(tmp_path, place, absolute):
+    for name in ("plates", "coins"):
+        image(lot(tmp_path / name, names=[name]) / "images/good.jpg")
+    path = tmp_path / "plates" if absolute else "plates" if place == "." else "../plates"
+    dataset = read(put(tmp_path / place / "set.yaml", f"path: {path}\ntrain: images\nnames: [a, b]"))
+    assert [s.image for s in dataset.samples] == [str(tmp_path / f"plates/images/{n}.jpg") for n in ("good", "plates")]
+    assert dataset.splits == {"train": 2}
+
+
+def test_a_copied_dataset_is_read_where_it_lies(tmp_path):
+    text = f"path: {lot(tmp_path / 'old')}\ntrain: images\nnames: [a, b]"
+    dataset = read(put(lot(tmp_path / "new") / "data.yaml", text))
+    assert {sample.origin.root for sample in dataset.samples} == {str(tmp_path / "new")}
+
+
+def test_mostly_missing_label_files_stop(plate):
+    folder = plate()
+    for name in "qrs":
+        image(folder / f"images/{name}.jpg")
+    assert "3 of 4 images" in stops(folder)
+    assert len(read(folder, skip_bad=True).samples) == 1
+    assert [sample.labelled for sample in read(folder, unlabelled="keep").samples] == [True, False, False, False]
+    assert len(read(folder, unlabelled="good").samples) == 4
+
+
+def test_beside_a_lost_label_file_no_image_is_presumed_good(tmp_path):
+    image(lot(tmp_path) / "images/renamed.jpg")
+    put(tmp_path / "labels/r.txt", ROW)
+    assert list(splits(read(tmp_path, skip_bad=True))) == ["images/p.jpg", "images/q.jpg"]
+
+
+def test_key_points_are_told_from_polygons_over_the_whole_set(tmp_path):
+    dataset = read(lot(tmp_path, f"{ROW} 0.15 0.3 2 0.25 0.4 1"))
+    assert boxes(dataset) == [("1", BOX)] * 2 and codes(dataset) == ["unread-field"]
+    lot(tmp_path, "1 0.7 0.7 0.1 0.1 0.68 0.7 0.72 0.71")
+    assert "kpt_shape: [2, 2]" in stops(tmp_path)
+    put(tmp_path / "data.yaml", "names: [a, b]\nkpt_shape: [2, 2]")
+    assert boxes(read(tmp_path)) == [("b", (65, 52, 75, 60))] * 2
+    put(tmp_path / "data.yaml", "names: [a, b]\ntask: segment")
+    assert boxes(read(tmp_path)) == [("b", (10, 8, 72, 56.8))] * 2
+
+
+def test_rows_that_ran_together_are_reported(tmp_path):
+    put(lot(tmp_path, names="pqr") / "labels/p.txt", ROW + ROW)
+    assert ("extra-column", "labels/p.txt") in [(f.code, f.file) for f in read(tmp_path).findings]
+
+
+def test_yolov5_gets_the_full_path(plate, tmp_path):
+    out = tmp_path / ".out"
+    write_dataset(read(plate()), out, "yolo")
+    ours, theirs = (yaml.safe_load((out / name).read_bytes()) for name in ("data.yaml", "yolov5.yaml"))
+    assert theirs == ours | {"path": str(out)}
+    put(out / "data.yaml", "train: images/all\nnames: [x, y]")
+    assert read(out).classes == ("x", "y")

@@ -23,4 +23,5 @@ def shown_in(path: str, images: list[str]) -> str | None:
 
 def _thumbnail(path: str, data: bytes | None = None) -> np.ndarray:
     pixels, _ = load_file(path, data=data)
-    return cv2.resize(pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).mean(axis=2)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(float)
