@@ -27,6 +27,7 @@ class ModelCard(Record, tag="card"):
     class_conf: dict[str, Share] = field(default_factory=dict)  # in place of `conf` for these classes
     grades: Grades = field(default_factory=Grades)
     about: dict[str, Any] = field(default_factory=dict)  # for people: its name, scores and origin
+    learned: bytes = b""  # in an exported file: marks of the images that it learned from (see `runs.marks`)
 
     def scale_of(self, width: int, height: int) -> float:
         return self.scale or self.size / max(width, height)
