@@ -83,12 +83,14 @@ def comparison_answer(base: Evaluation, other: Evaluation, verdicts: Mapping[str
         lines.append(f"{plain_title(name).capitalize()}: {told if count else _none_shown(kind)}")
     if better := [plain_title(metric) for metric, verdict in verdicts.items() if verdict == "better"]:
         lines.append(f"It is better in: {', '.join(better)}.")
+    if slight := [plain_title(m) for m, verdict in verdicts.items() if verdict == "worse" and m not in gate.worse]:
+        lines.append(f"It loses a little, within the margin, in: {', '.join(slight)}.")
     lines += gate.reasons
     if gate.passed:
         lines.append(f"With 95% confidence, it loses at most {100 * gate.margin:g} points in 100.")
         step = ("Export it", f"{_command('export', other)} --out model.zip") if other.run else ("", "")
         return Answer("yes", f"{other.name} is no worse than {base.name}.", tuple(lines), *step)
-    if "worse" in verdicts.values():
+    if gate.worse:
         headline = f"{other.name} is {'in part ' if better else ''}worse than {base.name}."
         return Answer("no", headline, tuple(lines), "Look at its errors", _command("review", other))
     step = "Compare them on more labelled plates", "nodule-data compare OLD NEW --data DATA --gate"

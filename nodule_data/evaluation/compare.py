@@ -57,18 +57,18 @@ class Comparison:
             rows, columns=["run", "metric", "baseline", "value", "difference", "low", "high", "verdict"]
         )
 
-    def verdicts(self, other: Evaluation) -> dict[str, str]:
-        rows = self.table[self.table.run == other.name]
-        return dict(zip(rows.metric, rows.verdict, strict=True))
+    def rows(self, other: Evaluation) -> pd.DataFrame:
+        """One run's part of `table`, by metric."""
+        return self.table[self.table.run == other.name].drop(columns="run").set_index("metric")
 
     @cached_property
     def gates(self) -> dict[str, Gate]:
         """For each run, whether it is shown to be no worse than the baseline."""
         base, *others = self.evaluations
-        return {other.name: judge_gate(base, other, self.verdicts(other), self.margin, self.doubts) for other in others}
+        return {other.name: judge_gate(base, other, self.rows(other), self.margin, self.doubts) for other in others}
 
     def answer(self, other: Evaluation) -> Answer:
-        return comparison_answer(self.evaluations[0], other, self.verdicts(other), self.gates[other.name])
+        return comparison_answer(self.evaluations[0], other, dict(self.rows(other).verdict), self.gates[other.name])
 
     @cached_property
     def changes(self) -> pd.DataFrame:
@@ -111,10 +111,10 @@ class Comparison:
 
     def cells(self, other: Evaluation) -> list[list[str]]:
         """A run's rows as people read them: figure, verdict, both values, difference and interval."""
-        rows = self.table[self.table.run == other.name].dropna(subset=["baseline", "value"], how="all")
+        rows = self.rows(other).dropna(subset=["baseline", "value"], how="all")
         return [
             [
-                metric_title(row.metric),
+                metric_title(row.Index),
                 row.verdict,
                 number(row.baseline),
                 number(row.value),
@@ -151,7 +151,7 @@ def _verdict(metric: str, figure: Figure, interval: Interval | None) -> str:
 def _threshold_luck(evaluation: Evaluation) -> dict[str, float]:
     """The variance that each figure owes to the choice of thresholds. Equal models get different ones by chance."""
     outcomes = [
-        count_plates(evaluation.dataset, evaluation.matching, thresholds, evaluation.grades).values()
+        count_plates(evaluation.dataset, evaluation.matching, thresholds, evaluation.grades).values
         for thresholds in other_thresholds(evaluation.point, _LUCK_DRAWS)
     ]
     return dict(pd.DataFrame(outcomes, dtype=float).var().fillna(0))

@@ -19,7 +19,6 @@ from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.evaluation.thresholds import choose_point, given_point
-from nodule_data.runs.lineage import learned_images
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
@@ -90,6 +89,8 @@ def evaluate(
     evaluation = Evaluation(name, scored, split, matching, point, grades, run, tuple(cautions))
     if not run:
         return evaluation
+    from nodule_data.runs.lineage import learned_images
+
     held_out = tuple(sample for sample in scored.samples if sample.split != "train")
     return evaluation.without(learned_images(run, msgspec.structs.replace(scored, samples=held_out)))
 

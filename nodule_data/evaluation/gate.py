@@ -3,7 +3,7 @@
 "No clear change" does not show that, since few images never show a change. Each loss must be surely within a margin.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MARGIN = 0.05
 # All must hold, so testing several does not raise the chance of a wrong pass.
 _GUARDED = ("passed_share", "recall", "f1", "map50")
+# No clear loss is allowed in these. Elsewhere a small one is, such as that of INT8 or of another threshold.
+_STRICT = ("passed_share", "rejected_share", "recall", "count_error", "grade_accuracy")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Gate:
     passed: bool
     margin: float
     reasons: tuple[str, ...]  # why not
+    worse: tuple[str, ...]  # the metrics whose loss is clear and not allowed
 
 
 def same_predictions(first: Evaluation, second: Evaluation) -> bool:
@@ -38,10 +41,10 @@ def same_predictions(first: Evaluation, second: Evaluation) -> bool:
     return first.thresholds == second.thresholds and len(set(counts)) == 1 and rows(first).equals(rows(second))
 
 
-def judge_gate(
-    base: Evaluation, other: Evaluation, verdicts: Mapping[str, str], margin: float, doubts: Sequence[str]
-) -> Gate:
-    worse = [metric for metric, verdict in verdicts.items() if verdict == "worse"]
+def judge_gate(base: Evaluation, other: Evaluation, rows: "pd.DataFrame", margin: float, doubts: Sequence[str]) -> Gate:
+    """`rows` are those of the comparison's table, by metric."""
+    lows = rows[rows.verdict == "worse"].low
+    worse = [metric for metric, low in lows.items() if metric in _STRICT or low < -margin]
     reasons = [f"It is worse in: {', '.join(map(plain_title, worse))}."] if worse else []
     if base.photographs < MIN_PHOTOGRAPHS:
         reasons.append(f"There are too few images: a difference needs {MIN_PHOTOGRAPHS} unrelated ones at least.")
@@ -50,7 +53,7 @@ def judge_gate(
     elif not (worse or same_predictions(base, other)):
         reasons += filter(None, [_loss(base, other, metric, margin) for metric in _GUARDED])
         reasons += filter(None, [_rejections(base, other, margin)])
-    return Gate(not (reasons or doubts), margin, (*reasons, *doubts))
+    return Gate(not (reasons or doubts), margin, (*reasons, *doubts), tuple(worse))
 
 
 def _loss(base: Evaluation, other: Evaluation, metric: str, margin: float) -> str | None:

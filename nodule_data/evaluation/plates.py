@@ -77,13 +77,14 @@ class Plates:
             "relative_count_error": (marked * np.abs(error) / np.maximum(self.truths, 1), marked),
         }
 
+    @cached_property
     def values(self) -> dict[str, float | None]:
         return {
             name: share(above.sum(), below.sum()) for name, (above, below) in (self.shares() | self.means()).items()
         }
 
     def figure(self, name: str) -> float | None:
-        return self.values()[name]
+        return self.values[name]
 
     def figures(self, resamples: Resamples) -> dict[str, Figure]:
         marked = self.truths[self.truths > 0]

@@ -55,6 +55,16 @@ def test_the_gate_stays_shut_for_more_plates_passed_or_rejected():
     assert "more of every 100 good plates" in gate(found(DATA), found(DATA, strays=(0, 3, 6))).reasons[-1]
 
 
+def test_a_clear_loss_within_the_margin_is_said_and_allowed():
+    data = dataset(*(sample(f"{n}.png", grid(40)) for n in range(120)))
+    loose = found(data)
+    loose.loc[::20, "x1"] += 8  # still found, but at fewer of COCO's IoUs
+    comparison = compare([evaluate(data, rows, conf=0.5) for rows in (found(data), loose)], margin=0.15)
+    (run,) = comparison.summary()["runs"].values()
+    assert run["differences"]["map"]["verdict"] == "worse" and run["gate"]["passed"]
+    assert "within the margin, in: fit of the boxes" in comparison.text()
+
+
 def test_the_gate_needs_one_rule_for_grades_and_bad_plates():
     pair = [evaluate(DATA, found(DATA), conf=0.5, grades=rule) for rule in ("0,0", "30,100")]
     for grades, reason in ((None, "has other grades"), ("30,100", "no bad plate"), ("0,0", None)):
