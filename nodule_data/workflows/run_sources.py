@@ -13,6 +13,7 @@ from nodule_data.annotation.originals import source_of
 from nodule_data.converters.class_names import unify
 from nodule_data.converters.read import merge_datasets, read_dataset, read_with_errors
 from nodule_data.curation.split.earlier import Photograph
+from nodule_data.curation.tiles import tile
 from nodule_data.dataset.identity import find_again, identify
 from nodule_data.dataset.manifest import Entry, Manifest, labels_digest, load_manifest
 from nodule_data.dataset.model import Dataset, Sample
@@ -141,28 +142,36 @@ def _prefer_former_copy(path: str, parts: dict[str, Dataset], known: Sequence[Sa
 def _prefer_copy(copy: _Copy, parts: dict[str, Dataset]) -> Iterator[Finding]:
     """Take out of the sources what was edited or deleted in the copy, and name the images that changed in both."""
     replaced = _replaced(copy)
-    own_labels = {labels_digest(sample.boxes) for sample in copy.dataset.samples if sample.origin.root == copy.root}
     for path, part in parts.items():
         own = [sample for sample in part.samples if sample.name == sample.origin.name]
         entries = replaced.get(own[0].origin.root, {}) if own and path != copy.root else {}
-        originals = find_again((entry.source for entry in entries.values()), own)
+        originals = find_again((views[0].source for views in entries.values()), own)
         for name, original in originals.items():
-            entry = entries[name]
-            now = labels_digest(original.boxes)
-            if entry.labels not in (None, now) and now not in own_labels and not entry.source.transform:
+            if _changed_since(original, entries[name], copy):
                 message = f"was changed both here and in {copy.root}, which is used. Make the same change there."
                 yield Finding("edited-twice", "warning", original.origin.annotation or original.image, message)
         dropped = {sample.name for sample in originals.values()}
         parts[path] = replace(part, samples=tuple(sample for sample in part.samples if sample.name not in dropped))
 
 
-def _replaced(copy: _Copy) -> dict[str, dict[str, Entry]]:
+def _changed_since(original: Sample, written: list[Entry], copy: _Copy) -> bool:
+    """Whether converting the original again would give labels that the copy neither got nor has now."""
+    views: Sequence[Sample] = [original]
+    if step := copy.record.recipe.get("tile"):
+        views = tile(Dataset((replace(original, split="test"),), ()), **step).samples  # test keeps every tile
+    then = {entry.source.transform: entry.labels for entry in written}
+    now = {labels_digest(s.boxes) for s in copy.dataset.samples if s.origin.made_from == original.origin.digest}
+    changed = (view for view in views if labels_digest(view.boxes) not in now)
+    return bool(now) and any(labels_digest(v.boxes) != then.get(v.origin.transform, labels_digest(())) for v in changed)
+
+
+def _replaced(copy: _Copy) -> dict[str, dict[str, list[Entry]]]:
     """By source and name: the photographs that were written into the copy, and are no longer there as written."""
     intact = {sample.origin.photograph for sample in copy.dataset.samples}
     read = {sample.name for sample in copy.dataset.samples}
-    replaced: dict[str, dict[str, Entry]] = defaultdict(dict)
+    replaced: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
     for name, entry in copy.record.images.items():
         unreadable = name not in read and os.path.lexists(os.path.join(copy.root, name))
         if read and entry.source.photograph not in intact and not unreadable:
-            replaced[entry.source.root].setdefault(entry.source.name, entry)
+            replaced[entry.source.root].setdefault(entry.source.name, []).append(entry)
     return replaced

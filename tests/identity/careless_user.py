@@ -75,7 +75,6 @@ class CarelessUser(RuleBasedStateMachine):
         self.numbers = count(_FIRST_IMAGES)
         self.drawn = {(number, 0) for number in range(_FIRST_IMAGES)}  # every box that a person made
         self.owed = defaultdict(set, {SOURCE: set(self.drawn)})  # the boxes that each folder must hold
-        self.touched = set()  # the photographs that were edited in an output, which then speaks for them
         self.rounds, self.left_behind, self.seen = [], {}, {}
 
     def teardown(self):
@@ -191,7 +190,6 @@ class CarelessUser(RuleBasedStateMachine):
         if (box := photos.box_at(image, position)) not in self.drawn:
             self.drawn.add(photos.draw(image, position))
             self.owed[name].add(box)
-            self.touched |= {box[0]} if name in OUTPUTS else set()
 
     @rule(data=picks, out=fixes, which=picks, position=picks, apply_first=st.booleans())
     def annotate(self, data, out, which, position, apply_first):
@@ -246,7 +244,9 @@ class CarelessUser(RuleBasedStateMachine):
             run = photos.retrain(self.project / parent.name, self.project / f"run{next(self.names)}")
             self.check_round(run, parent)
             in_source = self.owed[SOURCE] - self.boxes_in(ATTIC)
-            wanted = {box for box in in_source if parent.data == SOURCE or box[0] not in self.touched}
+            conflicts = [Path(f.file) for f in run.dataset.findings if f.code == "edited-twice"]
+            named = {photos.box_at(file.with_suffix(".png"), 0)[0] for file in conflicts if file.suffix == ".json"}
+            wanted = {box for box in in_source if box[0] not in named}
             assert photos.boxes(run.dataset) >= wanted | (self.owed[parent.data] if parent.data != SOURCE else set())
 
     def check_round(self, run, parent):

@@ -80,10 +80,13 @@ def test_a_copy_without_its_manifest_takes_the_place_of_its_source(source, copy,
     assert (len(dataset.samples), splits(dataset), drawn in boxes(dataset)) == (20, splits(run.dataset), True)
 
 
-def test_an_image_changed_in_both_places_is_named(source, copy, tmp_path):
-    convert(source, copy, "yolo")
+@pytest.mark.parametrize("steps", [{}, {"tile": 32, "overlap": 0}])
+def test_an_image_changed_in_both_places_is_named(source, copy, tmp_path, steps):
+    convert(source, copy, "yolo", **steps)
     first = train(copy, tmp_path / "run1")
-    draw(copy / "images/all/002.png", 4), draw(copy / "images/all/003.png", 4), draw(source / "003.png", 6)
+    for number in (2, 3):
+        draw(min(copy.glob(f"images/all/00{number}*")), 1)
+    draw(source / "003.png", 6)
     findings = retrain(first, tmp_path / "run2").dataset.findings
     assert [finding.file for finding in findings if finding.code == "edited-twice"] == [str(source / "003.json")]
 
