@@ -81,10 +81,12 @@ def without_crowds(sample: Sample) -> Sample:
 
 def labels_digest(boxes: Iterable[Box]) -> str:
     """Changes when a class, a box or an outline does, by more than writing it out rounds it."""
-    rows = []
+    rows: list[object] = []
     for box in boxes:
         x0, y0, x1, y1 = box.xyxy
         corners = int(x0 + 0.5), int(y0 + 0.5), int(x1 + 0.5), int(y1 + 0.5)
-        outline = [int(x + 0.5) + 65536 * int(y + 0.5) for s in box.shapes if s.kind == "polygon" for x, y in s.points]
-        rows.append((box.label, corners, outline))
+        rows.append((box.label, corners))
+        for shape in box.shapes:
+            if shape.kind == "polygon":
+                rows.append([(int(x + 0.5), int(y + 0.5)) for x, y in shape.points])
     return digest_of(msgspec.msgpack.encode(rows))

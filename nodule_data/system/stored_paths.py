@@ -7,14 +7,14 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from filecmp import cmpfiles
-from functools import cache
+from functools import cache, lru_cache
 from heapq import nsmallest
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr
 
 from nodule_data.system.output import MANIFEST
 
@@ -66,6 +66,7 @@ def to_relative(value: T, folder: str) -> T:
             return None
         return f"{relative_folder(head)}/"
 
+    @lru_cache  # every image repeats its source's folder
     def relative(path: str) -> str:
         cut = path.rfind(os.sep) + 1
         if start := prefix(path[:cut]):
@@ -156,7 +157,13 @@ def _walk_for(kind: Any) -> _Walk | None:
 
 
 def _struct_walk(fields: list[tuple[str, _Walk]]) -> _Walk:
-    return lambda value, change: replace(value, **{name: walk(getattr(value, name), change) for name, walk in fields})
+    def walk_struct(value: Any, change: Change) -> Any:
+        changed = value.__copy__()
+        for name, walk in fields:
+            force_setattr(changed, name, walk(getattr(value, name), change))
+        return changed
+
+    return walk_struct
 
 
 def _dict_walk(keys: _Walk, values: _Walk) -> _Walk:
