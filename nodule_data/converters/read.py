@@ -92,7 +92,7 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     originals = {}
     if record:
         samples = restore(samples, record, tree.root, options.need_images)
-        if own := [sample.name for sample in samples if sample.origin.root == tree.root and sample.labelled]:
+        if own := [s.name for s in samples if s.origin.root == tree.root and s.labelled and s.digest]:
             message = f"was added or edited here. For {len(own):,} such images, this folder is now the source."
             findings.append(Finding("edited-copy", "info", own[0], message))
         dataset = replace(dataset, classes=declared or record.classes, recipe=record.recipe, intensity=record.intensity)

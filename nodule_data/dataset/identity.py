@@ -16,7 +16,7 @@ from nodule_data.system.findings import NoduleError
 from nodule_data.system.own_work import digest_of
 from nodule_data.system.parallel import map_threads
 
-__all__ = ["digest_of", "file_digest", "find_again", "identify", "shows_original", "with_digest"]
+__all__ = ["digest_of", "file_digest", "find_again", "identify", "shows_original", "with_digest", "with_signatures"]
 
 
 def file_digest(path: str, embedded: bool = False) -> str | None:
@@ -47,6 +47,14 @@ def with_digest(sample: Sample, digest: str | None) -> Sample:
     if sample.origin.digest is None and shows_original(sample):
         return replace(sample, digest=digest, origin=replace(sample.origin, digest=digest))
     return sample if sample.digest == digest else replace(sample, digest=digest)
+
+
+def with_signatures(samples: Sequence[Sample], signatures: Iterable[bytes | None]) -> tuple[Sample, ...]:
+    """An origin's signature is that of the whole photograph, so a tile's or a flip's own is not stored."""
+    return tuple(
+        sample if sample.origin.transform else replace(sample, origin=replace(sample.origin, signature=signature))
+        for sample, signature in zip(samples, signatures, strict=False)
+    )
 
 
 def shows_original(sample: Sample) -> bool:

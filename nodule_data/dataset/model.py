@@ -108,8 +108,12 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def contents(self) -> set[str]:
-        """Its digests. Two images that share one show the same photograph, or parts of it."""
-        return set(filter(None, (self.digest, self.origin.digest, self.origin.made_from)))
+        """Its digests. Two images that share one show the same photograph, or parts of it.
+
+        Tiles of bare background may be the same file by chance, so for those only the origin counts.
+        """
+        bare = self.origin.transform is not None and not self.boxes
+        return set(filter(None, (None if bare else self.digest, self.origin.digest, self.origin.made_from)))
 
 
 class Placed(Struct, frozen=True, gc=False, omit_defaults=True):

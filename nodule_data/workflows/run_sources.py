@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nodule_data.annotation.originals import source_of
 from nodule_data.converters.class_names import unify
 from nodule_data.converters.read import merge_datasets, read_dataset, read_with_errors
+from nodule_data.converters.table import reader_named
 from nodule_data.curation.split.earlier import Photograph
 from nodule_data.curation.tiles import tile
 from nodule_data.dataset.identity import find_again, identify
@@ -50,6 +51,8 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     parts, copies = {}, []
     for path, how in (paths | added).items():
         record = load_manifest(path) if os.path.isfile(os.path.join(path, MANIFEST)) else None
+        if how.unlabelled == "skip" and how.format and reader_named(how.format).missing_is_good:
+            how = replace(how, unlabelled="keep")  # or a large lot that waits for its labels would be an error
         strict = record is None or path in needed or path in added
         parts[path] = _labelled(read_dataset(path, how) if strict else _read_copy(path, how), how, known)
         if record is not None:
@@ -90,16 +93,17 @@ def _read_copy(path: str, options: ReadOptions) -> Dataset:
 def _labelled(dataset: Dataset, options: ReadOptions, known: Sequence[Sample]) -> Dataset:
     """YOLO counts an image with no label file as good. A new one may only be waiting for its labels."""
     dataset = replace(dataset, samples=identify(dataset.samples))
-    if options.unlabelled == "good" or dataset.format != "yolo":
+    if options.unlabelled == "good" or not reader_named(dataset.format).missing_is_good:
         return dataset
     good = {old.origin.digest or old.origin.photograph for old in known}
     bare = (sample for sample in dataset.samples if not sample.origin.annotation)
     waiting = {sample.name for sample in bare if good.isdisjoint((sample.origin.digest, sample.origin.photograph))}
     message = "is new and has no label file: left out. If it shows no defect, give it an empty one."
+    others = (finding for finding in dataset.findings if finding.code != "no-label-file")
     return replace(
         dataset,
-        samples=tuple(sample for sample in dataset.samples if sample.name not in waiting),
-        findings=(*dataset.findings, *(Finding("unlabelled", "warning", name, message) for name in sorted(waiting))),
+        samples=tuple(replace(sample, labelled=True) for sample in dataset.samples if sample.name not in waiting),
+        findings=(*others, *(Finding("unlabelled", "warning", name, message) for name in sorted(waiting))),
     )
 
 

@@ -129,10 +129,13 @@ def version_of(sample: Sample) -> Hashable:
 
 
 def stand_ins(departed: Sequence[Sample]) -> list[Sample]:
-    """Earlier images as the search for related ones takes them. One whose file is gone or changed has no `image`."""
+    """Earlier images as the search for related ones takes them. One whose file is gone or changed has no `image`.
+
+    After them comes one more for each photograph that was cut up, since only its signature shows it whole.
+    """
     files = sorted({(sample.image, sample.embedded) for sample in departed})
     now = dict(zip(files, map_threads(lambda file: file_digest(*file), files, "Finding earlier images"), strict=True))
-    return [
+    samples = [
         replace(
             sample,
             image=sample.image if sample.digest and now[sample.image, sample.embedded] == sample.digest else "",
@@ -141,6 +144,8 @@ def stand_ins(departed: Sequence[Sample]) -> list[Sample]:
         )
         for sample in departed
     ]
+    cut = {s.origin.photograph: s for s in samples if s.image and s.origin.transform and not s.origin.mirrored}
+    return [*samples, *(replace(sample, image="") for sample in cut.values())]
 
 
 def history_after(placed: Iterable[Placed], samples: Sequence[Sample]) -> tuple[Placed, ...]:

@@ -70,11 +70,9 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
 
 
 def _same_content(samples: Sequence[Sample]) -> Iterator[Link]:
-    """Tiles of bare background may be the same file by chance, so only their origins count."""
     firsts: dict[str, int] = {}
     for index, sample in enumerate(samples):
-        bare = sample.origin.transform is not None and not sample.boxes and sample.digest != sample.origin.digest
-        for digest in sorted(sample.contents - {sample.digest} if bare else sample.contents):
+        for digest in sorted(sample.contents):
             if (first := firsts.setdefault(digest, index)) != index:
                 yield Link(first, index, "origin")
 

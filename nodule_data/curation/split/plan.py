@@ -17,7 +17,7 @@ from nodule_data.curation.split.earlier import (
 )
 from nodule_data.curation.split.groups import find_groups
 from nodule_data.curation.split.strata import FREE, stratify
-from nodule_data.dataset.identity import identify
+from nodule_data.dataset.identity import identify, with_signatures
 from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -36,7 +36,7 @@ class Plan:
         # Earlier classes keep their ids, even if no box has them now.
         self._dataset = replace(dataset, classes=tuple(dict.fromkeys(earlier.classes + dataset.classes)))
         self._seed = abs(seed)
-        self._samples = samples = identify(dataset.samples)
+        samples = identify(dataset.samples)
         olds = identify_earlier([entry.sample for entry in earlier.placed], samples)
         self._placed = [replace(entry, sample=old) for entry, old in zip(earlier.placed, olds, strict=True)]
         selves = recognise(samples, olds)
@@ -47,9 +47,10 @@ class Plan:
         grouping = find_groups([*samples, *stand_ins(departed)], pattern, dataset.intensity)
         if errors := [finding for index, finding in grouping.unreadable.items() if index < len(samples)]:
             raise NoduleError("Some images cannot be decoded. Replace or remove them, or pass --skip-bad.", errors)
+        self._samples = samples = with_signatures(samples, grouping.signatures)
         self._groups, self._findings = grouping.groups[: len(samples)], grouping.findings
 
-        group_of = dict(zip(map(version_of, departed), grouping.groups[len(samples) :], strict=True))
+        group_of = dict(zip(map(version_of, departed), grouping.groups[len(samples) :], strict=False))
         for sample, group in zip(samples, self._groups, strict=True):
             if old := selves.get(sample.origin.photograph):
                 group_of[version_of(old)] = group
