@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nodule_data.converters.class_names import unify
 from nodule_data.converters.read import read_with_errors
 from nodule_data.curation.clipped_boxes import cut_box
-from nodule_data.curation.tiles import cut_boxes
+from nodule_data.curation.image_tiles import cut_boxes
 from nodule_data.dataset.geometry import same_box
 from nodule_data.dataset.identity import find_again
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform

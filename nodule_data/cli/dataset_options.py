@@ -47,7 +47,7 @@ def describe_dataset(summary: dict[str, Any]) -> str:
 def write_and_report(data: list[Path], out: Path, to: str | None, as_json: bool, **steps: Any) -> None:
     from nodule_data.curation.convert import convert
 
-    dataset = convert(data, out, to, lazy=True, **steps)
+    dataset = convert(data, out, to, **steps)
     summary = dataset.summary()
     if folds := Counter(sample.fold for sample in dataset.samples if sample.fold is not None):
         summary["folds"] = [folds[fold] for fold in range(max(folds) + 1)]

@@ -49,7 +49,7 @@ class Steps:
     flip: str | Sequence[str] | None = None
     flip_splits: str | Sequence[str] = ("train",)
     seed: int = 0
-    lazy: bool = False  # as for `expand`
+    lazy: bool = False  # has no effect: flips and tiles never hold boxes of their own
 
     def __post_init__(self) -> None:
         if self.flip:
@@ -83,7 +83,7 @@ def convert(
     if steps.tile is not None:
         dataset = tile(_signed(dataset), steps.tile, steps.overlap, steps.empty, steps.seed)
     if steps.flip:
-        dataset = expand(dataset, steps.flip, steps.flip_splits, lazy=steps.lazy)
+        dataset = expand(dataset, steps.flip, steps.flip_splits)
     return write_dataset(dataset, out, to or dataset.format, images, overwrite)
 
 

@@ -1,14 +1,14 @@
 """Mirrored copies of images, with their boxes and shapes."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from nodule_data.converters.read import Data, read_dataset
+from nodule_data.curation.derived_boxes import DerivedBoxes
 from nodule_data.curation.split.name_groups import distinct_names
 from nodule_data.dataset.geometry import derive, transform_box
-from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Box, Dataset, Sample, Transform
+from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset, Sample, Transform
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -27,25 +27,11 @@ def parse_flips(flips: str | Iterable[str]) -> list[str]:
     return parsed
 
 
-@dataclass(frozen=True, slots=True)
-class _Mirrored:
-    """A copy's boxes, worked out each time that they are read."""
-
-    boxes: tuple[Box, ...]
-    transform: Transform
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    def __iter__(self) -> Iterator[Box]:
-        return (transform_box(box, self.transform) for box in self.boxes)
-
-
-def flip(sample: Sample, how: str, lazy: bool = False) -> Sample:
+def flip(sample: Sample, how: str) -> Sample:
     """A copy mirrored left to right ("h"), top to bottom ("v") or both ways ("hv")."""
     transform = Transform(0, 0, sample.width, sample.height, "h" in how, "v" in how)
-    boxes = _Mirrored(sample.boxes, transform)
-    return replace(derive(sample, transform, f"_{how}", ()), boxes=boxes if lazy else tuple(boxes))
+    boxes = DerivedBoxes(transform_box, sample.boxes, transform)
+    return replace(derive(sample, transform, f"_{how}", ()), boxes=boxes)
 
 
 def expand(
@@ -54,12 +40,10 @@ def expand(
     splits: str | Sequence[str] = ("train",),
     *,
     options: ReadOptions | None = None,
-    lazy: bool = False,
 ) -> Dataset:
     """Add mirrored copies of the images in `splits`, or of all images if there are no splits.
 
-    A copy keeps its original's split, group and origin, so a later split never parts them. With `lazy`, the copies'
-    boxes take no memory, but can only be counted and iterated: enough to write them.
+    A copy keeps its original's split, group and origin, so a later split never parts them.
     """
     flips, splits = parse_flips(flips), parse_list(splits)
     dataset = read_dataset(data, options)
@@ -80,7 +64,7 @@ def expand(
     for sample in dataset.samples:
         samples.append(sample)
         for how in flips if sample.split in splits else ():
-            copy = flip(sample, how, lazy)
+            copy = flip(sample, how)
             if (view := view_of(copy)) not in present:  # expanding twice adds nothing twice
                 present.add(view)
                 samples.append(copy)

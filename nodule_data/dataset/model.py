@@ -92,7 +92,7 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     width: int
     height: int
     origin: Origin
-    boxes: tuple[Box, ...] = ()
+    boxes: tuple[Box, ...] = ()  # for a flip or tile, a `DerivedBoxes` that acts like one
     split: str = UNSPLIT
     labelled: bool = True
     group: str | None = None  # images of one group never part between splits

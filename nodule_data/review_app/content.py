@@ -34,7 +34,7 @@ class Content:
     def signature(self, files: Sequence[str]) -> str:
         """Changes whenever anything that the App shows would."""
         settings = [(evaluation.iou, evaluation.name) for evaluation in self.evaluations]
-        digest = hashlib.sha256(msgspec.msgpack.encode((self.dataset, self.findings, files, settings)))
+        digest = hashlib.sha256(msgspec.msgpack.encode((self.dataset, self.findings, files, settings), enc_hook=tuple))
         frames = [frame for evaluation in self.evaluations for frame in (evaluation.boxes, evaluation.images)]
         for frame in frames if self.suspects is None else (*frames, self.suspects):
             digest.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())

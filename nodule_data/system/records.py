@@ -38,7 +38,7 @@ def encode(record: Record, indent: bool = True, folder: StrPath | None = None) -
     if folder is not None and stored_paths.has_paths(type(record)):
         folder = os.path.realpath(folder)
         record = replace(stored_paths.to_relative(record, folder), written_in=os.path.dirname(folder))
-    data = msgspec.json.encode(record)
+    data = msgspec.json.encode(record, enc_hook=tuple)  # for `DerivedBoxes`
     return msgspec.json.format(data) if indent else data
 
 

@@ -1,14 +1,22 @@
 """Flips and tiles: shapes must move with the pixels."""
 
+import gc
+import pickle
+import shutil
+import tracemalloc
+from collections import Counter
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from PIL import Image
 
 from nodule_data import NoduleError, audit, convert, expand, load_image, read_dataset, split, tile
 from nodule_data.curation.flips import FLIPS, flip
+from nodule_data.curation.split.split import training_splits
 from nodule_data.dataset.geometry import box_to_original, shape_bounds, union
 from nodule_data.dataset.masks import decode_mask, encode_mask
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Shape
@@ -125,9 +133,54 @@ def test_boxes_sit_on_their_defects_after_tiling_and_flipping(tmp_path, save):
 
 
 @pytest.mark.parametrize("to", ["coco", "voc", "yolo", "labelme"])
-def test_lazy_flips_write_the_same_files(tmp_path, to):
-    plates, written = generate_plates(tmp_path / "plates", 4, size=(96, 64)), []
-    for lazy in (False, True):
-        summary = convert(plates, tmp_path / "out", to, flip="h,v,hv", overwrite=True, lazy=lazy).summary()
-        written.append((summary, {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}))
-    assert written[0] == written[1] and written[0][0]["boxes"] > 0
+def test_derived_boxes_write_the_same_files_as_tuples(tmp_path, to):
+    derived = expand(tile(generate_plates(tmp_path / "plates", 4, size=(96, 64)), 48))
+    plain = replace(derived, samples=tuple(replace(sample, boxes=tuple(sample.boxes)) for sample in derived.samples))
+    assert derived == plain == pickle.loads(pickle.dumps(derived)) and derived.box_count
+    written = []
+    for dataset in (derived, plain):
+        convert(dataset, tmp_path / "out", to, overwrite=True, lazy=True)
+        written.append({path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")})
+    assert written[0] == written[1]
+
+
+def test_flips_and_tiles_hold_no_boxes_of_their_own():
+    nodules = (Shape("rectangle", ((x, y), (x + 5, y + 5))) for x in range(0, 300, 6) for y in range(0, 100, 6))
+    dataset = Dataset((plate(*nodules),), ("a",))
+    tracemalloc.start()
+    derived = expand(tile(dataset, 100))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 20 * derived.box_count
+
+
+def test_a_bent_shape_that_is_cut_in_two_has_no_bridge():
+    hook = Shape("polygon", ((80, 10), (150, 10), (150, 60), (80, 60), (80, 50), (140, 50), (140, 20), (80, 20)))
+    (box,) = tile(Dataset((plate(hook),), ("a",)), 100, overlap=0, empty=0).samples[0].boxes
+    assert sorted(map(shape_bounds, box.shapes)) == [(80, 10, 100, 20), (80, 50, 100, 60)]
+
+
+@pytest.fixture
+def unsplit_tiles(tmp_path, surface, save):
+    """Ten plates of 12 tiles each, with a defect on the first."""
+    for number in range(10):
+        save(tmp_path / "plates" / f"{number}.png", surface(number, 256, 192))
+    assert convert(tmp_path / "plates", tmp_path / "tiles", "yolo", tile=64, overlap=0).splits["all"] < 30
+    return read_dataset(tmp_path / "tiles")
+
+
+@pytest.mark.parametrize("divide", [split, training_splits])
+def test_tiles_that_are_held_out_later_get_their_empty_ones_back(unsplit_tiles, divide, tmp_path):
+    convert(divide(unsplit_tiles), tmp_path / "out", "coco")
+    result = read_dataset(tmp_path / "out")
+    counts = Counter((sample.split == "train", sample.origin.name) for sample in result.samples)
+    assert len(counts) == 10 and all(count <= 3 if train else count == 12 for (train, _), count in counts.items())
+    for sample in result.subset("test").samples:
+        window, whole = sample.origin.transform, np.asarray(Image.open(tmp_path / "plates" / sample.origin.name))
+        assert (load_image(sample, grey=True) == whole[window.y : window.y + 64, window.x : window.x + 64]).all()
+
+
+def test_empty_tiles_that_cannot_come_back_are_reported(unsplit_tiles, tmp_path):
+    shutil.rmtree(tmp_path / "plates")
+    assert "missing-tiles" in {finding.code for finding in training_splits(unsplit_tiles).findings}

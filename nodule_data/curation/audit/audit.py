@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nodule_data.converters.read import Data, read_dataset, read_with_errors
 from nodule_data.curation.audit.checks import Evidence, check_labels
 from nodule_data.curation.audit.result import Audit
-from nodule_data.curation.split.groups import REASONS, Grouping, find_groups
+from nodule_data.curation.split.groups import COPY_REASONS, REASONS, Grouping, find_groups
 from nodule_data.dataset.model import SPLIT_ORDER, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     pass
 
 
-_DUPLICATE_CODES = {"exact": "duplicate-image", "near": "near-duplicate"}
+_DUPLICATE_CODES = dict.fromkeys(COPY_REASONS, "near-duplicate") | {"exact": "duplicate-image"}
 
 
 def audit(

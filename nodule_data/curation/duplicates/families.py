@@ -16,6 +16,7 @@ from nodule_data.dataset.model import Intensity, Sample
 from nodule_data.system.parallel import map_threads
 
 Pair = tuple[int, int]
+Match = tuple[int, int, str]  # with a `Pose.relation`
 
 _DEFECT_PIXELS, _MAX_SIDE = 6, 1600
 _SAME_POSE = 0.025  # a close look finds its own way from poses that differ by less
@@ -24,7 +25,7 @@ _SAME_POSE = 0.025  # a close look finds its own way from poses that differ by l
 class Families:
     def __init__(self, samples: Sequence[Sample], intensity: Intensity | None) -> None:
         self.samples, self.intensity = samples, intensity
-        self.pairs: list[Pair] = []
+        self.matches: list[Match] = []
         self._sets = DisjointSet(range(len(samples)))
         self._angles: dict[int, list[float]] = defaultdict(list)  # at which each image has met others, blurred
         self._tried: dict[Pair, list[np.ndarray]] = defaultdict(list)  # the warps, from the lower to the higher
@@ -72,7 +73,7 @@ class Families:
             return False
         for index, angle in angles.items():
             self._angles[index].append(angle)
-        self.pairs.append((min(first, second), max(first, second)))
+        self.matches.append((min(first, second), max(first, second), pose.relation))
         return True
 
     def _confirm(self, proposal: Proposal) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 QUARTER = math.pi / 2
 _SNAP = math.radians(3)
+_NOTICEABLE_SHIFT = 0.03
 
 
 def square_on(turn: Any) -> Any:
@@ -31,6 +32,13 @@ class Pose(NamedTuple):
     def quarters(self) -> int | None:
         """The turn in whole quarters, or None for a free angle."""
         return round(self.turn / QUARTER) if square_on(self.turn) else None
+
+    @property
+    def relation(self) -> str:
+        """A word for people: "mirror" (half a turn is a mirror both ways), "overlap" or just "near"."""
+        if self.quarters in (0, 2, 4) and (self.mirrored or self.quarters == 2):
+            return "mirror"
+        return "overlap" if max(map(abs, self.shift)) > _NOTICEABLE_SHIFT else "near"
 
     def squared(self) -> "Pose":
         """The pose with its turn made whole quarters."""

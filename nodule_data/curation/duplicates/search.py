@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nodule_data.curation.duplicates.families import Families, Pair
+from nodule_data.curation.duplicates.families import Families, Match, Pair
 from nodule_data.curation.duplicates.landmarks import Landmarks
 from nodule_data.curation.duplicates.ring_search import search_rings
 from nodule_data.curation.duplicates.signatures import copies_of_absent
@@ -19,7 +19,7 @@ class Duplicates(NamedTuple):
     """Pairs of positions: enough to connect each family of copies, not every pair in it."""
 
     exact: list[Pair]
-    near: list[Pair]
+    near: list[Match]
     unreadable: dict[int, str]
     flat: list[int]
     signatures: list[bytes | None]
@@ -39,11 +39,11 @@ def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = Non
         search_rings(families, survey.thumbnails, survey.padded)
         del survey.thumbnails  # the next search needs their memory
         _search_landmarks(families, survey.landmarks)
-    near = [(compared[first], compared[second]) for first, second in families.pairs]
+    near = [(compared[first], compared[second], relation) for first, second, relation in families.matches]
     present = [survey.signatures[index] or b"" for index in compared]
     gone = [(index, s.origin.signature) for index, s in enumerate(samples) if not s.image and s.origin.signature]
     matches = copies_of_absent([signature for _, signature in gone], present, families.numbers().tolist())
-    near += [(compared[copy], gone[position][0]) for position, copy in matches]
+    near += [(compared[copy], gone[position][0], "near") for position, copy in matches]
     return Duplicates(exact, near, survey.unreadable, survey.flat, survey.signatures)
 
 

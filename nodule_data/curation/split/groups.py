@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from nodule_data.curation.duplicates.search import find_duplicates
 from nodule_data.curation.split.name_groups import group_keys, named_copies
+from nodule_data.curation.split.recurring_parts import recurring_parts
 from nodule_data.dataset.model import Intensity, Sample
 from nodule_data.system.findings import Finding
 
@@ -14,10 +15,13 @@ from nodule_data.system.findings import Finding
 REASONS = {
     "exact": "is the same file as",
     "near": "is a near duplicate of",
+    "mirror": "is a mirror image of",
+    "overlap": "shows part of the same picture as",
     "name": "is named as a copy of the same image as",
     "origin": "was flipped or cut from the same image as",
     "group": "is in the same group as",
 }
+COPY_REASONS = ("exact", "near", "mirror", "overlap")  # what the pixels show
 
 
 class Link(NamedTuple):
@@ -51,7 +55,7 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
     links = [
         *_equal((sample.origin.photograph for sample in samples), "origin"),
         *(Link(first, second, "exact") for first, second in duplicates.exact),
-        *(Link(first, second, "near") for first, second in duplicates.near),
+        *(Link(*match) for match in duplicates.near),
         *_same_content(samples),
         *(Link(first, second, "name") for first, second in named_copies(names)),
         *_equal(keys, "group"),
@@ -59,13 +63,15 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
     ]
     positions = range(len(samples))
     sets = DisjointSet(positions)
-    links = [link for link in links if sets.merge(link.first, link.second) or link.reason in ("exact", "near")]
+    links = [link for link in links if sets.merge(link.first, link.second) or link.reason in COPY_REASONS]
     unreadable = {
         index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
         for index, why in sorted(duplicates.unreadable.items())
     }
     firsts: dict[int, int] = {}
     groups = [firsts.setdefault(sets[index], index) for index in positions]
+    if not pattern:
+        findings += recurring_parts(samples, groups)
     return Grouping(groups, links, unreadable, findings, duplicates.flat, duplicates.signatures)
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from nodule_data.converters.read import Data, read_dataset
 from nodule_data.curation.split.earlier import Earlier, Keep, read_earlier
 from nodule_data.curation.split.groups import find_groups
+from nodule_data.curation.split.held_out_tiles import with_held_out_tiles
 from nodule_data.curation.split.plan import EXCLUDED, Plan, number_folds
 from nodule_data.curation.split.strata import FREE
 from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset
@@ -71,7 +72,7 @@ def split(
     findings = _imbalance(result, shares) if UNSPLIT in dataset.splits else []
     if anew:
         findings += _test_split_again(source, result)
-    return replace(result, findings=(*result.findings, *findings))
+    return with_held_out_tiles(source, replace(result, findings=(*result.findings, *findings)))
 
 
 def _unsplit(dataset: Dataset) -> Dataset:
@@ -131,7 +132,7 @@ def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -
         )
     if result.splits != dataset.splits:
         log.info(f"Splits for training: {_counts(result)}.")
-    return result
+    return with_held_out_tiles(dataset, result)
 
 
 def _open_splits(dataset: Dataset) -> dict[str, float]:
