@@ -62,9 +62,9 @@ class App:
     def images_in(self, view: str) -> list[str]:
         return self._call("images_in", view=view)
 
-    def serve(self, port: int | None, view: str | None, labelme: dict[str, Any]) -> str:
-        """Start the server, and return the address that opens on `view`."""
-        return self._call("serve", port=port, view=view, labelme=labelme)
+    def serve(self, port: int | None, view: str | None, folders: list[str], labelme: dict[str, Any]) -> str:
+        """Start the server, and return the address that opens on `view`. `folders` are those of `ReviewFiles`."""
+        return self._call("serve", port=port, view=view, folders=folders, labelme=labelme)
 
     def wait(self) -> None:
         while self._process.poll() is None:

@@ -1,6 +1,7 @@
 """A connection to the review database: the user's own server, or one mongod shared by all commands that run now."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -30,6 +31,15 @@ FOLDER_VARIABLE = "NODULE_DATA_REVIEW"
 class Connection:
     uri: str
     database: Database[dict[str, Any]]
+
+    @property
+    def ours(self) -> bool:
+        return self.uri != os.environ.get(URI_VARIABLE)
+
+    @property
+    def shown_uri(self) -> str:
+        """Without the user's name and password."""
+        return re.sub("//[^/]*@", "//", self.uri)
 
 
 def review_folder() -> Path:

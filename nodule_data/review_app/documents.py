@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from bson import ObjectId
 
 from nodule_data.dataset.model import Sample
+from nodule_data.evaluation.causes import COVERED
 from nodule_data.review_app import schema
-from nodule_data.review_app.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Document, Model
+from nodule_data.review_app.schema import MODELS, SUGGESTIONS, SURROUNDINGS, TRUTH, WHY, Document, Model
+from nodule_data.review_app.words import caption
 
 if TYPE_CHECKING:
     from nodule_data.evaluation.evaluation import Evaluation
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
 
 _CORNERS = ["x0", "y0", "x1", "y1"]
 _COUNTS = ("tp", "fp", "fn")
+_MARGIN = 1.3  # a patch is this many times as long as its boxes
 
 
 def bare_document(sample: Sample, file: str) -> Document:
     """An image with its labels and nothing else."""
     ids = schema.truth_ids(sample)
-    truth = [_detection(id_, box.label, box.xyxy, sample) for id_, box in zip(ids, sample.boxes, strict=True)]
+    truth = [schema.detection(id_, box.label, box.xyxy, sample) for id_, box in zip(ids, sample.boxes, strict=True)]
     for detection, box in zip(truth, sample.boxes, strict=True):
         x0, y0, x1, y1 = box.xyxy
         detection["size_px"] = round(((x1 - x0) * (y1 - y0)) ** 0.5, 1)
@@ -61,22 +63,14 @@ def documents(content: "Content", files: Sequence[str]) -> Iterator[tuple[Sample
         document = bare_document(sample, file)
         for outcome in outcomes:
             outcome.add_to(document, sample)
+        if len(outcomes) > 1:
+            _show_sole_finders(document)
         if rows := suspects.get(sample.name):
             document[SUGGESTIONS] = schema.wrap(_suggestions(rows, sample, schema.detections(document, TRUTH)))
         if findings := content.findings.get(sample.name):
             document["findings"] = sorted({finding.code for finding in findings})
             document["finding_notes"] = " ".join(dict.fromkeys(finding.message for finding in findings))
         yield sample, document
-
-
-def _detection(id_: ObjectId, label: str, xyxy: Sequence[float], sample: Sample) -> Document:
-    return {
-        "_id": id_,
-        "_cls": "Detection",
-        "tags": [],
-        "label": label,
-        "bounding_box": schema.to_relative(xyxy, sample),
-    }
 
 
 def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list[Document]:
@@ -89,11 +83,43 @@ def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list
         xyxy = (row.sx0, row.sy0, row.sx1, row.sy1) if moved else (row.x0, row.y0, row.x1, row.y1)
         target = doubted.get(row.box_id)
         (id_,) = schema.label_ids(f"{row.kind}/{target and target['_id']}", sample.name, [label], [xyxy])
-        suggestion = _detection(id_, label, xyxy, sample) | {"kind": row.kind, "suspicion": float(row.suspicion)}
+        suggestion = schema.detection(id_, label, xyxy, sample) | {"kind": row.kind, "suspicion": float(row.suspicion)}
+        suggestion[WHY] = caption(row.kind)
+        _surround(suggestion, target, sample)
         if target:
             suggestion["target_id"], target["doubted"] = str(target["_id"]), row.kind
         suggestions.append(suggestion)
     return suggestions
+
+
+def _surround(box: Document, partner: Document | None, sample: Sample) -> None:
+    """Note on `box` a square, as far as the image allows, that holds it and the box that explains it."""
+    x, y, width, height = box["bounding_box"]
+    left, top, wide, high = (partner or box)["bounding_box"]
+    x0, y0, x1, y1 = min(x, left), min(y, top), max(x + width, left + wide), max(y + height, top + high)
+    side = _MARGIN * max((x1 - x0) * sample.width, (y1 - y0) * sample.height)
+    width, height = min(side / sample.width, 1), min(side / sample.height, 1)
+    x, y = min(max((x0 + x1 - width) / 2, 0), 1 - width), min(max((y0 + y1 - height) / 2, 0), 1 - height)
+    box[SURROUNDINGS] = [x, y, width, height]
+
+
+def _show_sole_finders(document: Document) -> None:
+    """Where only one run found a defect, its box explains that patch too."""
+    found = {str(box["_id"]): box for model in MODELS for box in schema.detections(document, model.field)}
+    for label in schema.detections(document, TRUTH):
+        finders = [label[f"{model.key}_id"] for model in MODELS if label.get(model.key) == "tp"]
+        if len(finders) == 1:
+            found[finders[0]]["explains"] = True
+
+
+def _link_neighbours(prediction: Document, labels: list[Document]) -> None:
+    """Name `prediction` on each label of its class that it mostly covers."""
+    x, y, width, height = prediction["bounding_box"]
+    for label in labels:
+        left, top, wide, high = label["bounding_box"]
+        across, down = min(x + width, left + wide) - max(x, left), min(y + height, top + high) - max(y, top)
+        if label["label"] == prediction["label"] and across > 0 and across * down >= COVERED * wide * high:
+            label.setdefault("merged_by", []).append(str(prediction["_id"]))
 
 
 class _Outcomes:
@@ -122,10 +148,11 @@ class _Outcomes:
         corners = self.corners[rows[truths:]].tolist()
         ids = schema.label_ids(key, sample.name, labels[truths:], corners)
         for id_, xyxy, index in zip(ids, corners, range(truths, len(rows)), strict=True):
-            detection = _detection(id_, labels[index], xyxy, sample)
+            detection = schema.detection(id_, labels[index], xyxy, sample)
             detection["confidence"] = scores[index]
             boxes.append(detection)
         by_row = dict(zip(rows.tolist(), boxes, strict=True))
+        faint_rows = {row for row, outcome in zip(by_row, outcomes, strict=True) if outcome == "below"}
         for detection, outcome, cause, partner, iou in zip(boxes, outcomes, causes, partners, ious, strict=True):
             if outcome == "below":
                 continue
@@ -136,12 +163,19 @@ class _Outcomes:
             elif other:
                 detection[model.near] = str(other["_id"])
                 other["explains"] = True
+                if partner in faint_rows and cause != "merged":  # it has no cause of its own to say what it is about
+                    other["target_id"] = str(detection["_id"])
+                    other.update({} if cause == "below_threshold" else {"kind": cause})
             if cause:
                 detection[model.cause] = cause
+                detection.setdefault(WHY, caption(cause, other and other.get("confidence")))
+                _surround(detection, other, sample)
+            if other and cause == "merged":
+                _link_neighbours(other, boxes[:truths])
         fields: dict[str, list[Document]] = defaultdict(list, {model.field: []})
         for detection in boxes[truths:]:
-            near_miss = model is MODELS[0] and "explains" in detection
-            fields[model.field if key in detection else NEAR_MISSES if near_miss else model.below].append(detection)
+            faint = model.near_misses if "explains" in detection else model.below
+            fields[model.field if key in detection else faint].append(detection)
         document.update({field: schema.wrap(items) for field, items in fields.items()})
         if model is MODELS[0] and any(causes):
-            document[WHY] = Counter(filter(None, causes)).most_common(1)[0][0]
+            document[WHY] = caption(Counter(filter(None, causes)).most_common(1)[0][0])

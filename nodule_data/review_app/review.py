@@ -36,6 +36,9 @@ class Review(msgspec.Struct):
     tp: int | None = None
     fp: int | None = None
     fn: int | None = None
+    # For a script's own `import fiftyone`: FIFTYONE_DATABASE_URI, while the App runs, and FIFTYONE_DATABASE_NAME.
+    database_uri: str | None = None
+    database_name: str | None = None
 
     def text(self) -> str:
         lines = [f"{'Reopened' if self.reused else 'Loaded'} {self.images:,} images and {self.boxes:,} labels."]
@@ -83,21 +86,26 @@ def review(
         from nodule_data.review_app.content import gather
         from nodule_data.review_app.database import connect
         from nodule_data.review_app.load import load
-        from nodule_data.review_app.store import review_name, source_paths
+        from nodule_data.review_app.review_files import ReviewFiles, review_name, source_paths
+        from nodule_data.review_app.strays import adopt_strays
         from nodule_data.review_app.views import saved_views
 
         content = gather(source, predictions, against, audit, options, split=split, conf=conf, iou=iou, recall=recall)
-        name, views = review_name(source), saved_views(content)
+        name, files, views = review_name(source), ReviewFiles.of(source), saved_views(content)
         with connect() as connection, fiftyone:  # the App ends before its database does
-            reused = load(content, views, name, connection, fiftyone, reset)
+            adopt_strays(source, files, connection)
+            reused = load(content, views, name, files, connection, fiftyone, reset)
             result = _summary(content, name, {view.name: view.count for view in views}, reused)
+            result.database_name = connection.database.name
+            if app or not connection.ours:  # our own server stops with this command
+                result.database_uri = connection.shown_uri
             if not app:
                 return result
             opening = views[0].name if content.evaluations else None
             del content
             paths = [str(path) for path in source_paths(source)]
             labelme = {"source": paths[0] if len(paths) == 1 else paths, "options": options}
-            result.url = fiftyone.serve(port, opening, labelme)
+            result.url = fiftyone.serve(port, opening, [str(files.folder), str(files.applied)], labelme)
             with suppress(KeyboardInterrupt):
                 if ready:
                     ready(result)

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bson import ObjectId
@@ -14,9 +14,14 @@ from nodule_data.dataset.model import XYXY, Sample
 Document = dict[str, Any]
 
 TRUTH, SUGGESTIONS = "ground_truth", "suggestions"
-NEAR_MISSES = "near_misses"  # predictions under the threshold that lie on a missed defect
-WHY = "why"  # a patch's cause or kind, or an image's commonest cause
-ACCEPT, REJECT, DELETE, HARD, RENAME = "accept", "reject", "delete", "hard", "class:"
+# These two are empty on an image. Saved views fill them for each patch.
+NEIGHBOURS = "neighbours"  # the other labels under the box that merged a missed defect with them
+SURROUNDINGS = "surroundings"  # a square round the patch, which keeps a thin defect's tile wide enough for its words
+WHY = "why"  # a box's cause or kind in plain words, or an image's commonest cause
+ACCEPT, ADD, REJECT, DELETE, RENAME = "accept", "add", "reject", "delete", "class:"
+HARD = "hard"  # the star, which goes with any verdict
+APPLIED = "applied"  # a tag that only shows what `apply` has written
+EFFECT = "effect"  # on a prediction or suggestion: what its verdict did to the labels
 
 
 class Model(Struct, frozen=True):
@@ -25,22 +30,30 @@ class Model(Struct, frozen=True):
     key: str
     field: str
     below: str  # the field of predictions under the threshold
+    near_misses: str  # the field of those among them that lie on a missed defect
     cause: str
     near: str  # the id of the box that explains an error
 
 
 MODELS = (
-    Model("eval", "predictions", "below_threshold", "cause", "near_id"),
-    Model("other", "other_predictions", "other_below_threshold", "other_cause", "other_near_id"),
+    Model("eval", "predictions", "below_threshold", "near_misses", "cause", "near_id"),
+    Model("other", "other_predictions", "other_below_threshold", "other_near_misses", "other_cause", "other_near_id"),
 )
-PROPOSAL_FIELDS = (SUGGESTIONS, NEAR_MISSES, *(field for model in MODELS for field in (model.field, model.below)))
+PROPOSAL_FIELDS = (SUGGESTIONS, *(field for m in MODELS for field in (m.field, m.near_misses, m.below)))
 LABEL_FIELDS = (TRUTH, *PROPOSAL_FIELDS)
+# The attributes in which a box names another: the one that it matches, or that explains it.
+LINKS = ("target_id", *(name for model in MODELS for name in (model.near, f"{model.key}_id")))
 
 _pack = struct.Struct("<4d").pack
 
 
 def is_verdict(tag: str) -> bool:
-    return tag in (ACCEPT, REJECT, DELETE, HARD) or tag.startswith(RENAME)
+    return tag in (ACCEPT, ADD, REJECT, DELETE) or tag.startswith(RENAME)
+
+
+def tags_of(tagged: Document) -> list[str]:
+    """The tags that a person gave to an image or a box."""
+    return [tag for tag in tagged.get("tags") or () if tag != APPLIED]
 
 
 def make_id(data: bytes) -> ObjectId:
@@ -79,8 +92,23 @@ def to_pixels(detection: Document, sample: Sample) -> XYXY:
     return round(x0, 4), round(y0, 4), round(x1, 4), round(y1, 4)
 
 
+def detection(id_: ObjectId, label: str, xyxy: Sequence[float], sample: Sample) -> Document:
+    return {
+        "_id": id_,
+        "_cls": "Detection",
+        "tags": [],
+        "label": label,
+        "bounding_box": to_relative(xyxy, sample),
+    }
+
+
 def detections(document: Document, field: str) -> list[Document]:
     return (document.get(field) or {}).get("detections") or []
+
+
+def proposals(document: Document) -> Iterator[Document]:
+    for field in PROPOSAL_FIELDS:
+        yield from detections(document, field)
 
 
 def wrap(items: list[Document]) -> Document:

@@ -2,11 +2,6 @@
 
 from msgspec import Struct
 
-from nodule_data.review_app.schema import MODELS
-
-# Red and orange, the usual colours of errors, vanish on copper.
-MAGENTA, YELLOW, CYAN, GREEN, BLUE = "#ff2bf1", "#f5d800", "#00d0e0", "#3ddc84", "#4d8dff"
-
 
 class View(Struct, frozen=True):
     """A saved view: a patch for each box of `field` that fits `where`, or the images that are `having` a value."""
@@ -20,13 +15,13 @@ class View(Struct, frozen=True):
     sort: str | None = None  # falling
     beside: tuple[str, ...] = ()  # the fields of the box that explains each patch, drawn with it
     having: str | None = None
-    caption: str = MODELS[0].cause  # the attribute shown on each patch
 
 
 class Scores(Struct, frozen=True):
     """One evaluation, for FiftyOne's Model Evaluation panel."""
 
     iou: float
+    thresholds: dict[str, float]  # by class
     figures: dict[str, float | None]
     precision: list[list[list[float]]]  # by IoU threshold, class and recall, as COCO has it
     recall: list[list[float]]  # by IoU threshold and class

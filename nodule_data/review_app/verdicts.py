@@ -1,7 +1,6 @@
 """What a reviewer did in the App, for `apply` and `annotate`. The App need not be running."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nodule_data.annotation.edits import Edits
@@ -9,51 +8,78 @@ from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 
 if TYPE_CHECKING:
-    from nodule_data.review_app.database import Connection
-    from nodule_data.review_app.store import Record, Source, Store
+    from nodule_data.review_app.review_files import Header, Marked, Source
 
 
-@contextmanager
-def _opened(source: "Source") -> Iterator[tuple["Connection", "Store", "Record"]]:
+def applied_folder(source: "Source") -> Path:
+    """Where `apply` keeps the backups of a review."""
+    extras.require("review")
+    from nodule_data.review_app.review_files import ReviewFiles
+
+    return ReviewFiles.of(source).applied
+
+
+def _read(source: "Source") -> tuple["Header", list["Marked"]]:
+    """The review's files, once they have what was done to its database from Python."""
     extras.require("review")
     from nodule_data.review_app.database import connect, database_exists
-    from nodule_data.review_app.store import Store, review_name, source_paths
+    from nodule_data.review_app.review_files import ReviewFiles, review_name
+    from nodule_data.review_app.store import Store
+    from nodule_data.review_app.strays import adopt_strays
+
+    files, header = ReviewFiles.of(source), None
+    if database_exists():
+        with connect() as connection:
+            adopt_strays(source, files, connection)
+            if store := Store.find(connection, review_name(source), files):
+                store.save_marks()
+                header = store.header()
+    if (header := header or files.header()) is None:
+        raise _never_opened(source)
+    return header, files.read_all()
+
+
+def _never_opened(source: "Source") -> NoduleError:
+    from nodule_data.review_app.review_files import source_paths
 
     shown = ", ".join(map(str, source_paths(source)))
-    never = NoduleError(f"{shown}: has not been opened in the App at this path. Run `nodule-data review` on it first.")
-    if not database_exists():
-        raise never
-    with connect() as connection:
-        store = Store.find(connection, review_name(source))
-        if not (store and (record := store.record())):
-            raise never
-        yield connection, store, record
+    return NoduleError(f"{shown}: has not been opened in the App at this path. Run `nodule-data review` on it first.")
 
 
 def app_edits(source: "Source") -> Edits:
     """The verdicts and the edited boxes in the review of a run or a data folder."""
-    with _opened(source) as (_, store, record):
-        from nodule_data.review_app.marks import read_edits
+    header, images = _read(source)
+    from nodule_data.review_app.progress import edits_of
 
-        read = [read_edits(document, sent) for sent, document in store.marked()]
-    findings = tuple(finding for _, found in read for finding in found)
-    return Edits(record.batch, record.dataset, tuple(edits for edits, _ in read), findings)
+    return edits_of(header, images)
 
 
 def selected_images(source: "Source", tag: str | None = None, view: str | None = None) -> list[str]:
     """The names of the images that have `tag`, on themselves or on a box, and are in the saved `view`, in its order."""
-    with _opened(source) as (connection, store, _):
-        from nodule_data.review_app.app import App
-        from nodule_data.review_app.schema import LABEL_FIELDS
+    if tag is None:
+        return [] if view is None else _images_in(source, view)
+    _, images = _read(source)
+    from nodule_data.review_app.marks import all_tags
 
-        paths = ["tags", *(f"{field}.detections.tags" for field in LABEL_FIELDS)]
-        query = {} if tag is None else {"$or": [{path: {"$eq": tag}} for path in paths]}
-        names = {str(found["_id"]): found["name"] for found in store.samples.find(query, {"name": 1})}
-        if tag is not None and not names:
-            used = sorted({str(name) for path in paths for name in store.samples.distinct(path)})
-            raise NoduleError(f"Nothing has the tag '{tag}'. Tags in use: {', '.join(used) or 'none'}.")
-        if view is None:
-            return list(names.values())
-        with App() as app:
-            app.open(connection, store.name)
-            return [names[id_] for id_ in app.images_in(view) if id_ in names]
+    tags = {sent.name: all_tags(document) for sent, document in images}
+    if not (names := [name for name, given in tags.items() if tag in given]):
+        used = sorted(set().union(*tags.values()))
+        raise NoduleError(f"Nothing has the tag '{tag}'. Tags in use: {', '.join(used) or 'none'}.")
+    return names if view is None else [name for name in _images_in(source, view) if tag in tags.get(name, ())]
+
+
+def _images_in(source: "Source", view: str) -> list[str]:
+    extras.require("review")
+    from nodule_data.review_app.app import App
+    from nodule_data.review_app.database import connect, database_exists
+    from nodule_data.review_app.review_files import ReviewFiles, review_name
+    from nodule_data.review_app.store import Store
+
+    if database_exists():
+        with connect() as connection:
+            if store := Store.find(connection, review_name(source), ReviewFiles.of(source)):
+                names = {str(found["_id"]): found["name"] for found in store.samples.find({}, {"name": 1})}
+                with App() as app:
+                    app.open(connection, store.name)
+                    return [names[id_] for id_ in app.images_in(view)]
+    raise _never_opened(source)

@@ -20,7 +20,7 @@ from nodule_data.annotation.returned import folder_edits
 from nodule_data.converters.edits.changes import Change
 from nodule_data.converters.yolo.undo import lists_in_use
 from nodule_data.dataset.model import XYXY, Box
-from nodule_data.runs.run import Run, is_run
+from nodule_data.runs.run import Run
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import StrPath, write_file
 
@@ -150,13 +150,9 @@ def _undo(path: Path, store: Path) -> Applied:
 
 
 def _app_store(path: Path) -> Path:
-    """A run keeps its backups. Those of a dataset stay out of it, with the App's database."""
-    if is_run(path):
-        return path.resolve() / "applied"
-    from nodule_data.review_app.database import review_folder
-    from nodule_data.review_app.store import review_name
+    from nodule_data.review_app.verdicts import applied_folder
 
-    return review_folder() / "applied" / review_name(path)
+    return applied_folder(path)
 
 
 def _app_edits(path: Path) -> Edits:

@@ -221,6 +221,13 @@ def test_verdicts_in_the_app_outlast_reopening_and_are_applied(reviewed_project)
     assert hard["images"] == ["plate_03.png", "plate_04.png", "plate_09.png"]
 
 
+def test_verdicts_in_the_app_are_found_after_the_project_has_moved(reviewed_project):
+    moved = reviewed_project.rename(reviewed_project.with_name("elsewhere"))
+    result = nd.apply(moved / "round1")
+    assert (result.added, result.deleted, result.renamed, result.moved, result.hard) == (1, 1, 1, 1, 1)
+    assert labels(moved)[6] == NOW[6][1:]
+
+
 def test_an_ablation_resumes_without_training(project):
     weights = project / "ablation/runs/01-eiou/weights.safetensors"
     written = weights.stat().st_mtime_ns

@@ -82,11 +82,15 @@ def write_suspects(run):
     save_suspects(run, pd.DataFrame(rows, columns=columns).assign(image="plate_0.png", split="train", likely=True))
 
 
+def read_shapes(plates, number):
+    annotation = json.loads((plates / f"plate_{number}.json").read_text())
+    return [(shape["label"], tuple(n for point in shape["points"] for n in point)) for shape in annotation["shapes"]]
+
+
 @pytest.fixture(scope="session")
 def made():
-    return SimpleNamespace(
-        plates=write_plates, run=write_run, suspects=write_suspects, labels=LABELS, predictions=PREDICTIONS
-    )
+    writers = {"plates": write_plates, "run": write_run, "suspects": write_suspects}
+    return SimpleNamespace(**writers, shapes=read_shapes, labels=LABELS, predictions=PREDICTIONS)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.review_app.content import gather
 from nodule_data.review_app.review import review
+from nodule_data.review_app.review_files import ReviewFiles
 from nodule_data.review_app.store import Store
 from nodule_data.review_app.verdicts import app_edits, selected_images
 from nodule_data.system.findings import NoduleError
@@ -29,6 +30,8 @@ print(json.dumps({
     "patches": {key: scored.to_evaluation_patches(key).count_values("type") for key in ("eval", "other", "own")},
     "map": [dataset.load_evaluation_results(key).mAP() for key in ("eval", "other")],
     "beside": dataset.load_saved_view("Missed: wrong class").values("predictions.detections.label"),
+    "both": dataset.load_saved_view("Found only by the first run").values("predictions.detections.eval"),
+    "both_again": dataset.load_saved_view("Found only by the second run").values("other_predictions.detections.other"),
 }))
 """
 
@@ -52,7 +55,7 @@ def test_two_runs_side_by_side_then_one_with_the_marks_kept(database, runs):
     summary = evaluate(first).summary()
     assert (result.tp, result.fp, result.fn) == (summary["tp"], summary["fp"], summary["fn"]) == (6, 9, 12)
 
-    settings = {"FIFTYONE_DATABASE_URI": database.uri, "FIFTYONE_DATABASE_NAME": database.database.name}
+    settings = {"FIFTYONE_DATABASE_URI": database.uri, "FIFTYONE_DATABASE_NAME": result.database_name}
     asked = subprocess.run(
         [sys.executable, "-c", ASK_FIFTYONE, result.dataset],
         env=os.environ | settings | {"FIFTYONE_DO_NOT_TRACK": "true"},
@@ -66,8 +69,9 @@ def test_two_runs_side_by_side_then_one_with_the_marks_kept(database, runs):
     assert seen["patches"] == {key: {"tp": 6, "fp": 9, "fn": 12} for key in ("eval", "other", "own")}
     assert seen["map"] == pytest.approx([summary["map"], evaluate(second).summary()["map"]])
     assert seen["beside"] == [["nodule"]] * 3
+    assert seen["both"] == seen["both_again"] == [["tp"]] * 3
 
-    store = Store.find(database, result.dataset)
+    store = Store.find(database, result.dataset, ReviewFiles.of(first))
     tag(store, "plate_4.png", "ground_truth.detections.1.tags", "delete")
     tag(store, "plate_5.png", "predictions.detections.1.tags", "accept")
     tag(store, "plate_1.png", "tags", "hard", "$where")
@@ -97,10 +101,11 @@ def test_a_dataset_with_no_predictions_shows_its_findings_and_keeps_tags(databas
     (plates / "plate_2.json").write_text(json.dumps(annotation))
     result = review(plates, app=False)
     assert (result.images, result.boxes, result.fn, list(result.views)) == (7, 43, None, ["Audit findings"])
-    store = Store.find(database, result.dataset)
+    store = Store.find(database, result.dataset, ReviewFiles.of(plates))
     assert "clipped" in " ".join(store.samples.find_one({"name": "plate_2.png"})["findings"])
 
     tag(store, "plate_2.png", "tags", "hard")
+    assert not (plates / ".nodule-data").exists()  # looking writes nothing
     assert review(plates, app=False).reused
     edits = app_edits(plates)
     assert [image.hard for image in edits.images] == [True]

@@ -8,6 +8,7 @@ import urllib.request
 from urllib.parse import urlsplit
 
 import psutil
+import pymongo
 import pytest
 
 from nodule_data.review_app import mongod
@@ -61,6 +62,8 @@ def test_two_reviews_at_once_leave_nothing_behind(made, serving, folder, tmp_pat
         with serving(run.folder, env=environment) as first:
             urls = [process.result["url"] for process in (first, second)]
             assert urls[0] != urls[1] and first.result["reused"]
+            with pymongo.MongoClient(first.result["database_uri"]) as client:
+                assert client[first.result["database_name"]].datasets.find_one({"name": first.result["dataset"]})
             started = using(folder)
             assert len(started) == 4
             listening = [c for p in started for c in p.net_connections() if c.status == psutil.CONN_LISTEN]

@@ -52,6 +52,3 @@ class Labelme:
             except subprocess.TimeoutExpired:
                 pass
         return out
-
-
-LABELME: dict[str, Labelme] = {}  # by dataset name

@@ -1,17 +1,33 @@
-"""The dataset's fields, and how the App lays them out: sidebar, colours and the box editor."""
+"""The dataset's fields, and how the App lays them out: sidebar, colours and legend."""
 
 from typing import Any
 
 import fiftyone as fo
 
-from nodule_data.review_app.adapter.stages import drop_patches
-from nodule_data.review_app.schema import MODELS, NEAR_MISSES, SUGGESTIONS, TRUTH, WHY, Model
-from nodule_data.review_app.setup import BLUE, CYAN, GREEN, MAGENTA, YELLOW, Plan
+from nodule_data.review_app.adapter.patches import drop_patches
+from nodule_data.review_app.schema import (
+    ACCEPT,
+    ADD,
+    APPLIED,
+    DELETE,
+    HARD,
+    MODELS,
+    NEIGHBOURS,
+    REJECT,
+    RENAME,
+    SUGGESTIONS,
+    SURROUNDINGS,
+    TRUTH,
+    WHY,
+    Model,
+)
+from nodule_data.review_app.setup import Plan
+from nodule_data.review_app.words import APPLIED_COLOUR, JUDGED_COLOUR, PALETTE, ROLES
 
-_GREY, _PURPLE, _ORANGE = "#9aa0a6", "#c58af9", "#ff9f1c"
-_LONGEST_MENU = 1000  # FiftyOne's limit
-_CROWDED = "nodule_data_crowded"  # in `dataset.info`
-_FAINT = (NEAR_MISSES, *(model.below for model in MODELS))
+_CROWDED, _THRESHOLDS = "nodule_data_crowded", "nodule_data_thresholds"  # in `dataset.info`
+_NEAR_MISSES = [model.near_misses for model in MODELS]
+_FAINT = (*_NEAR_MISSES, *(model.below for model in MODELS))
+_BACKGROUND = "#1a1a1a"  # the App's own
 _IMAGE_FIELDS = {
     "name": fo.StringField,
     "split": fo.StringField,
@@ -44,14 +60,15 @@ def _boxes(field: str, attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _outcome(model: Model) -> dict[str, Any]:
-    texts = dict.fromkeys((model.key, model.cause, f"{model.key}_id", model.near), fo.StringField)
+    texts = dict.fromkeys((model.key, model.cause, f"{model.key}_id", model.near, WHY), fo.StringField)
     return {**texts, f"{model.key}_iou": fo.FloatField, "explains": fo.BooleanField}
 
 
 def declare_fields(dataset: Any, models: tuple[Model, ...]) -> None:
     """Declare the fields of these models, and the others that the documents have."""
     truth = {"size_px": fo.FloatField, "iscrowd": fo.BooleanField, "doubted": fo.StringField}
-    fields = _boxes(TRUTH, truth) | {"findings": fo.ListField(fo.StringField())}
+    fields = _boxes(TRUTH, truth) | _boxes(NEIGHBOURS, {}) | {"findings": fo.ListField(fo.StringField())}
+    fields[SURROUNDINGS] = fo.EmbeddedDocumentField(fo.Detection)
     fields |= {name: kind() for name, kind in (_IMAGE_FIELDS | (_ERROR_FIELDS if models else {})).items()}
     for model in models:
         fields |= _boxes(TRUTH, _outcome(model)) | _boxes(model.field, _outcome(model))
@@ -78,23 +95,21 @@ def arrange(dataset: Any, plan: Plan) -> None:
     boxes = [TRUTH, *(model.field for model in MODELS), SUGGESTIONS]
     groups = [
         group("tags", ["tags", "_label_tags"]),
-        group("labels", [*boxes, *_FAINT]),
+        group("labels", [*boxes, *_FAINT, NEIGHBOURS]),
         group("image", ["name", "split", "labels", "findings", "finding_notes"]),
         group("errors", [WHY, *_ERROR_FIELDS, *counts]),
-        group("metadata", ["id", "filepath", *metadata, "revision", "created_at", "last_modified_at"], False),
+        group(
+            "metadata", ["id", "filepath", *metadata, "revision", SURROUNDINGS, "created_at", "last_modified_at"], False
+        ),
     ]
     config = dataset.app_config
     config.sidebar_groups = [group for group in groups if group.paths]
-    shown = [path for path in (*boxes, NEAR_MISSES, WHY, "findings") if path in fields]
+    shown = [path for path in (*boxes, *_NEAR_MISSES, NEIGHBOURS, WHY, "findings") if path in fields]
     config.active_fields = fo.ActiveFields(paths=shown, exclude=False)
     config.color_scheme = _colours(plan, fields)
     dataset.info[_CROWDED] = plan.crowded
     dataset.default_classes = plan.classes
-    editor = {"type": "detections", "component": "dropdown", "classes": plan.classes, "attributes": []}
-    if not 0 < len(plan.classes) <= _LONGEST_MENU:
-        editor = {"type": "detections", "component": "text", "attributes": []}
-    dataset.set_label_schemas(dataset.label_schemas | {TRUTH: editor})
-    dataset.activate_label_schemas([TRUTH] if TRUTH not in dataset.active_label_schemas else [])
+    dataset.info[_THRESHOLDS] = [list(scores.thresholds.items()) for scores in plan.scores]
     dataset.save()
 
 
@@ -103,23 +118,42 @@ def captions(dataset: Any) -> dict[str, list[str]]:
     crowded = dataset.info.get(_CROWDED)
     named = {field: [] if crowded else ["label"] for field in (TRUTH, SUGGESTIONS)}
     scored = {model.field: [] if crowded else ["label", "confidence"] for model in MODELS}
-    return named | scored | {field: ["confidence"] for field in _FAINT}
+    return named | scored | {field: [] for field in (*_FAINT, NEIGHBOURS, SURROUNDINGS)}
+
+
+def legend(dataset: Any) -> dict[str, Any]:
+    """The classes, each kind of box with whether the review has any, and each model's threshold for each class."""
+    thresholds = dataset.info[_THRESHOLDS]
+    listed = ["found", "missed", "right", "false_alarm", "near_miss"] if thresholds else []
+    listed += [role for role in ROLES if role.startswith("other_") and len(thresholds) > 1]
+    listed += ["suggestion"] * dataset.has_sample_field(SUGGESTIONS)
+    return {"classes": dataset.default_classes, "roles": ROLES, "listed": listed, "thresholds": thresholds}
 
 
 def _colours(plan: Plan, fields: dict[str, Any]) -> Any:
     """With a model, a box's colour is its outcome. Without one, it is its class."""
 
-    def by(path: str, colour: str, attribute: str = "label", values: dict[str, str] | None = None) -> dict[str, Any]:
-        pairs = [{"value": value, "color": shade} for value, shade in (values or {}).items()]
-        return {"path": path, "fieldColor": colour, "colorByAttribute": attribute, "valueColors": pairs}
+    def plain(path: str, colour: str) -> dict[str, Any]:
+        # No box has this attribute, so all have the colour of its value "None".
+        values = [{"value": "None", "color": colour}]
+        return {"path": path, "fieldColor": colour, "colorByAttribute": MODELS[0].key, "valueColors": values}
 
-    first, second = MODELS
-    scheme = [by(field, _GREY, values=dict.fromkeys(plan.classes, _GREY)) for field in _FAINT]
-    scheme.append(by(SUGGESTIONS, CYAN, values=dict.fromkeys(plan.classes, CYAN)))
+    def by_outcome(path: str, key: str, usual: str, **roles: str) -> dict[str, Any]:
+        roles |= {"tp": usual, "None": usual, "ignored": "ignored"}
+        values = [{"value": outcome, "color": ROLES[role].colour} for outcome, role in roles.items()]
+        return {"path": path, "fieldColor": ROLES[usual].colour, "colorByAttribute": key, "valueColors": values}
+
+    scheme = [plain(SUGGESTIONS, ROLES["suggestion"].colour), plain(SURROUNDINGS, _BACKGROUND)]
+    for model, prefix in zip(MODELS, ("", "other_"), strict=True):
+        scheme += [plain(field, ROLES[f"{prefix}near_miss"].colour) for field in (model.near_misses, model.below)]
+        scheme.append(by_outcome(model.field, model.key, f"{prefix}right", fp=f"{prefix}false_alarm"))
     if plan.scores:
-        scheme += [
-            by(TRUTH, GREEN, first.key, {"tp": GREEN, "fn": MAGENTA, "ignored": _GREY, "None": GREEN}),
-            by(first.field, BLUE, first.key, {"tp": BLUE, "fp": YELLOW, "ignored": _GREY}),
-            by(second.field, _PURPLE, second.key, {"tp": _PURPLE, "fp": _ORANGE, "ignored": _GREY}),
-        ]
-    return fo.ColorScheme(color_by="value", opacity=1.0, fields=[row for row in scheme if row["path"] in fields])
+        scheme += [by_outcome(field, MODELS[0].key, "found", fn="missed") for field in (TRUTH, NEIGHBOURS)]
+    shown = [row for row in scheme if row["path"] in fields]
+    # A tagged box is drawn in the colour of the first of these tags that it has.
+    tags = [{"value": APPLIED, "color": APPLIED_COLOUR}]
+    tags += [{"value": tag, "color": JUDGED_COLOUR} for tag in (ACCEPT, ADD, REJECT, DELETE, HARD)]
+    tags += [{"value": RENAME + name, "color": JUDGED_COLOUR} for name in plan.classes]
+    return fo.ColorScheme(
+        color_pool=PALETTE, color_by="value", fields=shown, label_tags={"valueColors": tags}, opacity=1.0
+    )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,74 +17,88 @@ from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from nodule_data.review_app.adapter.handover import Labelme
 from nodule_data.review_app.adapter.layout import captions
-from nodule_data.review_app.adapter.stages import drop_patches
+from nodule_data.review_app.adapter.patches import drop_patches
+from nodule_data.review_app.adapter.routes import PREFIX, Routes
 from nodule_data.review_app.adapter.tag_menu import BoxTag
 from nodule_data.review_app.app import listen
+from nodule_data.review_app.desk import Desk
 from nodule_data.review_app.keeper import HOST
 
 # The App's page asks Google for a font. With this, the browser sends nothing anywhere else.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
+_MAY_CHANGE_BOXES = ("/tag", "/dataset/", "/operators/execute")
 
 
 def _page(dataset: Any) -> str:
-    """The App's page, with a first choice of captions: FiftyOne keeps that setting only in the browser."""
+    """The App's page, with the settings that FiftyOne keeps only in the browser."""
     key, value = json.dumps(f"shownLabelAttributes-{dataset._doc.id}"), json.dumps(json.dumps(captions(dataset)))
+    settings = (
+        f"localStorage[{key}] ??= {value};"
+        'localStorage["fiftyone-enterprise-tooltip-seen"] = true;'  # an advert, which would cover the count
+        f'delete localStorage["{dataset.name}_modalMode"];'  # Annotate opens the plugin's screen, not FiftyOne's own
+    )
     page = Path(SERVER_DIR, "static", "index.html").read_text("utf-8")
-    return page.replace("<head>", f"<head><script>localStorage[{key}] ??= {value}</script>", 1)
-
-
-def _cut_patches(dataset: Any, slug: str | None) -> None:
-    """Once, before the page's first requests would each do it at the same time."""
-    for name in dataset.list_saved_views():
-        if to_slug(name) == slug:
-            dataset.load_saved_view(name)
+    return page.replace("<head>", f"<head><script>{settings}</script>", 1)
 
 
 class Guard:
     """The App serves any file and runs operators, so it answers only pages that it served itself."""
 
-    def __init__(self, dataset: Any, opening: str) -> None:
-        self.dataset, self.opening = dataset, opening
+    def __init__(self, dataset: Any, view: str | None, desk: Desk, labelme: Labelme) -> None:
+        self.dataset, self.desk, self.routes = dataset, desk, Routes(dataset, desk, labelme)
+        self.opening = f"/datasets/{dataset.name}" + (f"?view={to_slug(view)}" if view else "")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = datetime.now(UTC).replace(microsecond=0)
+
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message)["content-security-policy"] = _POLICY
+                if message["status"] == 200 and scope["path"].startswith(_MAY_CHANGE_BOXES):
+                    await run_sync_task(self.desk.take_in, started)
             await send(message)
 
-        handler: Callable[[Scope, Receive, Send], Awaitable[None]] = fiftyone_app
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            host = headers.get("host", "")
-            local = host.partition(":")[0] in (HOST, "localhost")
-            if not local or headers.get("origin", f"http://{host}") != f"http://{host}":
-                handler = PlainTextResponse(f"Open the App at {HOST}.", 403)
-            elif scope["path"] == "/":
-                handler = RedirectResponse(self.opening)
-            elif scope["path"] == "/tag":
-                handler = BoxTag
-            elif headers.get("sec-fetch-dest") == "document":
-                # The server remembers the image that an earlier tab had open, and a page on another view fails on it.
-                get_state().sample_id = None
-                if scope["path"] == self.opening.partition("?")[0]:
-                    await run_sync_task(_cut_patches, self.dataset, QueryParams(scope["query_string"]).get("view"))
-                    handler = HTMLResponse(_page(self.dataset), headers={"cache-control": "no-store"})
+        handler = await self._handler(scope) if scope["type"] == "http" else fiftyone_app
         await handler(scope, receive, send_with_policy)
-        if handler is fiftyone_app and scope.get("method") in ("PATCH", "DELETE"):  # a box was edited
-            on_screen = QueryParams(scope["query_string"]).get("generated_dataset")
-            await run_sync_task(drop_patches, self.dataset, on_screen)
+
+    async def _handler(self, scope: Scope) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
+        headers, path = Headers(scope=scope), scope["path"]
+        host = headers.get("host", "")
+        local = host.partition(":")[0] in (HOST, "localhost")
+        if not local or headers.get("origin", f"http://{host}") != f"http://{host}":
+            return PlainTextResponse(f"Open the App at {HOST}.", 403)
+        if path == "/":
+            return RedirectResponse(self.opening)
+        if path == "/tag":
+            return BoxTag
+        if path.startswith(PREFIX):
+            return self.routes
+        if headers.get("sec-fetch-dest") == "document":
+            # The server remembers the image that an earlier tab had open, and a page on another view fails on it.
+            get_state().sample_id = None
+            if path == self.opening.partition("?")[0]:
+                await run_sync_task(self._cut_patches, QueryParams(scope["query_string"]).get("view"))
+                return HTMLResponse(_page(self.dataset), headers={"cache-control": "no-store"})
+        return fiftyone_app
+
+    def _cut_patches(self, slug: str | None) -> None:
+        """Once, before the page's first requests would each do it at the same time."""
+        self.desk.survey()
+        if self.desk.take_changed():
+            drop_patches(self.dataset)
+        for name in self.dataset.list_saved_views():
+            if to_slug(name) == slug:
+                self.dataset.load_saved_view(name)
 
 
-def serve(dataset: Any, port: int | None, view: str | None, ready: Callable[[str], None]) -> None:
+def serve(guard: Guard, port: int | None, ready: Callable[[str], None]) -> None:
     listener = listen(port)
     port = listener.getsockname()[1]
-    opening = f"/datasets/{dataset.name}"
-    drop_patches(dataset)
-    if view:
-        opening += f"?view={to_slug(view)}"
+    drop_patches(guard.dataset)
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     set_port(port)
-    ready(f"http://{HOST}:{port}{opening}")  # the socket listens already, so an early request just waits
-    asyncio.run(hypercorn(Guard(dataset, opening), config))  # type: ignore[arg-type]
+    ready(f"http://{HOST}:{port}{guard.opening}")  # the socket listens already, so an early request just waits
+    asyncio.run(hypercorn(guard, config))  # type: ignore[arg-type]

@@ -5,10 +5,10 @@ from operator import and_
 from typing import Any
 
 import fiftyone as fo
-from bson import json_util
 from fiftyone import ViewField as F
 
-from nodule_data.review_app.schema import LABEL_FIELDS, MODELS, SUGGESTIONS, WHY
+from nodule_data.review_app.adapter.patches import drop_patches, tiles
+from nodule_data.review_app.schema import LABEL_FIELDS, LINKS, MODELS, NEIGHBOURS, SUGGESTIONS, SURROUNDINGS, TRUTH, WHY
 from nodule_data.review_app.setup import Plan, View
 from nodule_data.system.findings import NoduleError
 
@@ -40,41 +40,37 @@ def _images(dataset: Any, view: View) -> Any:
 
 
 def _patches(dataset: Any, view: View, name_class: bool) -> Any:
-    boxes = dataset.exists(view.field)
+    boxes, beside = dataset.exists(view.field), list(filter(dataset.has_sample_field, view.beside))
+    if NEIGHBOURS in beside:
+        boxes = boxes.set_field(NEIGHBOURS, F(TRUTH))
     if view.where:
-        boxes = dataset.filter_labels(view.field, reduce(and_, (F(key) == value for key, value in view.where.items())))
-    # The image's plain fields go along: the sidebar forgets the group of any that a view lacks.
-    left_out = {*LABEL_FIELDS, *dataset._get_default_sample_fields()}
-    others, after = [field for field in dataset.get_field_schema() if field not in left_out], []
-    suggestion = view.field == SUGGESTIONS
-    link = F(f"${view.field}.{'target_id' if suggestion else MODELS[0].near}")
-    for field in filter(dataset.has_sample_field, view.beside):
+        boxes = boxes.filter_labels(view.field, reduce(and_, (F(key) == value for key, value in view.where.items())))
+    own, after = f"${view.field}", []
+    for field in beside:
         # Each patch gets a copy of its image's other fields, so these are cut down to the few boxes of use first.
-        boxes = boxes.filter_labels(field, F("doubted" if suggestion else "explains").exists(), only_matches=False)
-        others.append(field)
-        after.append(fo.FilterLabels(field, F("_id").to_string() == link, only_matches=False))
-        after[-1].validate(dataset)
-    caption = F(f"${view.field}.{view.caption}")
-    after.append(fo.SetField(WHY, F(f"${view.field}.label").concat(": ", caption) if name_class else caption))
-    after[-1].validate(dataset)
+        of_use = "merged_by" if field == NEIGHBOURS else "doubted" if view.field == SUGGESTIONS else "explains"
+        boxes = boxes.filter_labels(field, F(of_use).exists(), only_matches=False)
+        after.append(fo.FilterLabels(field, _belongs_to(own, field), only_matches=False))
+    caption = F(f"{own}.{WHY}")
+    after.append(fo.SetField(WHY, caption.concat(": ", F(f"{own}.label")) if name_class else caption))
+    square = {"_cls": "Detection", "_id": F(f"{own}._id"), "tags": [], "bounding_box": F(f"{own}.{SURROUNDINGS}")}
+    after.append(fo.SetField(SURROUNDINGS, square))
+    for stage in after:
+        stage.validate(dataset)
     if view.sort:
         after.append(fo.SortBy(f"{view.field}.{view.sort}", reverse=True, create_index=False))
+    # The image's plain fields go along: the sidebar forgets the group of any that a view lacks.
+    left_out = {*LABEL_FIELDS, NEIGHBOURS, *dataset._get_default_sample_fields()}
+    others = [field for field in dataset.get_field_schema() if field not in left_out] + beside
     # Adding the stages one by one would cut every view's patches now. This way, that waits until it is opened.
     return fo.DatasetView(dataset, _stages=[*boxes._stages, fo.ToPatches(view.field, other_fields=others), *after])
 
 
-def drop_patches(dataset: Any, but: str | None = None) -> None:
-    """Patches are copies, which go stale as labels are tagged and edited. FiftyOne cuts dropped ones again."""
-    dataset._doc.reload("saved_views")
-    for saved in dataset._doc.get_saved_views():
-        for stage in map(json_util.loads, saved.view_stages):
-            name = (dict(stage["kwargs"]).get("_state") or {}).get("name")
-            if name and name != but and fo.dataset_exists(name):
-                fo.delete_dataset(name)
-
-
-def image_ids(view: Any) -> list[str]:
-    return list(dict.fromkeys(view.values("sample_id" if view._is_patches else "id")))
+def _belongs_to(own: str, field: str) -> Any:
+    """Whether a box of `field` explains the patch whose own box is at `own`."""
+    if field == NEIGHBOURS:
+        return F("merged_by").contains([F(f"{own}.{MODELS[0].near}")]) & (F("_id") != F(f"{own}._id"))
+    return F("_id").to_string().is_in([F(f"{own}.{link}") for link in LINKS])
 
 
 def images_in(dataset: Any, name: str) -> list[str]:
@@ -84,7 +80,7 @@ def images_in(dataset: Any, name: str) -> list[str]:
     view = dataset.load_saved_view(known)
     if view._is_generated:
         view = fo.DatasetView._build(dataset, [_unsaved(stage) for stage in view._serialize()])
-    return image_ids(view)
+    return list(dict.fromkeys(image for _, image, _ in tiles(view)))
 
 
 def _unsaved(stage: dict[str, Any]) -> dict[str, Any]:

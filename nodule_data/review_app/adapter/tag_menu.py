@@ -11,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message
 
-from nodule_data.review_app.adapter.stages import drop_patches
+from nodule_data.review_app.adapter.patches import drop_patches
+from nodule_data.review_app.schema import LABEL_FIELDS
 
 
 class BoxTag(Tag):
@@ -35,6 +36,6 @@ def _pass_on(view: Any, data: dict[str, Any]) -> None:
     dataset = view._root_dataset
     for label in (data.get("labels") or ()) if view._is_patches else ():
         if label["field"] not in view._label_fields:  # a box drawn beside the patch's own
-            chosen = dataset.select_labels(ids=[label["label_id"]], fields=label["field"])
-            change_label_tags(chosen, data["changes"], label["field"])
+            fields = list(filter(dataset.has_sample_field, LABEL_FIELDS))
+            change_label_tags(dataset.select_labels(ids=[label["label_id"]], fields=fields), data["changes"], fields)
     drop_patches(dataset, but=view._dataset.name)

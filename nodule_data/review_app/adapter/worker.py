@@ -78,12 +78,22 @@ class Worker:
 
         return images_in(self.dataset, view)
 
-    def serve(self, port: int | None, view: str | None, labelme: dict[str, Any]) -> None:
+    def serve(self, port: int | None, view: str | None, folders: list[str], labelme: dict[str, Any]) -> None:
         """Replies once the server answers, and never returns."""
-        from nodule_data.review_app.adapter import handover, server
+        import fiftyone as fo
+        from fiftyone.core.odm import get_db_conn
 
-        handover.LABELME[self.dataset.name] = handover.Labelme(labelme, USER_ENVIRONMENT)
-        server.serve(self.dataset, port, view, lambda url: self.reply(result=url))
+        from nodule_data.review_app.adapter import handover, server
+        from nodule_data.review_app.database import Connection
+        from nodule_data.review_app.desk import Desk
+        from nodule_data.review_app.review_files import ReviewFiles
+        from nodule_data.review_app.store import Store
+
+        connection = Connection(fo.config.database_uri, get_db_conn())
+        store = Store.find(connection, self.dataset.name, ReviewFiles(*map(Path, folders)))
+        assert store
+        guard = server.Guard(self.dataset, view, Desk(store), handover.Labelme(labelme, USER_ENVIRONMENT))
+        server.serve(guard, port, lambda url: self.reply(result=url))
 
 
 def main(parent: int, folder: str) -> None:

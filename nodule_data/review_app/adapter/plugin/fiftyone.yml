@@ -1,12 +1,6 @@
 name: "@nodule-data/verdicts"
 type: plugin
 description: Verdicts that `nodule-data apply` carries back into the annotation files.
+js_bundle: web/start.js
 operators:
-  - accept
-  - reject
-  - delete
-  - rename
-  - hard
-  - clear
-  - labelme
   - show_tags

@@ -1,0 +1,85 @@
+"""Which verdicts wait for `apply`, and which it has written."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nodule_data.annotation.differences import differences
+from nodule_data.annotation.edits import Edits
+from nodule_data.annotation.hard_examples import hard_examples
+from nodule_data.annotation.merged import unapplied
+from nodule_data.converters.edits.changes import Change
+from nodule_data.dataset.geometry import same_place
+from nodule_data.dataset.model import Box
+from nodule_data.review_app import effects, marks, schema
+from nodule_data.review_app.review_files import Header, Marked, ReviewFiles
+from nodule_data.review_app.schema import APPLIED, HARD, REJECT, Document
+from nodule_data.system.findings import Finding
+
+SEEN, PENDING = "seen", "pending"  # a verdict that changes nothing, and one that is not applied yet
+
+
+class Progress(NamedTuple):
+    """Of one image."""
+
+    pending: list[Change]
+    star_pending: bool
+    states: dict[str, str]  # SEEN, PENDING or APPLIED, by the id of each box that was judged and of the image
+
+    @property
+    def waiting(self) -> int:
+        return len(self.pending) + self.star_pending
+
+
+def edits_of(header: Header, images: Sequence[Marked]) -> Edits:
+    findings = [
+        Finding("unclear-verdict", "warning", sent.name, note)
+        for sent, document in images
+        for note in effects.not_followed(document, sent)
+    ]
+    edits = tuple(marks.read_edits(document, sent) for sent, document in images)
+    return Edits(header.batch, header.dataset, edits, tuple(findings))
+
+
+def progress(header: Header, images: Sequence[Marked], files: ReviewFiles) -> list[Progress]:
+    left, _ = unapplied(edits_of(header, images), files.applied)
+    by_name = {image.sent.name: (image, star) for image, star in left}
+    stars = {root: hard_examples(root) for root in {image.sent.origin.root for image, star in left if star is not None}}
+    result = []
+    for marked in images:
+        pending, star_pending, origin = [], False, marked.sent.origin
+        if marked.sent.name in by_name:
+            image, star = by_name[marked.sent.name]
+            pending = differences(image.sent.boxes, image.boxes)
+            star_pending = star is not None and star != (origin.name in stars[origin.root])
+        result.append(Progress(pending, star_pending, _states(marked, pending, star_pending)))
+    return result
+
+
+def _states(marked: Marked, pending: list[Change], star_pending: bool) -> dict[str, str]:
+    sent, document = marked
+    places = [box.xyxy for change in pending for box in change if box]
+
+    def state(item: Document, changed: Box | None, seen: bool) -> str | None:
+        """`changed` is where the item's verdict changed a label, if it did."""
+        starred = HARD in schema.tags_of(item)
+        if (starred and star_pending) or (changed and any(same_place(changed.xyxy, place) for place in places)):
+            return PENDING
+        return APPLIED if changed or starred else SEEN if seen else None
+
+    states, loaded = {}, marks.loaded_boxes(sent)
+    for label in marks.labels(document):
+        box, was = marks.as_box(label, sent), loaded.get(label["_id"])
+        if marks.is_deleted(label):
+            changed = was or (box if any(same_place(box.xyxy, place) for place in places) else None)
+        else:
+            changed = box if marks.is_edited(label | {"label": box.label}, was, sent) else None
+        states[label["_id"]] = state(label, changed, bool(marks.verdicts(label)))
+    for proposal in schema.proposals(document):
+        if schema.tags_of(proposal):
+            effect = effects.effect_of(proposal)
+            label = effects.touched_label(effect, document, sent) if effect else None
+            changed = marks.as_box(label, sent) if label else effect and effect.before
+            states[proposal["_id"]] = state(proposal, changed, marks.verdicts(proposal) == [REJECT])
+    of_boxes = {state(document, None, False), *states.values(), PENDING if pending else None}
+    states[document["_id"]] = next((worst for worst in (PENDING, APPLIED, SEEN) if worst in of_boxes), None)
+    return {str(id_): state for id_, state in states.items() if state}

@@ -1,0 +1,198 @@
+"""A verdict over its whole life: given, applied, reopened with other options, and moved with its project."""
+
+import json
+import shutil
+
+import pytest
+
+from nodule_data.review_app.content import gather
+from nodule_data.review_app.desk import Desk, Target
+from nodule_data.review_app.load import fill
+from nodule_data.review_app.review_files import ReviewFiles, review_name
+from nodule_data.review_app.schema import sample_id
+from nodule_data.review_app.store import Store
+from nodule_data.system.findings import NoduleError
+from nodule_data.workflows.apply import apply
+
+
+@pytest.fixture
+def project(made, tmp_path):
+    (tmp_path / "project").mkdir()
+    made.suspects(made.run(tmp_path / "project/run", made.plates(tmp_path / "project/plates")))
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def reopen(database):
+    """Load a review as `review` does, but for FiftyOne's own part, which takes seconds and is tested elsewhere."""
+
+    def load(source, predictions=None, split=None, conf=0.4):
+        name = review_name(source)
+        header = {"name": name, "sample_collection_name": f"samples.{name}"}
+        database.database["datasets"].update_one({"name": name}, {"$set": header}, upsert=True)
+        store = Store.find(database, name, ReviewFiles.of(source))
+        content = gather(source, predictions, None, False, None, split=split, conf=conf)
+        store.save_marks()
+        fill(store, content, [sample.image for sample in content.dataset.samples])
+        return Desk(store)
+
+    return load
+
+
+def find(desk, number, **wanted):
+    image = str(sample_id(f"plate_{number}.png"))
+    boxes = desk.picture(Target(image, None))["boxes"]
+    return Target(image, next(box["id"] for box in boxes if wanted.items() <= box.items()))
+
+
+def alarm(desk, why, number=4):
+    return find(desk, number, role="false_alarm", why=why)
+
+
+def state(desk, target):
+    return desk.survey()["states"].get(target.image, {}).get(target.box)
+
+
+@pytest.mark.parametrize("apply_first", [True, False])
+@pytest.mark.parametrize("options", [{"conf": 0.88}, {"split": "val"}])
+def test_a_verdict_means_the_same_at_another_threshold_or_split(project, reopen, made, options, apply_first):
+    run = project / "run"
+    desk = reopen(run)
+    desk.judge([alarm(desk, "Wrong class"), alarm(desk, "Box is off")], "accept")
+    if apply_first:
+        apply(run)
+    reopen(run, **options)
+    assert apply(run).applied != apply_first
+    labels = made.labels
+    expected = [*labels[:3], ("nodule", (19, 64, 39, 84)), ("nodule", labels[4][1]), labels[5]]
+    assert made.shapes(project / "plates", 4) == expected
+
+
+@pytest.mark.parametrize("source", ["run", "plates"])
+def test_an_accepted_box_can_be_deleted_after_it_was_applied(project, reopen, made, source):
+    arguments = [project / source, *([project / "run/predictions/test.json"] if source == "plates" else [])]
+    desk = reopen(*arguments)
+    accepted = alarm(desk, "No label here")
+    desk.judge([accepted], "accept")
+    assert state(desk, accepted) == "pending"
+    assert apply(arguments[0]).added == 1
+    assert state(desk, accepted) == "applied"
+    desk = reopen(*arguments)
+    assert (state(desk, accepted), desk.survey()["waiting"]) == ("applied", 0)
+    desk.judge([find(desk, 4, is_label=True, xyxy=(130, 90, 150, 110))], "delete")
+    assert apply(arguments[0]).deleted == 1
+    reopen(*arguments)
+    assert apply(arguments[0]).files == () and made.shapes(project / "plates", 4) == made.labels
+
+
+def test_an_applied_verdict_that_was_taken_back_in_the_source_stays_so(project, reopen, made):
+    plates, predictions = project / "plates", project / "run/predictions/test.json"
+    desk, original = reopen(plates, predictions), (plates / "plate_4.json").read_bytes()
+    accepted = [alarm(desk, "No label here", number) for number in (4, 5)]
+    desk.judge(accepted, "accept")
+    apply(plates)
+    (plates / "plate_4.json").write_bytes(original)
+    desk = reopen(plates, predictions)
+    assert [state(desk, target) for target in accepted] == [None, "applied"]
+    assert apply(plates).files == ()
+
+
+def test_clearing_an_applied_verdict_takes_it_back_and_undoing_apply_makes_it_wait(project, reopen, made):
+    run = project / "run"
+    desk = reopen(run)
+    target = alarm(desk, "Box is off")
+    desk.judge([target], "accept")
+    apply(run)
+    apply(run, undo=True)
+    assert state(desk, target) == "pending"
+    apply(run)
+    assert desk.judge([target], "clear")["waiting"] == 1
+    assert apply(run).moved == 1 and made.shapes(project / "plates", 4) == made.labels
+
+
+def test_a_star_goes_with_a_verdict_and_undo_takes_one_step_at_a_time(project, reopen):
+    run = project / "run"
+    desk = reopen(run)
+    target = find(desk, 0, why="Label missing?")
+    desk.judge([target], "accept")
+    desk.judge([target], "hard")
+    for expected in [(1, 1), (1, 0)]:
+        result = apply(run, dry_run=True)
+        assert (result.added, result.hard) == expected
+        desk.undo()
+    assert apply(run, dry_run=True).files == ()
+    with pytest.raises(NoduleError, match="nothing to undo"):
+        desk.undo()
+
+
+def test_a_verdict_with_no_effect_is_refused_and_leaves_no_trace(project, reopen):
+    desk = reopen(project / "run")
+    label, background = find(desk, 4, why="Not seen"), alarm(desk, "No label here")
+    for targets, verdict, reason in [
+        ([label], "class: ", "needs a name"),
+        ([background], "class:", "needs a name"),
+        ([label], "class:nodule", "'nodule' already"),
+        ([label], "hard", "never enter training"),
+        ([label], "reject", "This is a label"),
+        ([label], "clear", "no verdict to clear"),
+        ([background], "delete", "Only a label"),
+        ([background, find(desk, 4, role="near_miss")], "accept", "has that label already"),
+        ([find(desk, 4, role="right")], "add", "has that label already"),
+        ([Target(label.image, None)], "delete", "Select a box"),
+    ]:
+        with pytest.raises(NoduleError, match=reason):
+            desk.judge(targets, verdict)
+    for xyxy, reason in [((10, 10, 30, 30), "there already"), ((200, 10, 220, 30), "no area")]:
+        with pytest.raises(NoduleError, match=reason):
+            desk.draw(Target(label.image, None), "nodule", xyxy)
+    assert desk.survey() == {"states": {}, "waiting": 0} and not (project / "run/review").exists()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("source", ["run", "plates"])
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_verdicts_go_with_their_project(project, reopen, made, source, carry):
+    desk = reopen(project / source)
+    first, second = (find(desk, number, is_label=True) for number in (4, 5))
+    desk.judge([first], "delete")
+    apply(project / source)
+    desk.judge([second], "class:pit")
+    there = project.with_name("there")
+    carry(project, there)
+    before = contents(project)
+    result = apply(there / source)  # without opening it there
+    assert (result.deleted, result.renamed) == (0, 1)
+    assert made.shapes(there / "plates", 5)[0] == ("pit", made.labels[0][1])
+    desk = reopen(there / source)
+    desk.judge([find(desk, 6, is_label=True)], "delete")
+    assert apply(there / source).files == (str(there / "plates/plate_6.json"),)
+    assert contents(project) == before
+
+
+def test_files_that_come_back_from_a_colleague_win_over_the_database(project, reopen):
+    desk = reopen(project / "run")
+    target = find(desk, 4, is_label=True)
+    desk.judge([target], "delete")
+    there = shutil.copytree(project, project.with_name("there"))
+    reopen(there / "run").judge([target], "class:pit")
+    shutil.copytree(there, project, dirs_exist_ok=True)
+    with pytest.raises(NoduleError, match="changed from outside"):
+        desk.judge([target], "accept")
+    assert [fix.kind for fix in apply(project / "run", dry_run=True).changes] == ["renamed"]
+    assert find(reopen(project / "run"), 4, label="pit") == target
+
+
+def test_marks_follow_an_image_that_was_renamed(project, reopen, made):
+    plates = project / "plates"
+    desk = reopen(plates)
+    desk.judge([find(desk, 4, is_label=True)], "delete")
+    annotation = json.loads((plates / "plate_4.json").read_text())
+    (plates / "plate_4.png").rename(plates / "plate_9.png")
+    (plates / "plate_9.json").write_text(json.dumps(annotation | {"imagePath": "plate_9.png"}))
+    shutil.copy(plates / "plate_5.png", plates / "plate_4.png")
+    reopen(plates)
+    apply(plates)
+    assert (made.shapes(plates, 4), made.shapes(plates, 9)) == (made.labels, made.labels[1:])
