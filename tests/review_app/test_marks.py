@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from nodule_data.annotation.edits import NEW
 from nodule_data.annotation.differences import differences
+from nodule_data.annotation.edits import NEW
 from nodule_data.dataset.model import Box, Origin, Sample, Shape
 from nodule_data.review_app.carry import carry_all, carry_pending
 from nodule_data.review_app.content import gather
