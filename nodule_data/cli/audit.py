@@ -27,17 +27,20 @@ def command(
 ) -> None:
     """Find bad images, bad labels, duplicates and leaks between splits. Exits with 1 on errors."""
     from nodule_data.curation.audit.audit import audit
+    from nodule_data.curation.audit.copies import COPY_CODES, describe
 
     result = audit(data, imgsz, group, report, options=options)
     summary = result.summary()
-    show_findings(result.findings)
+    show_findings(finding for finding in result.findings if finding.code not in COPY_CODES)
     lines = [f"{describe_dataset(summary)}."]
     for label, counts in summary["per_class"].items():
         splits = ", ".join(f"{name} {count:,}" for name, count in counts.items())
         lines.append(f"{sum(counts.values()):>9,}  {label}" + (f"  ({splits})" if len(counts) > 1 else ""))
-    lines.append(
-        f"Errors: {summary['errors']:,}. Warnings: {summary['warnings']:,}." + (f" Report: {report}" * bool(report))
-    )
+    lines += describe(result.families)
+    totals = f"Errors: {summary['errors']:,}. Warnings: {summary['warnings'] - result.copy_count:,}."
+    if result.copy_count:
+        totals += f" Copies: {result.copy_count:,}, which --report and --json name."
+    lines.append(f"{totals} Report: {report}" if report else totals)
     emit(as_json, summary, "\n".join(lines))
     if summary["errors"]:
         raise typer.Exit(1)

@@ -1,10 +1,13 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
-from nodule_data import NoduleError, audit, split
+from nodule_data import NoduleError, audit, read_dataset, split
+from nodule_data.dataset.model import IGNORED, Box
 
 
 def box(label, x0=10, y0=10, x1=40, y1=30):
@@ -21,7 +24,7 @@ def dirty(tmp_path_factory, surface, save):
         "both": [box("scratch"), box("<b>dent</b>")],
         "typo": [box("scrach")],
         "clipped": [box("scratch", x1=500)],
-        "click": [box("scratch", x1=10)],
+        "click": [box("scratch", x1=10, y1=10)],
         "pinhole": [box("scratch", x1=10.3)],
         "hair": [box("scratch", x1=120, y1=11)],
         "cut": [box("scratch")],
@@ -84,6 +87,53 @@ def test_the_command_fails_on_errors_and_its_report_stands_alone(dirty, cli, tmp
         assert all(text in page.inner_text("body") for text in ("<b>dent</b>", "leakage (error, 2)", "Position"))
         widths = page.evaluate("Promise.all([...document.images].map(i => i.decode().then(() => i.naturalWidth)))")
         assert len(widths) > 20 and all(widths)
+
+
+def test_blank_images_with_boxes_are_found(tmp_path, surface, save):
+    rng = np.random.default_rng(0)
+    nodule = np.full((1200, 1600), 128, np.uint8)
+    nodule[15:20, 15:20] = 150
+    images = {
+        "black": Image.new("RGB", (128, 96)),
+        "covered": Image.fromarray(rng.normal(12, 3, (480, 640)).clip(0).astype(np.uint8)),
+        "tiny_nodule": Image.fromarray(nodule),
+        "steel": surface(0),
+    }
+    for name, image in images.items():
+        save(tmp_path / f"{name}.png", image)
+    save(tmp_path / "good.png", Image.new("L", (128, 96), 200), [])
+    assert {f.file for f in audit(tmp_path).findings if f.code == "blank-image"} == {"black.png", "covered.png"}
+
+
+def test_mirror_images_are_one_line_of_news(tmp_path, surface, save, cli):
+    flips = Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.ROTATE_180
+    for number in range(5):
+        for way, image in enumerate([surface(number), *map(surface(number).transpose, flips)]):
+            save(tmp_path / "plates" / f"{number}{way}.jpg", image)
+    printed = cli("audit", tmp_path / "plates", "--report", tmp_path / "audit.html")
+    news = "5 photographs, each with three mirror images, which `split` keeps together."
+    assert news in printed.stdout and "Warnings: 0." in printed.stdout and "near-duplicate" not in printed.stderr
+    assert news in (tmp_path / "audit.html").read_text("utf-8")
+    summary = audit(tmp_path / "plates").summary()
+    assert (len(summary["findings"]), summary["copies"][0]) == (15, ["00.jpg", "01.jpg", "02.jpg", "03.jpg"])
+
+
+def test_the_page_names_every_file(tmp_path, surface, save):
+    names = {kind: [f"{kind}{number}.jpg" for number in range(15)] for kind in ("twice", "typo")}
+    for number in range(15):
+        save(tmp_path / "plates" / names["twice"][number], surface(number), [box("scratch"), box("scratch")])
+        save(tmp_path / "plates" / names["typo"][number], surface(20 + number), [box("scrach")])
+    summary = audit(tmp_path / "plates", report=tmp_path / "audit.html").summary()
+    page = (tmp_path / "audit.html").read_text("utf-8")
+    assert all(name in page for name in names["twice"] + names["typo"])
+    assert summary["class_files"] == {"scrach": sorted(names["typo"])}
+
+
+def test_an_ignored_region_is_no_class(plates, tmp_path):
+    dataset = read_dataset(plates)
+    first = dataset.samples[0]
+    first = replace(first, boxes=(*first.boxes, Box(IGNORED, first.boxes[0].xyxy, 1, crowd=True)))
+    assert audit(replace(dataset, samples=(first, *dataset.samples[1:])), report=tmp_path / "a.html").findings == ()
 
 
 def test_the_report_never_replaces_an_annotation(plates):

@@ -1,24 +1,19 @@
 """Everything that is wrong with a dataset, and what it holds."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from nodule_data.converters.read import Data, read_dataset, read_with_errors
+from nodule_data.curation.audit.blanks import blank_images
 from nodule_data.curation.audit.checks import Evidence, check_labels
+from nodule_data.curation.audit.copies import copy_findings, find_families
 from nodule_data.curation.audit.result import Audit
-from nodule_data.curation.split.groups import COPY_REASONS, REASONS, Grouping, find_groups
+from nodule_data.curation.split.groups import REASONS, Grouping, find_groups
 from nodule_data.dataset.model import SPLIT_ORDER, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import StrPath
-
-if TYPE_CHECKING:
-    pass
-
-
-_DUPLICATE_CODES = dict.fromkeys(COPY_REASONS, "near-duplicate") | {"exact": "duplicate-image"}
 
 
 def audit(
@@ -47,11 +42,12 @@ def audit(
         *(Evidence(f, (by_file[f.file],) if f.file in by_file else ()) for f in read),
         *map(Evidence, (*grouping.unreadable.values(), *grouping.findings)),
         *_leaks(dataset, grouping),
-        *_duplicates(dataset, grouping),
+        *copy_findings(dataset.samples, grouping.links),
+        *blank_images(dataset, grouping.flat),
         *check_labels(dataset, imgsz),
     ]
     evidence.sort(key=lambda item: ("error", "warning", "info").index(item.finding.severity))
-    result = Audit(dataset, tuple(evidence))
+    result = Audit(dataset, tuple(evidence), find_families(dataset.samples, grouping.links))
     if report:
         from nodule_data.curation.audit.page import write_report
 
@@ -89,15 +85,3 @@ def _leaks(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:
                 "Run `nodule-data split`."
             )
             yield Evidence(Finding("leakage", "error", sample.name, message), (sample, twin))
-
-
-def _duplicates(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:
-    for first, second, reason in grouping.links:
-        if code := _DUPLICATE_CODES.get(reason):
-            original, copy = dataset.samples[first], dataset.samples[second]
-            message = f"{REASONS[reason]} {original.name}."
-            if reason == "exact" and {(b.label, b.xyxy) for b in original.boxes} != {
-                (b.label, b.xyxy) for b in copy.boxes
-            }:
-                message += " Their labels differ: keep the better one."
-            yield Evidence(Finding(code, "warning", copy.name, message), (copy, original))

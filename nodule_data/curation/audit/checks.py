@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from nodule_data.dataset.geometry import box_iou
-from nodule_data.dataset.model import SPLIT_ORDER, Box, Dataset, Sample
+from nodule_data.dataset.model import IGNORED, SPLIT_ORDER, Box, Dataset, Sample
 from nodule_data.system.findings import Finding, Severity
 
 _SAME_BOX_IOU = 0.9
@@ -23,6 +23,7 @@ class Evidence(NamedTuple):
     finding: Finding
     samples: tuple[Sample, ...] = ()
     boxes: tuple[Box, ...] = ()  # on the first sample
+    label: str | None = None  # a class that may be wrong. `samples` are then all the images that have it
 
 
 class _Subject(NamedTuple):
@@ -30,7 +31,7 @@ class _Subject(NamedTuple):
     imgsz: int
     counts: dict[str, Counter[str]]  # boxes of each class in each split
     totals: Counter[str]
-    firsts: dict[str, tuple[Sample, Box]]  # an example of each class
+    holders: dict[str, list[Sample]]  # the images that have each class
 
 
 def _on(sample: Sample, code: str, message: str, *boxes: Box, severity: Severity = "warning") -> Evidence:
@@ -38,8 +39,19 @@ def _on(sample: Sample, code: str, message: str, *boxes: Box, severity: Severity
 
 
 def _on_class(subject: _Subject, label: str, code: str, message: str) -> Evidence:
-    sample, box = subject.firsts[label]
-    return _on(sample, code, message, box)
+    sample = subject.holders[label][0]
+    return _on(sample, code, message, next(box for box in sample.boxes if box.label == label))
+
+
+def _on_doubtful_class(subject: _Subject, label: str, code: str, message: str) -> Evidence:
+    samples = subject.holders[label]
+    where = "this file" if len(samples) == 1 else f"this file and {len(samples) - 1:,} more"
+    evidence = _on_class(subject, label, code, f"{message} It is in {where}.")
+    return evidence._replace(samples=tuple(samples), label=label)
+
+
+def _defects(sample: Sample) -> list[Box]:
+    return [box for box in sample.boxes if box.label != IGNORED]
 
 
 def _named(box: Box) -> str:
@@ -48,7 +60,7 @@ def _named(box: Box) -> str:
 
 def _duplicate_boxes(subject: _Subject) -> Iterator[Evidence]:
     for sample in subject.dataset.samples:
-        boxes = sorted(sample.boxes, key=lambda box: box.xyxy)
+        boxes = sorted(_defects(sample), key=lambda box: box.xyxy)
         repeats: set[int] = set()  # each is named once, however many lie on top of each other
         for position, box in enumerate(boxes):
             x0, y0, x1, y1 = box.xyxy
@@ -73,7 +85,7 @@ def _lost_boxes(subject: _Subject) -> Iterator[Evidence]:
     for sample in subject.dataset.samples:
         limit = _LOST_SIDE * max(sample.width, sample.height) / subject.imgsz
         small, thin = [], []
-        for box in sample.boxes:
+        for box in _defects(sample):
             x0, y0, x1, y1 = box.xyxy
             width, height = x1 - x0, y1 - y0
             if width <= limit or height <= limit:
@@ -106,7 +118,7 @@ def _similar_classes(subject: _Subject) -> Iterator[Evidence]:
                 f"class {label!r} ({count:,} boxes) looks like {other!r} ({subject.totals[other]:,}). "
                 f'If they are one class, pass --rename "{label}={other}".'
             )
-            yield _on_class(subject, label, "similar-class", message)
+            yield _on_doubtful_class(subject, label, "similar-class", message)
         known.setdefault(key, label)
 
 
@@ -118,7 +130,7 @@ def _rare_classes(subject: _Subject) -> Iterator[Evidence]:
             yield Evidence(Finding("unused-class", "info", label, "is in the class list, but no box has it."))
         elif count < max(_RARE_BOXES, _RARE_SHARE * commonest):
             message = f"class {label!r} has only {count:,} boxes. Label more, or merge it with --rename."
-            yield _on_class(subject, label, "rare-class", message)
+            yield _on_doubtful_class(subject, label, "rare-class", message)
 
 
 def _absent_classes(subject: _Subject) -> Iterator[Evidence]:
@@ -150,14 +162,17 @@ def class_counts(dataset: Dataset) -> dict[str, Counter[str]]:
     labels: dict[str, list[str]] = defaultdict(list)
     for sample in dataset.samples:
         if sample.labelled:
-            labels[sample.split] += [box.label for box in sample.boxes]
+            labels[sample.split] += [box.label for box in sample.boxes if box.label != IGNORED]
     return {split: Counter(labels[split]) for split in dataset.splits if split in labels}
 
 
 def check_labels(dataset: Dataset, imgsz: int = 640) -> list[Evidence]:
     counts = class_counts(dataset)
-    firsts = {box.label: (sample, box) for sample in reversed(dataset.samples) for box in sample.boxes}
-    subject = _Subject(dataset, imgsz, counts, sum(counts.values(), Counter()), firsts)
+    holders = defaultdict(list)
+    for sample in dataset.samples:
+        for label in {box.label for box in sample.boxes}:
+            holders[label].append(sample)
+    subject = _Subject(dataset, imgsz, counts, sum(counts.values(), Counter()), holders)
     return [evidence for check in CHECKS for evidence in check(subject)]
 
 

@@ -1,29 +1,32 @@
 """The audit as one self-contained HTML page."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 import pandas as pd
 
-from nodule_data.curation.audit.checks import Evidence
-from nodule_data.dataset.model import Sample
+from nodule_data.curation.audit.advice import advice_on
+from nodule_data.curation.audit.checks import Evidence, class_counts
+from nodule_data.curation.audit.copies import COPY_CODES, describe
+from nodule_data.curation.audit.result import Audit
+from nodule_data.dataset.model import IGNORED, Box, Sample
+from nodule_data.evaluation.answer import Answer
 from nodule_data.evaluation.report.page import Page, Picture
 from nodule_data.evaluation.report.thumbnails import ERROR, Mark, Request, thumbnails
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
-if TYPE_CHECKING:
-    from nodule_data.curation.audit.result import Audit
+Kinds = dict[tuple[str, str], list[Evidence]]  # by severity and code
 
-_LISTED, _PICTURED = 12, 6  # findings of each kind
+_PICTURED, _PICTURED_FAMILIES = 6, 3  # of each kind; all are named
 _MAX_BARS, _MAX_MAPS = 40, 11
 _HEAT_CELLS, _HEAT_PIXELS = 32, 192
 
 
-def write_report(audit: "Audit", path: StrPath) -> None:
+def write_report(audit: Audit, path: StrPath) -> None:
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise NoduleError(f"{path}: the report is a web page. Give a name that ends in .html.")
     dataset, summary = audit.dataset, audit.summary()
@@ -36,50 +39,89 @@ def write_report(audit: "Audit", path: StrPath) -> None:
             "Boxes": f"{summary['boxes']:,}",
             "Classes": f"{len(dataset.classes):,}",
             "Errors": f"{summary['errors']:,}",
-            "Warnings": f"{summary['warnings']:,}",
+            "Warnings": f"{summary['warnings'] - audit.copy_count:,}",
+            "Copies": f"{audit.copy_count:,}",
         }
     )
-    kinds = defaultdict(list)
+    kinds: Kinds = defaultdict(list)
     for item in audit.evidence:
-        kinds[item.finding.severity, item.finding.code].append(item)
-    page.section("Findings", "" if kinds else "Nothing is wrong.")
-    if kinds:
-        rows = [(code, severity, len(items)) for (severity, code), items in kinds.items()]
-        page.table(pd.DataFrame(rows, columns=["finding", "severity", "count"]))
-    if dataset.box_count:
-        _statistics(page, audit)
+        if item.finding.code not in COPY_CODES:
+            kinds[item.finding.severity, item.finding.code].append(item)
+    page.answer(_answer(audit, kinds))
     for (severity, code), items in kinds.items():
-        more = f"The first {_LISTED} are listed; `audit --json` lists all." if len(items) > _LISTED else ""
-        page.section(f"{code} ({severity}, {len(items):,})", more)
-        page.notes(f"{item.finding.file}: {item.finding.message}" for item in items[:_LISTED])
-        page.gallery(picture for item in items[:_PICTURED] for picture in _pictures(item, audit))
+        page.section(f"{advice_on(code).title}: {code} ({severity}, {len(items):,})", advice_on(code).remedy)
+        page.gallery(picture for item in items[:_PICTURED] for picture in _pictures(item.samples, item.boxes, audit))
+        _files(page, items)
+    if audit.families:
+        _copies(page, audit)
+    if any(class_counts(dataset).values()):
+        _statistics(page, audit)
     page.save(path)
 
 
-def _pictures(item: Evidence, audit: "Audit") -> list[Picture]:
+def _answer(audit: Audit, kinds: Kinds) -> Answer:
+    lines = [
+        f"{advice_on(code).title}: {len(items):,} ({severity}). {advice_on(code).remedy}"
+        for (severity, code), items in kinds.items()
+        if severity != "info"
+    ]
+    doubts = bool(lines) or any(family.labels_differ for family in audit.families)
+    lines += describe(audit.families)
+    if audit.count("error"):
+        return Answer("no", "Fix the errors before you trust a score on this data.", tuple(lines), "", "")
+    if doubts:
+        return Answer("unsure", "This data can be used. Look at the warnings first.", tuple(lines), "", "")
+    return Answer("yes", "The audit found nothing to fix.", tuple(lines), "", "")
+
+
+def _files(page: Page, items: list[Evidence]) -> None:
+    """Every file, with a message that several share given once."""
+    by_message = defaultdict(list)
+    for item in items:
+        by_message[item.finding.message] += [s.name for s in item.samples] if item.label else [item.finding.file]
+    page.table(pd.DataFrame({"Files": map(", ".join, by_message.values()), "Finding": list(by_message)}))
+
+
+def _copies(page: Page, audit: Audit) -> None:
+    page.section(f"Copies ({len(audit.families):,})", " ".join(describe(audit.families)))
+    for family in audit.families[:_PICTURED_FAMILIES]:
+        page.gallery(_pictures(family.samples[:_PICTURED], (), audit))
+    rows = [
+        (
+            family.samples[0].name,
+            family.copies + (", with different labels" if family.labels_differ else ""),
+            ", ".join(sample.name for sample in family.samples[1:]),
+        )
+        for family in audit.families
+    ]
+    page.table(pd.DataFrame(rows, columns=["Photograph", "Has", "Files"]))
+
+
+def _pictures(samples: Sequence[Sample], boxes: Sequence[Box], audit: Audit) -> list[Picture]:
+    """A close view of `boxes` on the first image, or without any, all the images whole."""
     requests: list[Request]
-    if item.boxes:
-        marks = [Mark(box.xyxy, ERROR) for box in item.boxes]
-        requests = [(item.samples[0], marks, item.boxes[0].xyxy)]
+    if boxes:
+        requests = [(samples[0], [Mark(box.xyxy, ERROR) for box in boxes], boxes[0].xyxy)]
     else:
-        requests = [(sample, [Mark(box.xyxy) for box in sample.boxes], None) for sample in item.samples]
+        requests = [(sample, [Mark(box.xyxy) for box in sample.boxes], None) for sample in samples]
     try:
         drawn = thumbnails(requests, audit.dataset.intensity)
     except NoduleError:  # it has an unreadable-image finding of its own
         return []
-    return [Picture(jpeg, _caption(sample)) for jpeg, sample in zip(drawn, item.samples, strict=True)]
+    return [Picture(jpeg, _caption(sample)) for jpeg, sample in zip(drawn, samples, strict=False)]
 
 
 def _caption(sample: Sample) -> str:
     return f"{sample.name.rpartition('/')[2]} ({sample.split})"
 
 
-def _statistics(page: Page, audit: "Audit") -> None:
+def _statistics(page: Page, audit: Audit) -> None:
     samples = [sample for sample in audit.dataset.samples if sample.labelled]
-    counts = np.array([len(sample.boxes) for sample in samples])
-    xyxy: np.ndarray = np.fromiter((box.xyxy for sample in samples for box in sample.boxes), np.dtype((np.float32, 4)))
+    defects = [[box for box in sample.boxes if box.label != IGNORED] for sample in samples]
+    counts = np.array(list(map(len, defects)))
+    xyxy: np.ndarray = np.fromiter((box.xyxy for boxes in defects for box in boxes), np.dtype((np.float32, 4)))
     numbers = {label: number for number, label in enumerate(audit.dataset.classes)}
-    labels = np.fromiter((numbers[box.label] for sample in samples for box in sample.boxes), np.int32)
+    labels = np.fromiter((numbers[box.label] for boxes in defects for box in boxes), np.int32)
     table = audit.class_table()
     totals = table.sum(axis=1).sort_values(ascending=False)
 
