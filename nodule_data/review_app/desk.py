@@ -1,19 +1,31 @@
 """What the App's keys and buttons do: give verdicts, edit labels and undo. It knows nothing of FiftyOne."""
 
 import copy
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from bson import ObjectId
 
+from nodule_data.converters.class_names import spellings
 from nodule_data.dataset.geometry import area, clip
 from nodule_data.dataset.model import XYXY, Box, Sample
 from nodule_data.review_app import effects, marks, schema, words
 from nodule_data.review_app.progress import Progress, progress
 from nodule_data.review_app.review_files import Marked
-from nodule_data.review_app.schema import ACCEPT, APPLIED, HARD, LABEL_FIELDS, MODELS, REJECT, TRUTH, Document
+from nodule_data.review_app.schema import (
+    ACCEPT,
+    APPLIED,
+    CHECKED,
+    HARD,
+    LABEL_FIELDS,
+    MODELS,
+    REJECT,
+    RENAME,
+    TRUTH,
+    Document,
+)
 from nodule_data.review_app.store import Store
 from nodule_data.system.findings import NoduleError
 
@@ -68,15 +80,19 @@ class Desk:
             for box in (marks.labels(document) if field == TRUTH else schema.detections(document, field))
             if field not in faint or box.get("tags") or str(box["_id"]) == target.box
         ]
-        offer = ""
+        offer = "The labels are right, and stay."
         if target.box and (found := _find(document, target.box)):
             field, box = found
             offer = "The label is right, and stays."
             if field != TRUTH:
                 offer = (effects.effect_of(box) or effects.foresee(box, ACCEPT, document, sent)).text()
-        size = {"width": sent.width, "height": sent.height}
-        return {"name": sent.name, "split": sent.split, "file": document["filepath"], **size} | {
-            "starred": HARD in schema.tags_of(document),
+        return {
+            "name": sent.name,
+            "split": sent.split,
+            "file": document["filepath"],
+            "size": (sent.width, sent.height),
+            "findings": document.get("finding_notes"),
+            "tags": schema.tags_of(document),
             "boxes": boxes,
             "offer": offer,
         }
@@ -85,6 +101,8 @@ class Desk:
         """Give one verdict, a star or `CLEAR` to each target. It goes to all of them or to none."""
         if not (verdict in (HARD, CLEAR) or schema.is_verdict(verdict)):
             raise NoduleError(f"'{verdict}' is no verdict.")
+        if verdict.startswith(RENAME):
+            verdict = RENAME + self._spelt(verdict.removeprefix(RENAME))
         return self._change(targets, lambda marked, box: _give(marked, box, verdict))
 
     def draw(self, target: Target, label: str, xyxy: XYXY) -> dict[str, Any]:
@@ -93,7 +111,7 @@ class Desk:
 
         def change(marked: Marked, id_: str | None) -> None:
             sent, document = marked
-            box = Box(label.strip(), clip(xyxy, sent.width, sent.height))
+            box = Box(self._spelt(label), clip(xyxy, sent.width, sent.height))
             if not box.label or area(box.xyxy) <= 0:
                 raise NoduleError("The box has no area inside the image." if box.label else effects.NO_NAME)
             if id_ is None:
@@ -124,7 +142,7 @@ class Desk:
 
     def _change(self, targets: Sequence[Target], change: Callable[[Marked, str | None], None]) -> dict[str, Any]:
         if not targets:
-            raise NoduleError("Select patches first, or open an image and select boxes.")
+            raise NoduleError("Select patches first, or press Enter to judge them one by one.")
         by_image = defaultdict(list)
         for image, box in targets:
             by_image[ObjectId(image)].append(box)
@@ -133,11 +151,21 @@ class Desk:
             before = [_marks_of(document) for _, document in images]
             for marked, boxes in zip(images, by_image.values(), strict=True):
                 for box in boxes:
-                    change(marked, box)
+                    try:
+                        change(marked, box)
+                    except NoduleError as error:
+                        if len(targets) == 1:
+                            raise
+                        raise NoduleError(f"Nothing was changed. On {marked.sent.name}: {error}") from None
             report = self._put(images)
             after = [_marks_of(document) for _, document in images]
             self._steps.append(_Step(targets[0], list(zip(before, after, strict=True))))
             return report
+
+    def _spelt(self, name: str) -> str:
+        """A class as `apply` would write it, which takes "Pit" for the known "pit"."""
+        header, name = self.store.header(), name.strip()
+        return spellings(Counter([name]), header.dataset.classes if header else (), {})[name] if name else ""
 
     def _image(self, id_: ObjectId) -> Marked:
         if not self.store.in_step(id_):
@@ -186,13 +214,16 @@ def _give(marked: Marked, id_: str | None, verdict: str) -> None:
         refusal = effects.star_refusal(sent)
         item["tags"] = list(dict.fromkeys([*schema.tags_of(item), HARD]))
     elif verdict == CLEAR:
-        refusal = "" if marks.verdicts(item) or HARD in schema.tags_of(item) else "There is no verdict to clear."
-        marks.set_verdict(item, None)
-        item["tags"] = [tag for tag in item["tags"] if tag != HARD]
+        kept = [tag for tag in schema.tags_of(item) if not (schema.is_verdict(tag) or tag in (HARD, CHECKED))]
+        refusal = "There is no verdict to clear." if kept == schema.tags_of(item) else ""
+        item["tags"] = kept
         effects.settle(document, sent)
     elif field is None:
-        refusal = "Select a box first: only the star is for a whole image."
+        refusal = "" if verdict == ACCEPT else "Select a box first. A whole image can only be accepted or starred."
+        item["tags"] = list(dict.fromkeys([*schema.tags_of(item), CHECKED]))
     elif field == TRUTH:
+        if marks.verdicts(item) and verdict == RENAME + (item.get("label") or ""):  # back to its own class
+            verdict = ACCEPT
         refusal = effects.label_refusal(item, verdict)
         marks.set_verdict(item, verdict)
     else:

@@ -12,7 +12,7 @@ from nodule_data.dataset.geometry import same_place
 from nodule_data.dataset.model import Box
 from nodule_data.review_app import effects, marks, schema
 from nodule_data.review_app.review_files import Header, Marked, ReviewFiles
-from nodule_data.review_app.schema import APPLIED, HARD, REJECT, Document
+from nodule_data.review_app.schema import APPLIED, CHECKED, HARD, REJECT, Document
 from nodule_data.system.findings import Finding
 
 SEEN, PENDING = "seen", "pending"  # a verdict that changes nothing, and one that is not applied yet
@@ -59,27 +59,37 @@ def _states(marked: Marked, pending: list[Change], star_pending: bool) -> dict[s
     sent, document = marked
     places = [box.xyxy for change in pending for box in change if box]
 
+    def waits(box: Box) -> bool:
+        return any(same_place(box.xyxy, place) for place in places)
+
     def state(item: Document, changed: Box | None, seen: bool) -> str | None:
         """`changed` is where the item's verdict changed a label, if it did."""
         starred = HARD in schema.tags_of(item)
-        if (starred and star_pending) or (changed and any(same_place(changed.xyxy, place) for place in places)):
+        if (starred and star_pending) or (changed and waits(changed)):
             return PENDING
         return APPLIED if changed or starred else SEEN if seen else None
 
-    states, loaded = {}, marks.loaded_boxes(sent)
+    states, changes, loaded = {}, {}, marks.loaded_boxes(sent)
     for label in marks.labels(document):
-        box, was = marks.as_box(label, sent), loaded.get(label["_id"])
-        if marks.is_deleted(label):
-            changed = was or (box if any(same_place(box.xyxy, place) for place in places) else None)
+        id_, box = label["_id"], marks.as_box(label, sent)
+        if marks.is_deleted(label):  # one that was added and deleted again may never have reached the source
+            changes[id_] = loaded.get(id_) or (box if waits(box) else None)
         else:
-            changed = box if marks.is_edited(label | {"label": box.label}, was, sent) else None
-        states[label["_id"]] = state(label, changed, bool(marks.verdicts(label)))
-    for proposal in schema.proposals(document):
-        if schema.tags_of(proposal):
-            effect = effects.effect_of(proposal)
-            label = effects.touched_label(effect, document, sent) if effect else None
-            changed = marks.as_box(label, sent) if label else effect and effect.before
-            states[proposal["_id"]] = state(proposal, changed, marks.verdicts(proposal) == [REJECT])
-    of_boxes = {state(document, None, False), *states.values(), PENDING if pending else None}
+            changes[id_] = box if marks.is_edited(label | {"label": box.label}, loaded.get(id_), sent) else None
+        states[id_] = state(label, changes[id_], bool(marks.verdicts(label)))
+    for proposal in filter(schema.tags_of, schema.proposals(document)):
+        changed, seen = None, marks.verdicts(proposal) == [REJECT]
+        if (effect := effects.effect_of(proposal)) and not effect.refusal:
+            touched, seen = effects.touched_label(effect, document, sent), True
+            if touched is None or not marks.is_deleted(touched):
+                changed = marks.as_box(touched, sent) if touched else effect.before
+            else:
+                changed = changes[touched["_id"]]
+        states[proposal["_id"]] = state(proposal, changed, seen)
+    of_boxes = {
+        state(document, None, CHECKED in schema.tags_of(document)),
+        *states.values(),
+        PENDING if pending else None,
+    }
     states[document["_id"]] = next((worst for worst in (PENDING, APPLIED, SEEN) if worst in of_boxes), None)
     return {str(id_): state for id_, state in states.items() if state}

@@ -7,7 +7,6 @@ verdict. Each image with marks has a file of its own, so a verdict costs one sma
 import hashlib
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,12 +79,10 @@ class ReviewFiles:
             home = path if path.is_dir() else path.parent
             folder = home / ".nodule-data" / ("review" if path.is_dir() else f"review-{path.name}")
             files = cls(folder, folder / "applied")
-        if aside.folder.exists() or not os.access(home, os.W_OK):
+        if not files.folder.exists() and (aside.folder.exists() or not os.access(home, os.W_OK)):
             return aside
-        if aside.applied.exists() and not files.applied.exists():  # where release 0.1.0 kept a dataset's backups
-            files.applied.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(aside.applied, files.applied)
-        return files
+        # Release 0.1.0 kept a dataset's backups aside, and `--undo` must still find them.
+        return cls(files.folder, aside.applied) if aside.applied.exists() else files
 
     @classmethod
     def aside(cls, name: str) -> "ReviewFiles":

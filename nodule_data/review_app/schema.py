@@ -20,6 +20,7 @@ SURROUNDINGS = "surroundings"  # a square round the patch, which keeps a thin de
 WHY = "why"  # a box's cause or kind in plain words, or an image's commonest cause
 ACCEPT, ADD, REJECT, DELETE, RENAME = "accept", "add", "reject", "delete", "class:"
 HARD = "hard"  # the star, which goes with any verdict
+CHECKED = "checked"  # on an image that was accepted as a whole
 APPLIED = "applied"  # a tag that only shows what `apply` has written
 EFFECT = "effect"  # on a prediction or suggestion: what its verdict did to the labels
 

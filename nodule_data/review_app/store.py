@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from bson import ObjectId
+from msgspec.structs import replace
 from pymongo import ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import DocumentTooLarge
@@ -171,6 +172,10 @@ class Store:
         self._stamps.drop()
         for batch in _batches(rows):
             revisions = {}
+            # The boxes of a flip or tile in memory are made on demand, which msgspec cannot store.
+            batch = [
+                (replace(sample, boxes=tuple(sample.boxes)), document) for sample, document in batch
+            ]
             for sample, document in batch:
                 data = msgspec.msgpack.encode(sample)
                 revision = str(schema.make_id(data))

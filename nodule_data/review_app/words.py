@@ -58,7 +58,7 @@ def role(field: str, box: Document) -> str:
     if field == SUGGESTIONS:
         return "suggestion"
     if field == TRUTH:
-        return {"fn": "missed", "ignored": "ignored"}.get(box.get(MODELS[0].key, ""), "found")
+        return "ignored" if box.get("iscrowd") else "missed" if box.get(MODELS[0].key) == "fn" else "found"
     model = next(model for model in MODELS if field in (model.field, model.near_misses, model.below))
     outcome = {"tp": "right", "fp": "false_alarm", None: "near_miss"}.get(box.get(model.key))
     if outcome is None:

@@ -132,6 +132,7 @@ def test_a_verdict_with_no_effect_is_refused_and_leaves_no_trace(project, reopen
         ([label], "class: ", "needs a name"),
         ([background], "class:", "needs a name"),
         ([label], "class:nodule", "'nodule' already"),
+        ([label], "class:Nodule ", "'nodule' already"),
         ([label], "hard", "never enter training"),
         ([label], "reject", "This is a label"),
         ([label], "clear", "no verdict to clear"),
@@ -146,6 +147,20 @@ def test_a_verdict_with_no_effect_is_refused_and_leaves_no_trace(project, reopen
         with pytest.raises(NoduleError, match=reason):
             desk.draw(Target(label.image, None), "nodule", xyxy)
     assert desk.survey() == {"states": {}, "waiting": 0} and not (project / "run/review").exists()
+
+
+def test_verdicts_that_change_no_label_are_counted_as_seen(project, reopen):
+    desk = reopen(project / "run")
+    accepted, label = alarm(desk, "No label here"), find(desk, 5, is_label=True)
+    desk.judge([accepted], "accept")
+    desk.judge([find(desk, 4, is_label=True, xyxy=(130, 90, 150, 110))], "delete")
+    desk.judge([label], "class:pit")
+    desk.judge([label], "class:nodule")
+    report = desk.judge([Target(str(sample_id("plate_6.png")), None)], "accept")
+    assert report["waiting"] == 0 and [len(image) for image in desk.survey()["states"].values()] == [3, 2, 1]
+    assert {state for image in desk.survey()["states"].values() for state in image.values()} == {"seen"}
+    result = apply(project / "run")
+    assert result.files == result.findings == ()
 
 
 def contents(folder):

@@ -122,18 +122,19 @@ export class Screen {
       selected: box.id === this.selected,
       faint: inFocus.size > 0 && !inFocus.has(box),
     }));
-    this.stage.show(pixels, [this.picture.width, this.picture.height], boxes);
+    this.stage.show(pixels, this.picture.size, boxes);
     const line = (kind, text) => (text ? [html("p", { class: `nd-${kind}` }, text)] : []);
     const box = this.box(this.selected);
     const state = this.queue.stateOf(this.target);
-    const tags = box?.tags ?? (this.picture.starred ? ["hard"] : []);
+    const tags = (box ?? this.picture).tags;
     this.facts.replaceChildren(
       ...line("place", `${this.position + 1} of ${this.queue.items.length} · ${this.picture.name} · ${this.picture.split}`),
       html("h2", {}, box ? box.why || this.legend.roles[box.role].name : "Whole image"),
       ...line("refused", !pixels && `${this.picture.file} cannot be shown. Was it moved or damaged?`),
       ...line("text", box ? box.explanation : "Click a box to judge it, or drag to draw a label."),
+      ...line("text", !box && this.picture.findings),
       ...this.withRelated(this.selected).map((box) => this.describe(box)),
-      ...line("offer", box && !state && `Accept: ${this.picture.offer}`),
+      ...line("offer", !state && `Accept: ${this.picture.offer}`),
       ...line(state, state && `${tags.length ? `${tags.join(", ")}: ` : ""}${STATES[state]}`),
     );
   }
