@@ -173,9 +173,7 @@ class Store:
         for batch in _batches(rows):
             revisions = {}
             # The boxes of a flip or tile in memory are made on demand, which msgspec cannot store.
-            batch = [
-                (replace(sample, boxes=tuple(sample.boxes)), document) for sample, document in batch
-            ]
+            batch = [(replace(sample, boxes=tuple(sample.boxes)), document) for sample, document in batch]
             for sample, document in batch:
                 data = msgspec.msgpack.encode(sample)
                 revision = str(schema.make_id(data))
