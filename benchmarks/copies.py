@@ -91,7 +91,7 @@ def is_strip(width: int, height: int) -> bool:
     return width > 4 * height
 
 
-EDITS: dict[str, Edit] = {
+WHOLE_EDITS: dict[str, Edit] = {
     "re-encoded": lambda image, rng: image,
     "resized": _resize,
     "stretched": lambda image, rng: image.resize(rng.choice([(416, 416), (640, 640), (400, 300)])),
@@ -101,12 +101,16 @@ EDITS: dict[str, Edit] = {
     "rotated": _rotate,
     "rotated, larger canvas": lambda image, rng: _rotate(image, rng, expand=True),
     "several": _several,
+}
+# These change the frame, or add something to the picture.
+FRAME_EDITS: dict[str, Edit] = {
     "letterboxed": _letterbox,
     "stamped": _stamp,
     "cropped": _crop,
     "shifted": _shift,
     "next frame": _next_frame,
 }
+EDITS = WHOLE_EDITS | FRAME_EDITS
 
 
 def save_copy(image: Image.Image, kind: str, path: Path, rng: random.Random) -> tuple[int, int]:

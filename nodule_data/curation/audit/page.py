@@ -32,6 +32,7 @@ def write_report(audit: Audit, path: StrPath) -> None:
     dataset, summary = audit.dataset, audit.summary()
     page = Page("Dataset audit", ", ".join(Path(source).name for source in dataset.sources))
     splits = ", ".join(f"{count:,} {name}" for name, count in summary["splits"].items())
+    copies = f"and {audit.copy_count:,} copies" if audit.copy_count else ""
     page.figures(
         {
             "Labelled images": f"{summary['images']:,}\n{splits}",
@@ -39,8 +40,7 @@ def write_report(audit: Audit, path: StrPath) -> None:
             "Boxes": f"{summary['boxes']:,}",
             "Classes": f"{len(dataset.classes):,}",
             "Errors": f"{summary['errors']:,}",
-            "Warnings": f"{summary['warnings'] - audit.copy_count:,}",
-            "Copies": f"{audit.copy_count:,}",
+            "Warnings": f"{summary['warnings'] - audit.copy_count:,}\n{copies}",
         }
     )
     kinds: Kinds = defaultdict(list)
@@ -71,7 +71,7 @@ def _answer(audit: Audit, kinds: Kinds) -> Answer:
         return Answer("no", "Fix the errors before you trust a score on this data.", tuple(lines), "", "")
     if doubts:
         return Answer("unsure", "This data can be used. Look at the warnings first.", tuple(lines), "", "")
-    return Answer("yes", "The audit found nothing to fix.", tuple(lines), "", "")
+    return Answer("yes", "The audit found nothing to fix.", tuple(lines), "train on it", "nodule-data train DATA")
 
 
 def _files(page: Page, items: list[Evidence]) -> None:
