@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from nodule_data.dataset.grades import Grades
 from nodule_data.dataset.model import Intensity
+from nodule_data.inference.picture_reference import PictureReference
 from nodule_data.system.records import Record
 
 Share = Annotated[float, Meta(gt=0, le=1)]
@@ -28,6 +29,7 @@ class ModelCard(Record, tag="card"):
     grades: Grades = field(default_factory=Grades)
     about: dict[str, Any] = field(default_factory=dict)  # for people: its name, scores and origin
     learned: bytes = b""  # in an exported file: marks of the images that it learned from (see `runs.marks`)
+    picture_check: PictureReference | None = None  # without one, only the checks that need no training pictures
 
     def scale_of(self, width: int, height: int) -> float:
         return self.scale or self.size / max(width, height)

@@ -75,14 +75,12 @@ class Predictor:
             while group := list(islice(alike, self.batch)):
                 outputs = self._outputs([tile for image in group for tile in image.inputs])
                 for image in group:
-                    yield Prediction(self.card, decode(image, outputs, lowest), check_picture(image), conf, lowest)
+                    picture = check_picture(self.card, image)
+                    yield Prediction(self.card, decode(image, outputs, lowest), picture, conf, lowest)
 
     def detect(self, pixels: np.ndarray, size: Size | None = None, conf: float | None = None) -> Detections:
         """Only the boxes, whether or not the picture was fit to judge."""
         return self.predict(pixels, size, conf=conf).instances
-
-    def candidates(self, image: Prepared, lowest: float) -> Candidates:
-        return decode(image, self._outputs(image.inputs), lowest)
 
     def _outputs(self, inputs: list[np.ndarray]) -> Iterator[np.ndarray]:
         for start in range(0, len(inputs), self.batch):

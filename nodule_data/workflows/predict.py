@@ -1,11 +1,11 @@
 """Predictions of a run or an exported file, for images or a dataset. An exported file needs no torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,13 +18,14 @@ from nodule_data.inference.boxes import Detections
 from nodule_data.inference.candidates import SCORING_CONF
 from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import Device
-from nodule_data.inference.samples import predict_samples, sample_predictions
+from nodule_data.inference.samples import sample_predictions
 from nodule_data.line.frame import Stamp, stamp_of
 from nodule_data.runs.run import Run
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, check_file
 from nodule_data.system.parallel import map_threads
+from nodule_data.system.progress import track
 from nodule_data.workflows.models import Model, open_model
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ if TYPE_CHECKING:
 Images = StrPath | Sequence[StrPath] | Dataset
 
 _JOB_IMAGES, _MIN_JOBS = 256, 16  # on a cluster
+
+
+class _Seen(NamedTuple):
+    """What is kept of a prediction."""
+
+    instances: Detections
+    doubt: Finding | None
 
 
 def predict(
@@ -50,7 +58,7 @@ def predict(
     """One row for each box: image, label, x0, y0, x1, y1, score. `out` gets them as COCO results.
 
     The default `conf` keeps the weak boxes that mAP needs; None applies the model's own thresholds.
-    The frame's `attrs` hold the number of `images` and the `findings`.
+    The frame's `attrs` hold the number of `images` and the `findings`, which name each picture that is in doubt.
     """
     if conf is not None and not 0 < conf <= 1:
         raise NoduleError(f"--conf {conf}: give a number above 0 and at most 1.")
@@ -60,12 +68,13 @@ def predict(
     samples = dataset.subset(split).samples if split else dataset.samples
     if ray is None:
         predictor = open_model(model, device)
-        frame, classes = predict_samples(predictor, samples, conf), predictor.card.classes
+        classes, seen = predictor.card.classes, list(track(_see(predictor, samples, conf), "Predicting", len(samples)))
     else:
-        frame, classes = _predict_on_cluster(model, samples, conf, device, ray)
+        classes, seen = _see_on_cluster(model, samples, conf, device, ray)
+    frame = predictions_frame([sample.name for sample in samples], classes, [one.instances for one in seen])
     if out is not None:
         write_predictions(frame, replace(dataset, classes=dataset.classes or classes), out)
-    frame.attrs.update(images=len(samples), findings=dataset.findings)
+    frame.attrs.update(images=len(samples), findings=(*dataset.findings, *(one.doubt for one in seen if one.doubt)))
     return frame
 
 
@@ -116,24 +125,34 @@ def _sample(root: str, path: str) -> Sample | Finding:
     return Sample(name, path, width, height, origin, labelled=False, codec=codec, orientation=orientation, deep=deep)
 
 
-def _predict_on_cluster(
+def _see(predictor: Predictor, samples: Sequence[Sample], conf: float | None) -> Iterator[_Seen]:
+    for sample, prediction in zip(samples, sample_predictions(predictor, samples, conf), strict=True):
+        doubt = None
+        if prediction.unfit:
+            doubt = Finding("unfit-picture", "warning", sample.name, prediction.unfit)
+        elif len(prediction.unfamiliar):
+            message = "a region is unlike anything that the model has learned from. Look at it yourself."
+            doubt = Finding("unfamiliar-region", "warning", sample.name, message)
+        yield _Seen(prediction.instances, doubt)
+
+
+def _see_on_cluster(
     model: Model, samples: Sequence[Sample], conf: float | None, device: Device, ray: str
-) -> tuple["pd.DataFrame", tuple[str, ...]]:
+) -> tuple[tuple[str, ...], list[_Seen]]:
     if isinstance(model, Predictor):
         raise NoduleError("A Ray cluster needs the model's path, so that each node can open it.")
     path = os.path.abspath(model.folder if isinstance(model, Run) else model)
     size = min(_JOB_IMAGES, -(-len(samples) // _MIN_JOBS))
     jobs = [samples[start : start + size] for start in range(0, len(samples), size)]
     results = list(spread(partial(_job, path, conf, device), jobs, ray, "Predicting"))
-    classes, found = results[0][0], [image for _, part in results for image in part]
-    return predictions_frame([sample.name for sample in samples], classes, found), classes
+    return results[0][0], [image for _, part in results for image in part]
 
 
 def _job(
     model: str, conf: float | None, device: Device, samples: Sequence[Sample]
-) -> tuple[tuple[str, ...], list[Detections]]:
+) -> tuple[tuple[str, ...], list[_Seen]]:
     predictor = _cached_model(model, stamp_of(model), device)
-    return predictor.card.classes, [one.instances for one in sample_predictions(predictor, samples, conf)]
+    return predictor.card.classes, list(_see(predictor, samples, conf))
 
 
 @lru_cache(1)

@@ -32,7 +32,8 @@ class Spots(nn.Module):
 
 def plate(nodules, pits=0, faint=0):
     """BGR pixels. Faint nodules score 0.45, just under the threshold."""
-    pixels = np.full((HEIGHT, WIDTH, 3), (90, 0, 0), np.uint8)
+    pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+    pixels[..., 0] = np.linspace(120, 250, WIDTH)  # the network ignores blue, but a blank picture would be refused
     colours = [(90, 0, 240)] * nodules + [(90, 240, 0)] * pits + [(90, 0, 115)] * faint
     for (x, y), colour in zip(PLACES[: len(colours)], colours, strict=True):
         pixels[y : y + 8, x : x + 8] = colour

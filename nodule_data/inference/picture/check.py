@@ -2,11 +2,19 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from nodule_data.inference.inputs import Prepared
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.inputs import Prepared, Size
+from nodule_data.inference.picture import measures
+from nodule_data.inference.picture_reference import BLANKS, CAUSES, PictureReference, Scorer
 
-_BLACK, _WHITE = 8, 247
+_LEAST_SIDE = 16  # in pixels of the original
+_OTHER_SHAPE = 1.5  # from 4:3 to 16:9 is less than this, and two plates side by side are more
+_BLANK_SHARE = 0.9  # of the cells. The rest may hold a clock, "no signal" or a hot pixel.
+_BLACK, _WHITE, _NOISY = 16, 247, 4  # in grey levels
+_NOISE_REACH = 1.3  # noise alone spreads the cells' brightness over up to this many times its grain
 
 
 class PictureVerdict(NamedTuple):
@@ -14,8 +22,64 @@ class PictureVerdict(NamedTuple):
     unfamiliar: np.ndarray = np.empty((0, 4), np.float32)
 
 
-def check_picture(image: Prepared) -> PictureVerdict:
-    for sample in (image.pixels[::32, ::32], image.pixels):  # nearly always settled by the first
-        if sample.max() > _BLACK and sample.min() < _WHITE:
-            return PictureVerdict()
-    return PictureVerdict("the picture is all black or all white. Check the lens and the light.")
+def check_picture(card: ModelCard, image: Prepared) -> PictureVerdict:
+    """A card with no reference gets the checks that need none."""
+    reference = card.picture_check
+    if cause := _wrong_size(card, image.size):
+        return PictureVerdict(cause)
+    cells = measures.measure_cells(image.pixels)
+    if (blank := blank_kind(cells)) and not (reference and blank in reference.usual_blanks):
+        return PictureVerdict(BLANKS[blank])
+    return _compare(reference, cells, image) if reference else PictureVerdict()
+
+
+def elongation(size: Size) -> float:
+    return max(size) / min(size)
+
+
+def _wrong_size(card: ModelCard, size: Size) -> str | None:
+    has = f"the picture has {size[0]} x {size[1]} pixels"
+    if min(size) < _LEAST_SIDE:
+        return f"{has}, too few to show a plate. Check the camera's resolution."
+    # A picture that is cut into tiles may have any shape. One that is scaled to fit would shrink or grow its defects.
+    if card.picture_check and card.scale is None:
+        least, most = card.picture_check.elongation
+        if not least / _OTHER_SHAPE <= elongation(size) <= most * _OTHER_SHAPE:
+            return f"{has}, a shape unlike the training pictures'. Check the camera's resolution and its view."
+    return None
+
+
+def blank_kind(cells: np.ndarray) -> str | None:
+    """One of BLANKS if the picture shows nothing: its cells differ no more than their own noise explains."""
+    ranked = np.sort(cells.reshape(-1, measures.CELL_MEASURES)[:, [measures.GREY, measures.GRAIN]], axis=0)
+    greys, grain = ranked[:, 0], float(ranked[len(ranked) // 2, 1])
+    most = int(np.ceil(_BLANK_SHARE * len(greys)))
+    # Under a red or blue lamp the grey is low, but one colour is not.
+    if greys[most - 1] < _BLACK and np.median(cells[..., measures.RED : measures.GREY], (0, 1)).max() < _BLACK:
+        return "black"
+    if greys[-most] > _WHITE:
+        return "white"
+    if (greys[most - 1 :] - greys[: len(greys) - most + 1]).min() > 1 + _NOISE_REACH * grain:
+        return None
+    return "noise" if grain > _NOISY else "even"
+
+
+def cell_scores(scorer: Scorer, by_cell: np.ndarray) -> np.ndarray:
+    """How unfamiliar each cell is, together with its neighbours: one odd cell alone is seldom anything."""
+    return cv2.GaussianBlur(scorer.scores(by_cell)[..., 0], (3, 3), 0)
+
+
+def _compare(reference: PictureReference, cells: np.ndarray, image: Prepared) -> PictureVerdict:
+    whole, by_cell = measures.describe(cells)
+    scores = reference.picture.scores(whole)
+    if (scores > reference.picture.limits).any():
+        return PictureVerdict(list(CAUSES.values())[scores.argmax()])
+    scores, limit = cell_scores(reference.cell, by_cell), reference.cell.limits[0]
+    if scores.max() <= limit:
+        return PictureVerdict()
+    # A region is drawn out to where it is more likely strange than not.
+    _, regions, extents, _ = cv2.connectedComponentsWithStats((scores > min(limit, 0)).astype(np.uint8))
+    x, y, width, height, _ = extents[np.unique(regions[scores > limit])].T
+    corners = np.column_stack([x, y, x + width, y + height]) * measures.CELL
+    shares = np.minimum(corners / np.tile(image.pixels.shape[1::-1], 2), 1)
+    return PictureVerdict(None, (shares * np.tile(image.size, 2)).astype(np.float32))

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.grades import GivenGrades, grades_for
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import Detector
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
+from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import start
 from nodule_data.inference.samples import predict_samples
 from nodule_data.runs.run import Run
@@ -88,7 +88,7 @@ def export(
 
     network, card = load_network(run)
     card = replace(card, grades=grades_for(grades, card.grades, card.classes))
-    checkpoint, val = Detector(card, torch_forward(network)), run.dataset.subset("val")
+    checkpoint, val = Predictor(card, torch_forward(network)), run.dataset.subset("val")
     if not val.box_count:
         raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
     log.info("Scoring the checkpoint on %d val images.", len(val.samples))
@@ -126,11 +126,22 @@ def export(
         class_conf=thresholds,
         about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "int8": int8, **scores},
     )
+    card = card if card.picture_check else _with_late_picture_check(card, run)
     data = pack(card)
     write_file(out, data)
     figures = {name: summary[name] for name in ("precision", "recall", "plates")}
     figures |= {name: summary["plates"][name] for name in ("count_error", "grade_accuracy")}
     return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
+
+
+def _with_late_picture_check(card: ModelCard, run: Run) -> ModelCard:
+    """For a run that was trained without one."""
+    from nodule_data.train.picture.fit import with_picture_check
+
+    if all(Path(sample.image).exists() for sample in run.dataset.subset("train").samples):
+        return with_picture_check(card, run.dataset)
+    log.warning("%s: its training images are gone, so the file will not notice a blurred or dim picture.", run.folder)
+    return card
 
 
 def _is_export(path: Path) -> bool:

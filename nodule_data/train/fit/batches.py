@@ -13,7 +13,7 @@ import numpy as np
 
 from nodule_data.dataset.model import Sample
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import PAD_VALUE
+from nodule_data.inference.inputs import PAD_VALUE
 from nodule_data.runs.recipe import Recipe
 from nodule_data.system.ahead import ahead
 from nodule_data.train.fit.optics import blur_some, draw_light

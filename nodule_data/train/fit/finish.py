@@ -1,4 +1,4 @@
-"""After the last step: choose NMS settings and thresholds on val, then predict and score val and test."""
+"""After the last step: fit the picture check, choose NMS settings and thresholds on val, and score val and test."""
 
 import math
 import time
@@ -13,6 +13,7 @@ from nodule_data.system import records
 from nodule_data.train.checkpoint import CHECKPOINT, load_network
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
+from nodule_data.train.picture.fit import with_picture_check
 from nodule_data.train.torch_predictor import torch_predictor
 
 
@@ -23,12 +24,13 @@ def finish_run(run: Run, score: bool, started: float) -> None:
     network.to(device, memory_format=memory_format(device))
     if score:
         deadline = started + 60 * (recipe.minutes or math.inf)
+        card = with_picture_check(card, run.dataset)
         card = Validator(run.dataset.subset("val"), card).tune(network, lambda: time.time() < deadline)
         predictor = torch_predictor(network, card)
         for split in {"val", "test"} & set(run.dataset.splits):
             part = run.dataset.subset(split)
             write_predictions(predict_samples(predictor, part.samples), run.dataset, run.predictions_file(split))
-        thresholds = {name: min(max(conf, 1e-3), 1.0) for name, conf in score_run(run)["val"].thresholds.items()}
+        thresholds = score_run(run)["val"].thresholds
         records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
     run.save_record(replace(run.record, finished=True))
     (run.folder / CHECKPOINT).unlink()

@@ -17,6 +17,7 @@ from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.display import Display
 from nodule_data.train.fit.schedule import State, rate
 from nodule_data.train.fit.validator import Validator, fitness, input_pixels
+from nodule_data.train.picture.fit import fit_seconds
 
 HISTORY = "history.csv"
 
@@ -40,6 +41,7 @@ class Monitor:
         # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
         self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
+        self._picture_check_s = fit_seconds(card, run.dataset.subset("train").samples)
         self._pixel_s: float | None = None  # measured by a validation
         self._began = time.monotonic(), state.seen
         self._sums: dict[str, Tensor] = {}
@@ -62,7 +64,7 @@ class Monitor:
         began, seen = self._began
         trained = (self._state.seen - seen) * self._window_pixels
         pixel_s = self._pixel_s or _FORWARD_SHARE * (time.monotonic() - began) / trained
-        reserve = _CLOSING_S + self._decoding_s + self._closing_pixels * pixel_s
+        reserve = _CLOSING_S + self._picture_check_s + self._decoding_s + self._closing_pixels * pixel_s
         return min(reserve, _MOST_RESERVED * 60 * (self._recipe.minutes or 0))
 
     def after_step(self, network: nn.Module, display: Display) -> None:

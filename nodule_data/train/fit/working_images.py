@@ -8,7 +8,7 @@ import numpy as np
 from nodule_data.dataset.model import XYXY, Sample
 from nodule_data.dataset.pixels import load_image
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.detector import PAD_VALUE, resize
+from nodule_data.inference.inputs import PAD_VALUE, resize
 
 
 class WorkingImages:

@@ -1,0 +1,113 @@
+"""A card's picture check, from the run's own pictures. It learns on train, and train and val set its limits."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.picture.check import blank_kind, cell_scores, elongation
+from nodule_data.inference.picture.measures import describe
+from nodule_data.inference.picture_reference import CAUSES, PictureReference, Scorer
+from nodule_data.system.parallel import map_threads
+from nodule_data.train.picture.examples import Examples, Picture, joined
+from nodule_data.train.picture.scorers import train_scorer
+
+log = logging.getLogger(__name__)
+
+_PIXELS = 8e7  # in the pictures that are spoiled, which holds the work to a few seconds
+_SECONDS_PER_PIXEL = 6e-8
+_LEAST_ROUNDS, _MOST_ROUNDS, _ROUNDS_A_PICTURE = 16, 1000, 8
+_PICTURE_WIDTH, _CELL_WIDTH = 96, 40  # hidden units
+_STEPS_A_ROUND, _MOST_STEPS = 8, 1000
+
+_USUAL = 0.95  # what shows in fewer than the rest of the pictures may be an accident
+_ACCIDENT = 5  # a picture that scores this much more than the usual ones is one
+_ROOM, _CELL_ROOM = 75, 1.5  # see `_limits`
+_FEW = 100  # pictures
+
+
+class _Round(NamedTuple):
+    """One training picture, spoiled once in every way."""
+
+    cells: np.ndarray  # the measures of the picture as it is
+    of_pictures: Examples
+    of_cells: Examples
+
+
+def with_picture_check(card: ModelCard, dataset: Dataset) -> ModelCard:
+    train, val = (dataset.subset(split).samples for split in ("train", "val"))
+
+    def learn_from(job: tuple[int, Sample]) -> _Round:
+        seed, sample = job
+        picture = Picture(card, sample)
+        return _Round(picture.measure(), *picture.examples(np.random.default_rng(seed)))
+
+    def measure(sample: Sample) -> np.ndarray:
+        return Picture(card, sample).measure()
+
+    rounds = map_threads(learn_from, list(enumerate(_to_spoil(card, train))), "Fitting the picture check")
+    of_pictures = joined([one.of_pictures for one in rounds])
+    steps = min(_STEPS_A_ROUND * len(rounds), _MOST_STEPS)
+    picture = train_scorer(of_pictures, len(CAUSES), _PICTURE_WIDTH, steps)
+    cell = train_scorer(joined([one.of_cells for one in rounds]), 1, _CELL_WIDTH, steps)
+
+    sound = [one.cells for one in rounds[: len(train)]]
+    sound += map_threads(measure, _shuffled(val)[: 2 * len(rounds)], "Setting its limits")
+    variety = float(np.sqrt(of_pictures.inputs[of_pictures.labels == 0].var(0).mean()))
+    *picture_limits, cell_limit = _limits(np.array([_scores(picture, cell, cells) for cells in sound]), variety)
+    if len(sound) < _FEW:
+        log.info("The picture check knows only %d pictures, so it may miss mild faults.", len(sound))
+
+    shapes = [elongation((sample.width, sample.height)) for sample in (*train, *val)]
+    blanks = Counter(map(blank_kind, sound))
+    reference = PictureReference(
+        pictures=len(sound),
+        elongation=(min(shapes), max(shapes)),
+        usual_blanks=tuple(kind for kind, count in blanks.items() if kind and count > (1 - _USUAL) * len(sound)),
+        picture=replace(picture, limits=tuple(picture_limits)),
+        cell=replace(cell, limits=(cell_limit,)),
+    )
+    return replace(card, picture_check=reference)
+
+
+def fit_seconds(card: ModelCard, train: Sequence[Sample]) -> float:
+    """About how long `with_picture_check` takes."""
+    return _SECONDS_PER_PIXEL * sum(_area(card, sample) for sample in _to_spoil(card, train))
+
+
+def _area(card: ModelCard, sample: Sample) -> int:
+    width, height = card.scaled_size(sample.width, sample.height)
+    return width * height
+
+
+def _to_spoil(card: ModelCard, train: Sequence[Sample]) -> list[Sample]:
+    """A sample for each round. None comes twice before all have come once."""
+    affordable = _PIXELS / np.mean([_area(card, sample) for sample in train])
+    return (_shuffled(train) * _ROUNDS_A_PICTURE)[: int(np.clip(affordable, _LEAST_ROUNDS, _MOST_ROUNDS))]
+
+
+def _shuffled(samples: Sequence[Sample]) -> list[Sample]:
+    return [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:_MOST_ROUNDS]]
+
+
+def _scores(picture: Scorer, cell: Scorer, cells: np.ndarray) -> np.ndarray:
+    """A score for each cause, and that of the most unfamiliar cell."""
+    whole, by_cell = describe(cells)
+    return np.append(picture.scores(whole), cell_scores(cell, by_cell).max())
+
+
+def _limits(scores: np.ndarray, variety: float) -> list[float]:
+    """For each column of the sound pictures' scores: the highest, or even odds if that is more, and some room.
+
+    The room is for pictures yet to come. Like a standard error, it is wider when those seen are few or vary much.
+    Cells get more, since a picture has many, and each is a chance of a false alarm.
+    """
+    usual = np.quantile(scores, _USUAL, axis=0, method="nearest").clip(0)
+    highest = scores.max(0, where=scores < usual + _ACCIDENT, initial=0)
+    room = np.append(np.ones(len(CAUSES)), _CELL_ROOM) * max(_ROOM * variety / np.sqrt(len(scores)), 1)
+    return (highest + room).tolist()
