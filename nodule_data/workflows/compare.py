@@ -130,7 +130,7 @@ def _open(source: StrPath | Run) -> _Model:
         run = source if isinstance(source, Run) else Run.open(source)
         return _Model(run.folder.name, open_model(run), learned_marks(run), run)
     predictor = open_model(source)
-    return _Model(Path(source).name, predictor, b"")
+    return _Model(Path(source).name, predictor, predictor.card.learned)
 
 
 def _score(model: _Model, dataset: Dataset, learned: set[str], settings: _Settings) -> tuple[Evaluation, float]:

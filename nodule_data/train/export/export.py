@@ -13,6 +13,7 @@ from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.predictor import Predictor
 from nodule_data.inference.runtimes import start
 from nodule_data.inference.samples import predict_samples
+from nodule_data.runs.marks import learned_marks
 from nodule_data.runs.run import Run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
@@ -124,6 +125,7 @@ def export(
         card,
         conf=min(thresholds.values()),
         class_conf=thresholds,
+        learned=learned_marks(run),
         about={**card.about, "run": run.folder.name, "data": run.record.fingerprint, "int8": int8, **scores},
     )
     card = card if card.picture_check else _with_late_picture_check(card, run)

@@ -118,7 +118,7 @@ def test_a_run_and_its_file_compare_on_data_without_the_images_that_they_learned
         for file in (Path(sample.image), Path(sample.image).with_suffix(".json")):
             shutil.copy(file, tmp_path)
     trained = run.dataset.splits["train"]
-    for pair in ([run.folder, exported.file], [run, run]):
+    for pair in ([run.folder, exported.file], [exported.file, exported.file]):
         comparison = compare(pair, data=tmp_path, grades="0,0")
         assert comparison.summary()["images"] == len(run.dataset.samples) - trained
         assert f"learned from them: {trained} images" in comparison.notes[0]
