@@ -2,8 +2,8 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -211,9 +211,16 @@ def finite(values: Iterable[Any]) -> list[float]:
 
 
 def label_of(value: Any) -> str:
-    if not isinstance(value, (str, int, float)) or not tidy(str(value)):
+    if not isinstance(value, (str, int, float)):
         raise ValueError("it has no label")
-    return sys.intern(str(value))  # two million boxes share a few names
+    return _label(str(value))
+
+
+@lru_cache(maxsize=4096)  # two million boxes share a few names
+def _label(text: str) -> str:
+    if not tidy(text):
+        raise ValueError("it has no label")
+    return text
 
 
 def declared_size(width: Any, height: Any) -> tuple[int, int] | None:

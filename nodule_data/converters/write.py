@@ -1,10 +1,8 @@
 """Write a dataset as a folder in any format."""
 
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -108,8 +106,8 @@ def _write_copies(
     for i in positions:
         if images != "none":
             path = _prepared(folder, samples[i].name)
-            pixels = place_image(sources[i], path, images == "link", pixels)
-            files[samples[i].name] = digest = digest_of(image_bytes(path))
+            data, pixels = place_image(sources[i], path, images == "link", pixels)
+            files[samples[i].name] = digest = digest_of(data)
             read = read or (file_digest(first.image, first.embedded) if is_rendered(sources[i]) else digest)
         if writer.sidecar:
             held = samples[i] if writer.holds_crowds else without_crowds(samples[i])
@@ -133,45 +131,43 @@ def _prepared(folder: str, name: str) -> str:
 
 def place_image(
     sample: Sample, path: str, link: bool = False, pixels: "np.ndarray | None" = None
-) -> "np.ndarray | None":
+) -> "tuple[bytes, np.ndarray | None]":
     """Put the sample's image at `path`, upright and transformed; byte for byte where nothing changes.
 
-    Returns the file's pixels if it needed them, to be passed in with the next copy of that file.
+    Returns its bytes, and the file's pixels if it needed them, to be passed in with the next copy of that file.
     """
     if is_rendered(sample):
         from nodule_data.dataset.pixels import encode_image, file_pixels, transformed
 
         pixels = file_pixels(sample) if pixels is None else pixels
-        _put(path, encode_image(transformed(pixels, sample.transform), extension(path)))
-    elif sample.embedded:
-        _put(path, image_bytes(sample.image, embedded=True))
-    elif link:
-        _link(sample, path)
-    else:
-        _copy(sample.image, path)
-    return pixels
+        data = encode_image(transformed(pixels, sample.transform), extension(path))
+        _put(path, data)
+        return data, pixels
+    data = image_bytes(sample.image, sample.embedded)
+    # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
+    if link and not sample.embedded and (sample.codec != "JPEG" or data.endswith(b"\xff\xd9")):
+        _link(sample.image, path)
+    elif sample.embedded or not _reflinked(sample.image, path):
+        _put(path, data)
+    return data, pixels
 
 
-def _copy(source: str, path: str) -> None:
+def _reflinked(source: str, path: str) -> bool:
+    """Copy without writing the bytes again, on the file systems that can."""
     global _can_reflink
     if _can_reflink:
         from reflink_copy import reflink
 
-        with suppress(OSError):
+        try:
             reflink(source, path)
-            return os.chmod(path, 0o644)  # a reflink keeps a read-only source's mode
-        _can_reflink = False
-    shutil.copyfile(source, path)
-    return None
+            os.chmod(path, 0o644)  # a reflink keeps a read-only source's mode
+        except OSError:
+            _can_reflink = False
+    return _can_reflink
 
 
-def _link(sample: Sample, path: str) -> None:
-    with open(sample.image, "rb") as file:
-        file.seek(-2, os.SEEK_END)
-        # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
-        if sample.codec == "JPEG" and file.read() != b"\xff\xd9":
-            return _copy(sample.image, path)
-    target = os.path.realpath(sample.image)
+def _link(source: str, path: str) -> None:
+    target = os.path.realpath(source)
     try:
         return os.link(target, path)  # a hard link outlasts renaming, moving or replacing the source
     except OSError:  # another drive, or another user's file

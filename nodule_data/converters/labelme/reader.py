@@ -55,6 +55,12 @@ def decode_shape(record: Any, index: int) -> Box:
     fewest, most = _POINTS[kind]
     if not fewest <= len(points) <= (most or len(points)):
         raise ValueError(f"a {kind} cannot have {len(points)} points")
+    label, extra = label_of(record.get("label")), {}
+    for key, value in record.items():
+        if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
+            extra[key] = value
+    if kind == "rectangle" and not extra and label != IGNORED:
+        return Box(label, bounds(points), index)
     mask = record.get("mask") if kind == "mask" else None
     if mask:
         _check_mask(mask, bounds(points))
@@ -65,12 +71,6 @@ def decode_shape(record: Any, index: int) -> Box:
         points *= 2
     elif kind == "ellipse":
         kind, points = "polygon", _ellipse(points)
-    label, extra = label_of(record.get("label")), {}
-    for key, value in record.items():
-        if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
-            extra[key] = value
-    if kind == "rectangle" and not extra and label != IGNORED:
-        return Box(label, points[0] + points[1], index)
     flags = clean_flags(extra.get("flags"))
     shape = Shape(kind, points, mask or None, extra or None)
     difficult = flags.get("difficult", False) or extra.get("difficult") is True

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TRUE = ("1", "true", "True")
 _TURNED = ("cx", "cy", "w", "h", "angle")
-# Tags that change no shape.
+_DRAWINGS = ("robndbox", "bndbox", "polygon")  # of several kinds in one object, the first counts
+# Tags that change no shape, or are read elsewhere.
 _FILE_NOTES = frozenset({"folder", "path", "source", "segmented", "owner"})
-_OBJECT_NOTES = frozenset({"pose", "truncated", "occluded", "type", "actions", "id"})
+_OBJECT_NOTES = frozenset({"pose", "truncated", "occluded", "type", "actions", "id", "bndbox", "robndbox"})
 Unread = Callable[[str, str], None]
 
 
@@ -65,10 +66,11 @@ def _all_text(element: "Element") -> str:
 
 def drawings_of(element: "Element") -> list["Element | None"]:
     """The children of an `<object>` that each draw one defect. `[None]` if it has none."""
-    for tag in ("robndbox", "bndbox", "polygon"):  # a later one may repeat an earlier one less exactly
-        if found := [child for child in element if child.tag == tag]:
-            return [*found]
-    return [None]
+    found = list(element.iterchildren(_DRAWINGS))
+    if len(found) < 2:
+        return [*found] or [None]
+    best = min((child.tag for child in found), key=_DRAWINGS.index)
+    return [child for child in found if child.tag == best]
 
 
 def decode_object(
@@ -78,7 +80,7 @@ def decode_object(
     label, difficult, crowd, degrees, polygons = None, False, False, 0.0, []
     for child in element:
         tag = child.tag
-        if tag in _OBJECT_NOTES or tag in ("bndbox", "robndbox"):
+        if tag in _OBJECT_NOTES:
             continue
         if tag == "name":
             label = _text(child)
