@@ -20,6 +20,7 @@ from nodule_data.dataset.grades import default_grades
 from nodule_data.line.plate import Thresholds
 from nodule_data.line.verdict import judge
 from nodule_data.runs.run import Run
+from nodule_data.system.findings import NoduleError
 
 
 @dataclass
@@ -50,9 +51,12 @@ def measure(folder: Path, split: str, most_plates: int) -> Tally:
         plates += 1
         for name, spoil, strengths in SPOILERS:
             for strength in strengths:
-                seen = predictor.predict(spoil(pixels, strength, random))
-                counts = Counter(card.classes[label] for label in seen.instances.labels)
                 tally.tried[name] += 1
+                try:
+                    seen = predictor.predict(spoil(pixels, strength, random))
+                except NoduleError:
+                    continue
+                counts = Counter(card.classes[label] for label in seen.instances.labels)
                 tally.passed_unchecked[name] += card.grades.grade(counts) == "Good"
                 tally.passed[name] += judge(seen, Thresholds()).grade == "Good"
     return tally

@@ -1,13 +1,16 @@
 """Ways in which a camera, a lamp or a cable spoils a picture. They share no code with training's, on purpose."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from benchmarks.harness import DATA
+from nodule_data.dataset.pixels import load_file
 
 Random = np.random.Generator
 
@@ -116,6 +119,17 @@ def lost_rows(pixels: np.ndarray, share: float, random: Random) -> np.ndarray:
     return picture
 
 
+def damaged_file(pixels: np.ndarray, kind: str, random: Random) -> np.ndarray:
+    """As the product reads it, which raises if it notices. A copy under way has its full length, and ends in zeros."""
+    damage, extension = kind.split()
+    data = cv2.imencode(extension, pixels[..., ::-1])[1].tobytes()
+    start = int(len(data) * random.uniform(0.25, 0.5))
+    rest = data[start + len(data) // 3 :] if damage == "gap" else bytes(len(data) - start)
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, f"plate{extension}")).write_bytes(data[:start] + rest)
+        return load_file(file)[0]
+
+
 @cache
 def _strangers() -> list[np.ndarray]:
     """Photographs of surfaces that none of the models has seen."""
@@ -148,6 +162,7 @@ SPOILERS = (
     Spoiler("Bumped camera", bump, (0.15, 0.3, 0.5)),
     Spoiler("Wrong scale", wrong_scale, _SCALES),
     Spoiler("Lost rows", lost_rows, (0.2, 0.5, 0.8)),
+    Spoiler("Damaged file", damaged_file, ("gap .jpg", "unfinished .tif", "unfinished .bmp")),
     Spoiler("Strange defect", strange_defect, (0.1, 0.2, 0.4)),
 )
 
