@@ -41,6 +41,20 @@ def _command(name: str, evaluation: Evaluation) -> str:
     return f"nodule-data {name} {source}"
 
 
+def _export_step(evaluation: Evaluation) -> tuple[str, str]:
+    """With the options that make the file grade as it was scored. Only a run can be exported."""
+    if not evaluation.run:
+        return "", ""
+    grades, card, options = evaluation.grades, evaluation.run.card, []
+    if card and grades != card.grades:
+        options += ["--grades", f"{grades.good},{grades.neutral}"]
+        for label, (good, neutral) in grades.per_class.items():
+            options += ["--grades", f"{label}={good},{neutral}"]
+    if evaluation.point.recall:
+        options += ["--recall", f"{evaluation.point.recall:g}"]
+    return "Export it", f"{_command('export', evaluation)} {shlex.join(['--out', 'model.zip', *options])}"
+
+
 def evaluation_answer(evaluation: Evaluation) -> Answer:
     lines, scarce = [], []
     for name, (kind, wrong, count) in _plate_errors(evaluation).items():
@@ -65,8 +79,7 @@ def evaluation_answer(evaluation: Evaluation) -> Answer:
         step = "Score it on test images, with thresholds from val", f"{_command('evaluate', evaluation)} --split test"
         return Answer("unsure", headline, tuple(lines), *step)
     if fitness(evaluation.figures, tested=True) == "yes":
-        export = "Export it", f"{_command('export', evaluation)} --out model.zip"
-        return Answer("yes", "Fit for plates like these.", tuple(lines), *(export if evaluation.run else review))
+        return Answer("yes", "Fit for plates like these.", tuple(lines), *_export_step(evaluation))
     if not scarce or any((evaluation.figures[name].value or 0) > LIMIT for name in PLATE_ERRORS):
         return Answer("unsure", f"Not shown to be fit: errors may be over {LIMIT:.0%}.", tuple(lines), *review)
     kinds = " and ".join(scarce)
@@ -88,8 +101,7 @@ def comparison_answer(base: Evaluation, other: Evaluation, verdicts: Mapping[str
     lines += gate.reasons
     if gate.passed:
         lines.append(f"With 95% confidence, it loses at most {100 * gate.margin:g} points in 100.")
-        step = ("Export it", f"{_command('export', other)} --out model.zip") if other.run else ("", "")
-        return Answer("yes", f"{other.name} is no worse than {base.name}.", tuple(lines), *step)
+        return Answer("yes", f"{other.name} is no worse than {base.name}.", tuple(lines), *_export_step(other))
     if gate.worse:
         headline = f"{other.name} is {'in part ' if better else ''}worse than {base.name}."
         return Answer("no", headline, tuple(lines), "Look at its errors", _command("review", other))

@@ -129,6 +129,15 @@ def test_a_faultless_model_is_fit_only_if_enough_plates_show_it(bad, good, fit):
     assert ("too few" in evaluation_answer(evaluation).headline) == (fit != "yes")
 
 
+def test_the_next_command_exports_the_grades_that_were_found_fit(tmp_path):
+    data = dataset(*(sample(f"{n}.png", grid(n % 2), "val" if n < 20 else "test") for n in range(220)))
+    run = save_run(tmp_path / "my run", data, detector(data, 0, found=1, jitter=0, strays=0))
+    (run.folder / "card.json").write_text('{"classes": ["pit"], "size": 100}')
+    assert "let every plate pass" in evaluation_answer(evaluate(run)).headline
+    command = evaluation_answer(evaluate(run, conf=0.01, grades="0,0")).command
+    assert command == "nodule-data export 'my run' --out model.zip --grades 0,0"
+
+
 def test_a_report_without_images_or_predictions_says_so(tmp_path):
     write_report(evaluate(plates(4, tmp_path), frame()), tmp_path / "report.html")
     text = (tmp_path / "report.html").read_text("utf-8")

@@ -13,6 +13,7 @@ from nodule_data.system.parallel import map_threads
 
 # RGB, told apart with any colour vision.
 TRUTH, PREDICTION, ERROR = (0, 220, 140), (70, 170, 255), (255, 110, 0)
+_EDGE = (20, 20, 20)  # round a line, so that orange shows on copper
 
 _CONTEXT = 2.2  # a crop's side, in sides of its box
 _MIN_CROP = 40
@@ -48,7 +49,9 @@ def _draw(pixels: np.ndarray, request: Request, size: int) -> bytes:
     for xyxy, colour in marks:
         edges = (decoded * xyxy - [left, top, left, top]) * zoom + [-1, -1, 1, 1]  # the line lies outside the defect
         corners = edges.round().clip(-size, 2 * size).astype(int).tolist()
-        cv2.rectangle(crop, corners[:2], corners[2:], colour, 2 if around or size >= _BOLD_FROM else 1)
+        if bold := around or size >= _BOLD_FROM:
+            cv2.rectangle(crop, corners[:2], corners[2:], _EDGE, 3)
+        cv2.rectangle(crop, corners[:2], corners[2:], colour, 2 if bold else 1)
     return bytes(cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
 
 
