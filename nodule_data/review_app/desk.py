@@ -1,6 +1,5 @@
 """What the App's keys and buttons do: give verdicts, edit labels and undo. It knows nothing of FiftyOne."""
 
-import copy
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -98,7 +97,7 @@ class Desk:
         }
 
     def judge(self, targets: Sequence[Target], verdict: str) -> dict[str, Any]:
-        """Give one verdict, a star or `CLEAR` to each target. It goes to all of them or to none."""
+        """Give one verdict, a star or `CLEAR` to each target that can take it."""
         if not (verdict in (HARD, CLEAR) or schema.is_verdict(verdict)):
             raise NoduleError(f"'{verdict}' is no verdict.")
         if verdict.startswith(RENAME):
@@ -141,26 +140,27 @@ class Desk:
             return self._put(restored) | {"target": step.target._asdict()}
 
     def _change(self, targets: Sequence[Target], change: Callable[[Marked, str | None], None]) -> dict[str, Any]:
+        """One step. The report's `refused` says why some targets were left out; if all are, that is an error."""
         if not targets:
             raise NoduleError("Select patches first, or press Enter to judge them one by one.")
-        by_image = defaultdict(list)
+        by_image, refused = defaultdict(list), []
         for image, box in targets:
             by_image[ObjectId(image)].append(box)
         with self.store.lock:
-            images = [self._image(id_) for id_ in by_image]
-            before = [_marks_of(document) for _, document in images]
-            for marked, boxes in zip(images, by_image.values(), strict=True):
-                for box in boxes:
-                    try:
-                        change(marked, box)
-                    except NoduleError as error:
-                        if len(targets) == 1:
-                            raise
-                        raise NoduleError(f"Nothing was changed. On {marked.sent.name}: {error}") from None
+            images, step = [], _Step(targets[0], [])
+            for marked in map(self._image, by_image):
+                document, boxes = marked.document, by_image[marked.document["_id"]]
+                before = _marks_of(document)
+                reasons = [reason for box in boxes if (reason := _attempt(change, marked, box))]
+                refused += reasons
+                if len(reasons) < len(boxes):
+                    images.append(marked)
+                    step.images.append((before, _marks_of(document)))
+            if not images:
+                raise NoduleError(refused[0])
             report = self._put(images)
-            after = [_marks_of(document) for _, document in images]
-            self._steps.append(_Step(targets[0], list(zip(before, after, strict=True))))
-            return report
+            self._steps.append(step)
+            return report | {"refused": refused}
 
     def _spelt(self, name: str) -> str:
         """A class as `apply` would write it, which takes "Pit" for the known "pit"."""
@@ -205,6 +205,17 @@ def _box(document: Document, id_: str) -> tuple[str, Document]:
     return found
 
 
+def _attempt(change: Callable[[Marked, str | None], None], marked: Marked, box: str | None) -> str:
+    """Why the change was refused, in which case it has left no trace. Empty if it was made."""
+    before = _marks_of(marked.document)
+    try:
+        change(marked, box)
+    except NoduleError as error:
+        _restore(marked.document, before)
+        return str(error)
+    return ""
+
+
 def _give(marked: Marked, id_: str | None, verdict: str) -> None:
     """Raises if the verdict would have no effect."""
     sent, document = marked
@@ -237,10 +248,10 @@ def _give(marked: Marked, id_: str | None, verdict: str) -> None:
 
 
 def _marks_of(document: Document) -> Document:
-    """A copy of all that a step can change."""
+    """A copy of all that a step can change. Steps replace a box's values, and never change one in place."""
     labels = [label | {"tags": schema.tags_of(label)} for label in schema.detections(document, TRUTH)]
     tagged = {p["_id"]: (schema.tags_of(p), p.get(schema.EFFECT)) for p in schema.proposals(document) if p.get("tags")}
-    return copy.deepcopy({"_id": document["_id"], "tags": schema.tags_of(document), TRUTH: labels, "tagged": tagged})
+    return {"_id": document["_id"], "tags": schema.tags_of(document), TRUTH: labels, "tagged": tagged}
 
 
 def _restore(document: Document, saved: Document) -> None:

@@ -13,7 +13,6 @@ from nodule_data.dataset.model import Box
 from nodule_data.review_app import effects, marks, schema
 from nodule_data.review_app.review_files import Header, Marked, ReviewFiles
 from nodule_data.review_app.schema import APPLIED, CHECKED, HARD, REJECT, Document
-from nodule_data.system.findings import Finding
 
 SEEN, PENDING = "seen", "pending"  # a verdict that changes nothing, and one that is not applied yet
 
@@ -31,13 +30,8 @@ class Progress(NamedTuple):
 
 
 def edits_of(header: Header, images: Sequence[Marked]) -> Edits:
-    findings = [
-        Finding("unclear-verdict", "warning", sent.name, note)
-        for sent, document in images
-        for note in effects.not_followed(document, sent)
-    ]
     edits = tuple(marks.read_edits(document, sent) for sent, document in images)
-    return Edits(header.batch, header.dataset, edits, tuple(findings))
+    return Edits(header.batch, header.dataset, edits)
 
 
 def progress(header: Header, images: Sequence[Marked], files: ReviewFiles) -> list[Progress]:
@@ -86,10 +80,8 @@ def _states(marked: Marked, pending: list[Change], star_pending: bool) -> dict[s
             else:
                 changed = changes[touched["_id"]]
         states[proposal["_id"]] = state(proposal, changed, seen)
-    of_boxes = {
-        state(document, None, CHECKED in schema.tags_of(document)),
-        *states.values(),
-        PENDING if pending else None,
-    }
-    states[document["_id"]] = next((worst for worst in (PENDING, APPLIED, SEEN) if worst in of_boxes), None)
+    # A box that was only seen does not say that the rest of its image was.
+    found = {*states.values(), PENDING if pending else None} - {SEEN}
+    found.add(state(document, None, CHECKED in schema.tags_of(document)))
+    states[document["_id"]] = next((first for first in (PENDING, APPLIED, SEEN) if first in found), None)
     return {str(id_): state for id_, state in states.items() if state}

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from nodule_data.annotation.edits import Edits
 from nodule_data.system import extras
-from nodule_data.system.findings import NoduleError
+from nodule_data.system.findings import Finding, NoduleError
 
 if TYPE_CHECKING:
     from nodule_data.review_app.review_files import Header, Marked, Source
@@ -49,9 +51,12 @@ def _never_opened(source: "Source") -> NoduleError:
 def app_edits(source: "Source") -> Edits:
     """The verdicts and the edited boxes in the review of a run or a data folder."""
     header, images = _read(source)
+    from nodule_data.review_app.effects import not_followed
     from nodule_data.review_app.progress import edits_of
 
-    return edits_of(header, images)
+    notes = ((sent.name, note) for sent, document in images for note in not_followed(document, sent))
+    findings = tuple(Finding("unclear-verdict", "warning", name, note) for name, note in notes)
+    return replace(edits_of(header, images), findings=findings)
 
 
 def selected_images(source: "Source", tag: str | None = None, view: str | None = None) -> list[str]:

@@ -18,9 +18,9 @@ ROLES = {
     "right": Role("Right prediction", "#00a0b0"),
     "false_alarm": Role("False alarm", "#2f8bff"),
     "near_miss": Role("Under the threshold", "#ffe600"),
-    "other_right": Role("Second run: right", "#a45cff"),
-    "other_false_alarm": Role("Second run: false alarm", "#ff3b52"),
-    "other_near_miss": Role("Second run: under its threshold", "#3df5ff"),
+    "other_right": Role("Run 2: right", "#a45cff"),
+    "other_false_alarm": Role("Run 2: false alarm", "#ff3b52"),
+    "other_near_miss": Role("Run 2: low score", "#3df5ff"),
     "suggestion": Role("Suggestion", "#2f8bff"),
     "ignored": Role("Not scored", "#6b7075"),
 }

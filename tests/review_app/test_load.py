@@ -10,23 +10,28 @@ from msgspec.structs import replace
 
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.review_app.content import gather
+from nodule_data.review_app.desk import Desk, Target
 from nodule_data.review_app.review import review
 from nodule_data.review_app.review_files import ReviewFiles
 from nodule_data.review_app.store import Store
 from nodule_data.review_app.verdicts import app_edits, selected_images
 from nodule_data.system.findings import NoduleError
+from nodule_data.workflows.apply import apply
 
 # What FiftyOne itself makes of a review. It also evaluates the same boxes in its own way.
 ASK_FIFTYONE = """
 import json, sys
 import fiftyone as fo
+from nodule_data.review_app.adapter.patches import tiles
 dataset = fo.load_dataset(sys.argv[1])
 for sample in dataset:
     sample._doc.validate()
 scored = dataset.load_evaluation_view("eval")
 scored.evaluate_detections("predictions", gt_field="ground_truth", eval_key="own")
+views = {name: dataset.load_saved_view(name) for name in dataset.list_saved_views()}
 print(json.dumps({
-    "views": {name: len(dataset.load_saved_view(name)) for name in dataset.list_saved_views()},
+    "views": {name: len(view) for name, view in views.items()},
+    "tiles": [tiles(view) for view in (*views.values(), scored.to_evaluation_patches("eval"))],
     "patches": {key: scored.to_evaluation_patches(key).count_values("type") for key in ("eval", "other", "own")},
     "map": [dataset.load_evaluation_results(key).mAP() for key in ("eval", "other")],
     "beside": dataset.load_saved_view("Missed: wrong class").values("predictions.detections.label"),
@@ -72,11 +77,21 @@ def test_two_runs_side_by_side_then_one_with_the_marks_kept(database, runs):
     assert seen["both"] == seen["both_again"] == [["tp"]] * 3
 
     store = Store.find(database, result.dataset, ReviewFiles.of(first))
+    desk = Desk(store)  # every tile of every view leads to its own image, where a label can be drawn
+    assert list(map(len, seen["tiles"])) == [*seen["views"].values(), 27]
+    for _, image, box in (tile for view in seen["tiles"] for tile in view):
+        assert box in (None, *(shown["id"] for shown in desk.picture(Target(image, box))["boxes"]))
+    for _, image, _ in (view[0] for view in seen["tiles"]):
+        assert desk.draw(Target(image, None), "pit", (130, 40, 140, 50))["waiting"] == 1
+        desk.undo()
+    assert apply(first, dry_run=True).changes == ()
+
     tag(store, "plate_4.png", "ground_truth.detections.1.tags", "delete")
     tag(store, "plate_5.png", "predictions.detections.1.tags", "accept")
     tag(store, "plate_1.png", "tags", "hard", "$where")
     edits = app_edits(first)
     assert {image.sent.name: (len(image.boxes), image.hard) for image in edits.images} == {
+        "plate_0.png": (6, False),
         "plate_1.png": (6, True),
         "plate_4.png": (5, False),
         "plate_5.png": (7, False),

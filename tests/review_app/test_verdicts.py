@@ -137,7 +137,7 @@ def test_a_verdict_with_no_effect_is_refused_and_leaves_no_trace(project, reopen
         ([label], "reject", "This is a label"),
         ([label], "clear", "no verdict to clear"),
         ([background], "delete", "Only a label"),
-        ([background, find(desk, 4, role="near_miss")], "accept", "has that label already"),
+        ([find(desk, 4, role="near_miss")], "accept", "has that label already"),
         ([find(desk, 4, role="right")], "add", "has that label already"),
         ([Target(label.image, None)], "delete", "Select a box"),
     ]:
@@ -147,6 +147,9 @@ def test_a_verdict_with_no_effect_is_refused_and_leaves_no_trace(project, reopen
         with pytest.raises(NoduleError, match=reason):
             desk.draw(Target(label.image, None), "nodule", xyxy)
     assert desk.survey() == {"states": {}, "waiting": 0} and not (project / "run/review").exists()
+    report = desk.judge([find(desk, 4, role="near_miss"), background], "accept")
+    assert (len(report["refused"]), report["waiting"]) == (1, 1)
+    assert apply(project / "run", dry_run=True).findings == ()
 
 
 def test_verdicts_that_change_no_label_are_counted_as_seen(project, reopen):
@@ -157,7 +160,7 @@ def test_verdicts_that_change_no_label_are_counted_as_seen(project, reopen):
     desk.judge([label], "class:pit")
     desk.judge([label], "class:nodule")
     report = desk.judge([Target(str(sample_id("plate_6.png")), None)], "accept")
-    assert report["waiting"] == 0 and [len(image) for image in desk.survey()["states"].values()] == [3, 2, 1]
+    assert report["waiting"] == 0 and [len(image) for image in desk.survey()["states"].values()] == [2, 1, 1]
     assert {state for image in desk.survey()["states"].values() for state in image.values()} == {"seen"}
     result = apply(project / "run")
     assert result.files == result.findings == ()

@@ -67,8 +67,9 @@ def _outcome(model: Model) -> dict[str, Any]:
 def declare_fields(dataset: Any, models: tuple[Model, ...]) -> None:
     """Declare the fields of these models, and the others that the documents have."""
     truth = {"size_px": fo.FloatField, "iscrowd": fo.BooleanField, "doubted": fo.StringField}
-    fields = _boxes(TRUTH, truth) | _boxes(NEIGHBOURS, {}) | {"findings": fo.ListField(fo.StringField())}
-    fields[SURROUNDINGS] = fo.EmbeddedDocumentField(fo.Detection)
+    fields = _boxes(TRUTH, truth) | {"findings": fo.ListField(fo.StringField())}
+    if models:
+        fields |= _boxes(NEIGHBOURS, {}) | {SURROUNDINGS: fo.EmbeddedDocumentField(fo.Detection)}
     fields |= {name: kind() for name, kind in (_IMAGE_FIELDS | (_ERROR_FIELDS if models else {})).items()}
     for model in models:
         fields |= _boxes(TRUTH, _outcome(model)) | _boxes(model.field, _outcome(model))

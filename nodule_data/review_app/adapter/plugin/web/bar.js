@@ -65,7 +65,7 @@ export class Bar {
       const values = pairs.map(([, value]) => value);
       const [low, high] = [Math.min(...values).toFixed(2), Math.max(...values).toFixed(2)];
       const title = pairs.map(([label, value]) => `${label}: ${value.toFixed(2)}`).join("\n");
-      return html("b", { title }, `${run ? "Second run" : "Threshold"} ${low === high ? low : `${low} to ${high}`}`);
+      return html("b", { title }, `${run ? "Run 2:" : "Threshold"} ${low === high ? low : `${low} to ${high}`}`);
     });
     this.legend.replaceChildren(...limits, ...listed.map(swatch));
   }

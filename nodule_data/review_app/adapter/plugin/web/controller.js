@@ -41,6 +41,7 @@ export class Controller {
   async follow(view) {
     if (JSON.stringify(view) === JSON.stringify(this.view)) return;
     this.view = null;
+    this.bar.say("");
     this.queue.items = [];
     const { items, legend } = await ask("items", view);
     this.view = view;
@@ -122,6 +123,7 @@ export class Controller {
       this.bar.showScreenOpen(false);
       return this.updateGrid();
     }
+    if (["whole", "previous", "next"].includes(command)) this.bar.say("");
     if (command === "whole") return screen.toggleWhole();
     if (command === "previous" || command === "next") {
       return screen.goTo((screen.position + (command === "next" ? 1 : -1) + queue.items.length) % queue.items.length);
@@ -162,7 +164,9 @@ export class Controller {
     const report = await (command === "undo" ? ask("undo") : ask("judge", { targets, verdict: command }));
     this.queue.update(report);
     const said = command === "undo" ? "Undone" : (SAID[command] ?? `Class '${command.slice("class:".length)}'`);
-    this.bar.say(`${said}${targets.length > 1 && command !== "undo" ? `: ${targets.length} boxes` : ""}.`);
+    const refused = report.refused ?? [];
+    const count = targets.length > 1 && command !== "undo" ? `: ${targets.length - refused.length} of ${targets.length}` : "";
+    this.bar.say(`${said}${count}. ${refused.length ? `Left out: ${refused[0]}` : ""}`, refused.length > 0);
     return report;
   }
 

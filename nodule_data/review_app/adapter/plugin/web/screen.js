@@ -4,7 +4,7 @@ import { ask, mediaAddress } from "./server.js";
 import { Stage } from "./stage.js";
 
 const KEPT_IMAGES = 6;
-const STATES = { seen: "Judged. No label changes.", pending: "Waits for `apply`.", applied: "Applied to your files." };
+const STATES = { seen: "Judged. No label changes.", pending: "Not in your files yet: run nodule-data apply.", applied: "Applied to your files." };
 const HELP = [
   ["← →", "previous, next"],
   ["Drag", "draw a label (with Shift, inside another)"],
@@ -115,12 +115,14 @@ export class Screen {
 
   render(pixels) {
     const inFocus = new Set([...this.withRelated(this.item.box), ...this.withRelated(this.selected)]);
-    const boxes = this.picture.boxes.map((box) => ({
+    // A right prediction only repeats its label, and on a crowded plate it would hide the errors.
+    const shown = this.picture.boxes.filter((box) => inFocus.has(box) || !box.role.endsWith("right"));
+    const boxes = shown.map((box) => ({
       ...box,
       colour: this.legend.roles[box.role].colour,
       caption: inFocus.has(box) && [box.label, box.score?.toFixed(2), box.deleted && "(deleted)"].filter(Boolean).join(" "),
       selected: box.id === this.selected,
-      faint: inFocus.size > 0 && !inFocus.has(box),
+      faint: inFocus.size ? !inFocus.has(box) : box.role === "found",
     }));
     this.stage.show(pixels, this.picture.size, boxes);
     const line = (kind, text) => (text ? [html("p", { class: `nd-${kind}` }, text)] : []);
@@ -143,6 +145,6 @@ export class Screen {
     const { name, colour } = this.legend.roles[role];
     const threshold = new Map(this.legend.thresholds[role.startsWith("other_") ? 1 : 0]).get(label);
     const figures = score === null ? "" : `, score ${score.toFixed(3)} (threshold ${threshold?.toFixed(3) ?? "not known"})`;
-    return html("p", {}, html("i", { style: `border-color: ${colour}` }), `${name}: ${label}${figures}`);
+    return html("p", {}, html("i", { style: `border-color: ${colour}` }), `${name} · ${label}${figures}`);
   }
 }

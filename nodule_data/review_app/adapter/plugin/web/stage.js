@@ -87,7 +87,8 @@ export class Stage {
       for (const cx of [x0, x1]) for (const cy of [y0, y1]) group.append(svg("circle", { cx, cy, r: 5 }));
     }
     // Labels are named above and predictions below, since the two often lie on each other.
-    if (box.caption) group.append(svg("text", { x: x0, y: box.is_label ? Math.max(y0 - 9, 15) : y1 + 20 }, box.caption));
+    const y = box.is_label ? Math.max(y0 - 9, 15) : y1 + (box.role?.startsWith("other_") ? 40 : 20);
+    if (box.caption) group.append(svg("text", { x: x0, y }, box.caption));
     return group;
   }
 
