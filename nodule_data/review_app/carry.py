@@ -3,7 +3,7 @@
 from nodule_data.converters.edits.changes import Change
 from nodule_data.dataset.model import Sample
 from nodule_data.review_app import marks, schema
-from nodule_data.review_app.effects import effect_of, touched_label
+from nodule_data.review_app.effects import Effect, effect_of, touched_label
 from nodule_data.review_app.schema import DELETE, EFFECT, MODELS, PROPOSAL_FIELDS, RENAME, TRUTH, Document, detections
 
 
@@ -25,13 +25,17 @@ def carry_pending(old: Document, sent: Sample, pending: list[Change], new: Docum
     lost = sum(not _redo(change, old, sent, new, sample) for change in pending)
     _carry_tags(old, new)
     for proposal in schema.proposals(new):
-        if (effect := effect_of(proposal)) and not effect.refusal:
-            label = touched_label(effect, new, sample)
-            live = label is not None and not marks.is_deleted(label)
-            if live != (effect.after is not None) or (label and effect.before == marks.as_box(label, sample) and live):
-                marks.set_verdict(proposal, None)  # its change is gone, so the box is open again
-                del proposal[EFFECT]
+        if (effect := effect_of(proposal)) and not effect.refusal and not _still_holds(effect, new, sample):
+            marks.set_verdict(proposal, None)  # so the box is open again
+            del proposal[EFFECT]
     return lost
+
+
+def _still_holds(effect: Effect, document: Document, sample: Sample) -> bool:
+    label = touched_label(effect, document, sample)
+    if label is None or marks.is_deleted(label):
+        return effect.after is None
+    return effect.after is not None and marks.as_box(label, sample) != effect.before
 
 
 def _notes(label: Document) -> list[str]:

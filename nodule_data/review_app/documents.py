@@ -168,7 +168,7 @@ class _Outcomes:
                     other.update({} if cause == "below_threshold" else {"kind": cause})
             if cause:
                 detection[model.cause] = cause
-                detection.setdefault(WHY, caption(cause, other and other.get("confidence")))
+                detection.setdefault(WHY, caption(cause, (other or {}).get("confidence")))
                 _surround(detection, other, sample)
             if other and cause == "merged":
                 _link_neighbours(other, boxes[:truths])
