@@ -1,4 +1,4 @@
-"""Whole-process time of `convert` beside globox and labelme2yolo."""
+"""Whole-process time of `convert` beside globox, labelme2yolo and a plain copy."""
 
 import argparse
 import base64
@@ -55,11 +55,23 @@ def labelme_set(count: int, with_files: bool) -> Path:
     return folder
 
 
+def photo_set(count: int) -> Path:
+    """The Labelme set without its embedded images, which a plain copy would pay for."""
+    folder = SCRATCH / f"photos-{count}"
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        for path in sorted(labelme_set(2117, True).glob("*.json"))[:count]:
+            (folder / path.name).write_text(json.dumps(json.loads(path.read_text()) | {"imageData": None}, indent=2))
+            shutil.copyfile(path.with_suffix(".jpg"), folder / f"{path.stem}.jpg")
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--prepare", action="store_true", help="make the inputs and install the peers, then stop")
+    parser.add_argument("--only", default="", help="run the jobs whose names hold this text")
     args = parser.parse_args()
     peers = peer_environment("converters", "globox", "labelme2yolo")
 
@@ -78,6 +90,13 @@ def main() -> None:
         source = labelme_set(2117, with_files)
         jobs.append((f"{name} to COCO", source, coco, globox(source, "labelme")))
         jobs.append((f"{name} to YOLO with images", source, yolo, labelme2yolo(source)))
+    if copier := shutil.which("cp"):
+        for name, source in (
+            ("18,000 VOC files", voc_set(args.data / "neu-det", 10)),
+            ("1,000 large plates", photo_set(1000)),
+        ):
+            jobs.append((f"{name} to COCO with images", source, ["--to", "coco"], [Path(copier), "-r", source, OUT]))
+    jobs = [job for job in jobs if args.only in job[0]]
     if args.prepare:
         return
     clear = partial(shutil.rmtree, OUT, ignore_errors=True)

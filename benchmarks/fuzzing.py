@@ -1,4 +1,4 @@
-"""Feed the four readers damaged files. Each must be read or give a `NoduleError`, and what is read must write."""
+"""Feed the readers damaged files. Each must be read or give a `NoduleError`, and what is read must write."""
 
 import argparse
 import random
@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from benchmarks.harness import SCRATCH, print_table
 from nodule_data import Box, NoduleError, read_dataset, write_dataset
-from nodule_data.converters.table import FORMATS
+from nodule_data.converters.coco.document import WRITTEN_BY_US
+from nodule_data.converters.table import READERS, WRITERS
 from nodule_data.dataset.masks import encode_mask
 from nodule_data.dataset.model import Shape
 from nodule_data.system.output import MANIFEST
@@ -25,6 +26,8 @@ HOSTILE = (
     *rb'null true [] {} [[]] [{}] {"a":[]} "" -1 0 1e308 -1e308 1e999'.split(),
     *rb'nan "inf" "1" 0.5 &x; <a/> </object> *a !!x'.split(),
     *rb'"../../x.jpg" "\u0000" "a\u0000.jpg" "\ud800" "circle" "mask" "points" "rectangle" "=1+1" [[1,2,3]]'.split(),
+    *rb'"ellipse" "cuboid" "__ignore__" {"rotation":45} "attributes" "ignore"'.split(),
+    *rb"<robndbox/> <polygon/> kpt_shape path".split(),
     b"9" * 400,
     b'"' + b"x" * 300 + b'.jpg"',
     b"\xff\xfe",
@@ -42,6 +45,7 @@ def seed_folder(format: str) -> Path:
         Box("a", (4, 4, 10, 8), 0, (mask,)),
         Box("b", (1, 1, 25, 25), 1, (polygon, circle)),
         Box("a", (2, 3, 8, 9)),
+        Box("a", (4, 4, 10, 8), 3, (mask,), crowd=True),
     )
     write_dataset(
         replace(dataset, classes=("a", "b"), samples=(replace(dataset.samples[0], boxes=boxes, split="val"),)),
@@ -49,6 +53,8 @@ def seed_folder(format: str) -> Path:
         format,
     )
     (folder / MANIFEST).unlink()
+    for path in folder.rglob("*.json"):  # as another tool's, whose crowds are judged
+        path.write_bytes(path.read_bytes().replace(WRITTEN_BY_US.encode(), b""))
     return folder
 
 
@@ -71,7 +77,7 @@ def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
         try:
             dataset = read_dataset(folder)
             read += 1
-            write_dataset(dataset, folder.with_name("out"), rng.choice(list(FORMATS)), overwrite=True)
+            write_dataset(dataset, folder.with_name("out"), rng.choice(list(WRITERS)), overwrite=True)
         except NoduleError:
             pass
         except Exception as error:
@@ -84,7 +90,7 @@ def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("formats", nargs="*", default=list(FORMATS))
+    parser.add_argument("formats", nargs="*", default=[name for name in READERS if name in WRITERS])
     parser.add_argument("--seconds", type=float, default=600, help="for each reader")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

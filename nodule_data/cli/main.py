@@ -44,6 +44,7 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    gc.set_threshold(20_000)  # a dataset is many small records without cycles: at Python's 700, collections add up
     gc.freeze()  # what is loaded so far stays for good, so collections need not visit it
     try:
         app(prog_name="nodule-data")

@@ -4,6 +4,7 @@ import codecs
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from os import PathLike
 
 from msgspec.structs import replace
@@ -149,6 +150,8 @@ def _once_a_field(findings: list[Finding]) -> list[Finding]:
 
 def _one_each(samples: list[Sample], tree: Tree, findings: list[Finding]) -> list[Sample]:
     """One sample an image, by name. Two annotations of one image must agree."""
+    if len({sample.name for sample in samples}) == len(samples):
+        return sorted(samples, key=attrgetter("name"))
     by_name = defaultdict(list)
     for sample in samples:
         by_name[sample.name].append(sample)

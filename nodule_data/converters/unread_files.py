@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from functools import cached_property
 
 from nodule_data.converters.signatures import glance
 from nodule_data.converters.table import READERS
@@ -22,13 +23,21 @@ class UnreadFiles:
     def __init__(self, tree: Tree, used: set[str]) -> None:
         """`used` holds the files and images that the reader took."""
         self._tree = tree
-        unused = {path for paths in (tree.images, *tree.others.values()) for path in paths if path not in used}
-        self.formats: dict[str, str] = {}  # of the files that some reader knows
-        for name, reader in READERS.items() if unused else ():
-            for path in reader.files(tree):
-                if path in unused and path not in self.formats and reader.recognises(path):
-                    self.formats[path] = name
-        self._others = sorted(path for path in unused - tree.image_set if path not in self.formats)
+        self._unused = set(tree.images).union(*tree.others.values()) - used
+
+    @cached_property
+    def formats(self) -> dict[str, str]:
+        """The format of each unused file that some reader knows."""
+        formats: dict[str, str] = {}
+        for name, reader in READERS.items() if self._unused else ():
+            for path in reader.files(self._tree):
+                if path in self._unused and path not in formats and reader.recognises(path):
+                    formats[path] = name
+        return formats
+
+    @cached_property
+    def _others(self) -> list[str]:
+        return sorted(path for path in self._unused if path not in self.formats and path not in self._tree.image_set)
 
     def findings(self) -> list[Finding]:
         found = [

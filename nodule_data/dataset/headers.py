@@ -76,7 +76,7 @@ def _plain_jpeg(head: bytes, file: IO[bytes]) -> Header | None:
         marker, length, bits, height, width = struct.unpack_from(">HHBHH", head, at)
         if marker in _JPEG_FRAMES and bits == 8 and 0 < width * height <= MAX_PIXELS:
             file.seek(-2, os.SEEK_END)
-            return Header(width, height, "JPEG", 1, False) if file.read() == _ENDINGS["JPEG"] else None
+            return Header(width, height, "JPEG", 1, False) if file.read(2) == _ENDINGS["JPEG"] else None
         if marker not in _JPEG_TABLES:
             break
         at += 2 + length

@@ -1,6 +1,7 @@
 """Users' text files as bytes and strings."""
 
 import codecs
+import io
 import json
 import os
 from os import PathLike
@@ -17,9 +18,8 @@ _MARKS = (
 
 
 def read_bytes(path: str | PathLike[str]) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_FILE_BYTES:
+    with io.FileIO(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
             raise ValueError(f"the file is past the limit of {MAX_FILE_BYTES >> 30} GiB. Split it")
         return file.readall()
 

@@ -70,6 +70,7 @@ def test_each_folder_may_have_its_own_class_list(tmp_path):
         ("{kind}/{split}", "", ["train", "val"]),
         ("{split}/{kind}", "train: ../train/images\nval: ../valid/images", ["train", "val"]),
         ("{kind}/{split}", "train: [D:/set/images/valid]\ntest: D:\\set\\images\\train", ["test", "train"]),
+        ("{kind}/{split}", "test: ./", ["test", "test"]),
         ("{kind}/{split}", "train: images\nval: images", ["all", "all"]),
         ("{kind}/{split}", "train: images/valid\ntest: list.txt", ["test", "train"]),
     ],

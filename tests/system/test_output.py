@@ -37,7 +37,7 @@ def test_a_source_is_never_replaced(dataset, tmp_path):
 def test_a_failure_leaves_the_old_output_and_nothing_else(dataset, tmp_path):
     write_dataset(dataset, tmp_path / "out", "voc")
     (tmp_path / "in/p.jpg").unlink()
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(NoduleError, match="Was it moved"):
         write_dataset(dataset, tmp_path / "out", "coco", overwrite=True)
     assert sorted(os.listdir(tmp_path)) == ["in", "out"] and read(tmp_path / "out").format == "voc"
 

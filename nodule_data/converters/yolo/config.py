@@ -58,6 +58,8 @@ def _names(path: str, names: Any) -> dict[int, str]:
 def _locate(written: str, folders: list[str], tree: Tree) -> str | None:
     """The longest end of a written path that exists here: its start is often another machine's."""
     parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".", "..") and ":" not in part]
+    if written.strip("/\\") == ".":
+        return folders[0]
     tails = (os.path.join(base, *parts[i:]) for i in range(len(parts)) for base in (*folders, tree.root))
     return next(filter(os.path.exists, tails), None)
 
