@@ -63,7 +63,10 @@ def load_exported(path: StrPath, device: Device = "auto") -> Predictor:
     extras.require("inspect")
     if folder_kind(path) == "run":
         raise NoduleError(f"{path}: is a run. Export it first: nodule-data export {path} --format openvino --out FILE")
-    return start(read_artefact(path), path, device)
+    artefact = read_artefact(path)
+    if not artefact.card.picture_check:
+        log.warning("%s: cannot tell a blurred or dim picture from a sound one. Export its run again.", path)
+    return start(artefact, path, device)
 
 
 def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Predictor:

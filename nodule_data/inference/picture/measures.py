@@ -15,6 +15,7 @@ CELL_MEASURES = BRIGHTEST + 1
 GRAIN = RED - DIRECTIONS  # the coarsest detail across, whose noise no enlarging has smoothed
 
 _ROWS = CELL // SCALES[-1]  # only this many rows of a cell are read at each scale
+_LAYOUT_MEASURES = np.array([DIRECTIONS + 2, 3 * DIRECTIONS + 2, GREY])  # fine detail, coarse detail, brightness
 _CELL_KERNEL = np.ones((_ROWS, _ROWS), np.uint8)
 
 
@@ -48,8 +49,8 @@ def _detail(pyramid: list[np.ndarray], rows: int, columns: int) -> np.ndarray:
     pyramid = [*pyramid[:-1], np.vstack([pyramid[-1], pyramid[-1][-1:]])]  # so that its last row has one below it
     upper = np.hstack([level[:-1:step] for level, step in zip(pyramid, steps, strict=True)])
     lower = np.hstack([level[1::step] for level, step in zip(pyramid, steps, strict=True)])
-    pairs = ((upper[:, :-1], upper[:, 1:]), (upper[:, :-1], lower[:, :-1]))
-    pairs += ((upper[:, :-1], lower[:, 1:]), (upper[:, 1:], lower[:, :-1]))
+    here, right, below, below_right = upper[:, :-1], upper[:, 1:], lower[:, :-1], lower[:, 1:]
+    pairs = (here, right), (here, below), (here, below_right), (right, below)
     totals = cv2.integral(np.vstack([cv2.absdiff(*pair) for pair in pairs]))[::_ROWS]
     starts, ends = _cell_columns(columns)
     sums = totals.take(ends, axis=1) - totals.take(starts, axis=1)
@@ -75,12 +76,10 @@ def describe(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean, centre, left, right, top, bottom = zones @ flat
     spread = np.sqrt(zones[0] @ np.square(flat - mean))
     strong = _log(zones[0] @ cells.reshape(-1, CELL_MEASURES))  # here the cells with most to show count most
+    # Sums and differences of opposite edges are the same in a mirrored picture.
     layout = np.array([centre, left + right, top + bottom, abs(left - right), abs(top - bottom)])
     whole = np.concatenate([mean, strong, spread, layout[:, _LAYOUT_MEASURES].ravel()])
     return whole, np.concatenate([logs, cv2.blur(logs, (3, 3)), np.broadcast_to(mean, logs.shape)], axis=2)
-
-
-_LAYOUT_MEASURES = np.array([DIRECTIONS + 2, 3 * DIRECTIONS + 2, GREY])  # fine detail, coarse detail, brightness
 
 
 def _log(levels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What the scorers learn from: the measures of sound and spoiled copies of a picture."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -44,8 +45,9 @@ class Picture:
     def examples(self, random: Random) -> tuple[Examples, Examples]:
         """Of whole pictures, and of cells."""
         days = [self.pixels, *(everyday(self.pixels, random) for _ in range(_SOUND - 1))]
-        spoiled = [FAULTS[cause](days[random.integers(_SOUND)], random) for cause in CAUSES]
-        wholes, by_cell = zip(*(describe(self.measure(sensed(copy, random))) for copy in days + spoiled), strict=True)
+        spoiled = (FAULTS[cause](days[random.integers(_SOUND)], random) for cause in CAUSES)  # one at a time
+        described = [describe(self.measure(sensed(copy, random))) for copy in chain(days, spoiled)]
+        wholes, by_cell = zip(*described, strict=True)
         pictures = Examples(np.array(wholes), np.array([0] * _SOUND + [*range(1, len(CAUSES) + 1)]))
         cells = [_some(np.concatenate(grid), 0, random) for grid in by_cell[:_SOUND]]
         cells += [_some(self._patched_cells(day, random), 1, random) for day in days[:_PATCHED]]

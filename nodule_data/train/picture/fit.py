@@ -13,20 +13,23 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.inference.picture.check import blank_kind, cell_scores, elongation
 from nodule_data.inference.picture.measures import describe
 from nodule_data.inference.picture_reference import CAUSES, PictureReference, Scorer
-from nodule_data.system.parallel import map_threads
+from nodule_data.system.ahead import ahead
+from nodule_data.system.parallel import cores
+from nodule_data.system.progress import track
 from nodule_data.train.picture.examples import Examples, Picture, joined
 from nodule_data.train.picture.scorers import train_scorer
 
 log = logging.getLogger(__name__)
 
 _PIXELS = 8e7  # in the pictures that are spoiled, which holds the work to a few seconds
+_PIXELS_AT_ONCE = 3e7  # each takes about 30 bytes while it is spoiled
 _SECONDS_PER_PIXEL = 6e-8
 _LEAST_ROUNDS, _MOST_ROUNDS, _ROUNDS_A_PICTURE = 16, 1000, 8
 _PICTURE_WIDTH, _CELL_WIDTH = 96, 40  # hidden units
 _STEPS_A_ROUND, _MOST_STEPS = 8, 1000
 
-_USUAL = 0.95  # what shows in fewer than the rest of the pictures may be an accident
-_ACCIDENT = 5  # a picture that scores this much more than the usual ones is one
+_USUAL = 0.95  # this share of a user's pictures is taken to be sound
+_ACCIDENT = 5  # a picture that scores this much more than those do was spoiled by accident
 _ROOM, _CELL_ROOM = 75, 1.5  # see `_limits`
 _FEW = 100  # pictures
 
@@ -50,14 +53,16 @@ def with_picture_check(card: ModelCard, dataset: Dataset) -> ModelCard:
     def measure(sample: Sample) -> np.ndarray:
         return Picture(card, sample).measure()
 
-    rounds = map_threads(learn_from, list(enumerate(_to_spoil(card, train))), "Fitting the picture check")
+    chosen = _to_spoil(card, train)
+    workers = int(np.clip(_PIXELS_AT_ONCE // max(_area(card, sample) for sample in chosen), 1, cores()))
+    rounds = list(track(ahead(learn_from, enumerate(chosen), workers), "Fitting the picture check", len(chosen)))
     of_pictures = joined([one.of_pictures for one in rounds])
     steps = min(_STEPS_A_ROUND * len(rounds), _MOST_STEPS)
     picture = train_scorer(of_pictures, len(CAUSES), _PICTURE_WIDTH, steps)
     cell = train_scorer(joined([one.of_cells for one in rounds]), 1, _CELL_WIDTH, steps)
 
     sound = [one.cells for one in rounds[: len(train)]]
-    sound += map_threads(measure, _shuffled(val)[: 2 * len(rounds)], "Setting its limits")
+    sound += ahead(measure, _shuffled(val)[: 2 * len(rounds)], workers)
     variety = float(np.sqrt(of_pictures.inputs[of_pictures.labels == 0].var(0).mean()))
     *picture_limits, cell_limit = _limits(np.array([_scores(picture, cell, cells) for cells in sound]), variety)
     if len(sound) < _FEW:
