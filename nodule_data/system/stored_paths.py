@@ -132,8 +132,9 @@ def _renamed_in_copy(paths: list[str], folder: str, old_folder: str) -> bool:
     if not files or not os.path.exists(old_folder):
         return False
     # One of our own folders, such as another folder of fixes, holds copies without being one of the source.
-    others = (other for other in here.iterdir() if other != old and not os.path.exists(other / MANIFEST))
-    return any(cmpfiles(old, other, files)[0] for other in others)
+    others = (other for other in here.iterdir() if not os.path.exists(other / MANIFEST))
+    alike = ((old / file, other / file) for other in others for file in cmpfiles(old, other, files)[0])
+    return any(not original.samefile(copy) for original, copy in alike)
 
 
 @cache

@@ -51,6 +51,7 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     parts, copies = {}, []
     for path, how in (paths | added).items():
         record = load_manifest(path) if os.path.isfile(os.path.join(path, MANIFEST)) else None
+        how = replace(how, format=record.format) if record else how  # a copy may have been written anew as another
         if how.unlabelled == "skip" and how.format and reader_named(how.format).missing_is_good:
             how = replace(how, unlabelled="keep")  # or a large lot that waits for its labels would be an error
         strict = record is None or path in needed or path in added

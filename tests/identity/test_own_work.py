@@ -55,6 +55,14 @@ def test_a_box_moved_in_a_copy_counts_too(source, copy, tmp_path):
     assert {cell for number, cell in boxes(dataset) if number == 4} == {1}
 
 
+def test_a_copy_that_was_written_anew_in_another_format(source, copy, tmp_path):
+    convert(source, copy, "labelme")
+    first = train(copy, tmp_path / "run1")
+    convert(source, copy, "coco", overwrite=True)
+    drawn = draw(copy / "images/all/002.png", 4)
+    assert drawn in boxes(retrain(first, tmp_path / "run2").dataset)
+
+
 def test_images_added_to_deleted_from_or_renumbered_in_a_copy(source, copy, tmp_path):
     convert(source, copy, "labelme")
     photograph(copy / "all/new.png", 50)

@@ -69,6 +69,13 @@ def test_a_copy_that_renamed_its_only_source_does_not_take_the_originals(tmp_pat
     assert found(tmp_path / "b/run") == [str(tmp_path / "b/plates")]
 
 
+def test_a_link_to_the_source_is_no_renamed_copy_of_it(tmp_path):
+    make(tmp_path / "a", tmp_path / "a/plates")
+    shutil.copytree(tmp_path / "a/run", tmp_path / "b/run")
+    (tmp_path / "b/link").symlink_to(tmp_path / "a/plates")
+    assert found(tmp_path / "b/run") == [str(tmp_path / "a/plates")]
+
+
 def test_another_drive_stays_absolute(monkeypatch):
     monkeypatch.setattr(stored_paths, "os", SimpleNamespace(path=ntpath, sep="\\"))
     note = Note({r"C:\work\plates": [r"C:\work\plates\lot\a.png"], r"D:\lot": [r"D:\lot\a.png"]}, parent=r"C:\work")
