@@ -37,17 +37,34 @@ class Families:
 
     def consider(self, proposals: Iterable[Proposal]) -> np.ndarray:
         """Join the pairs that are one photograph, best first. Returns which images have joined another."""
+        joined = np.zeros(len(self.samples), bool)
         fresh: dict[frozenset[int], Proposal] = {}  # one for each two families
         for first, second, pose in proposals:
             both = frozenset((self._sets[first], self._sets[second]))
-            if len(both) == 2 and both not in fresh and self._first_try(first, second, pose):
+            if both not in fresh and self._first_try(first, second, pose):
                 fresh[both] = first, second, pose
-        misfits = map_threads(self._confirm, list(fresh.values()), "Comparing likely duplicates")
-        joined = np.zeros(len(self.samples), bool)
-        for misfit, (first, second, pose) in sorted(zip(misfits, fresh.values(), strict=True)):
-            if misfit < math.inf and self._join(first, second, pose):
-                joined[[first, second]] = True
+        waiting = list(fresh.values())
+        while waiting:
+            wave, waiting = self._next_wave(waiting)
+            misfits = map_threads(self._confirm, wave, "Comparing likely duplicates")
+            for misfit, (first, second, pose) in sorted(zip(misfits, wave, strict=True)):
+                if misfit < math.inf and self._join(first, second, pose):
+                    joined[[first, second]] = True
         return joined
+
+    def _next_wave(self, proposals: list[Proposal]) -> tuple[list[Proposal], list[Proposal]]:
+        """The proposals to look at now, and those that can wait since these may make them needless."""
+        now: list[Proposal] = []
+        later: list[Proposal] = []
+        hoped = DisjointSet()
+        for proposal in proposals:
+            first, second = self._sets[proposal[0]], self._sets[proposal[1]]
+            if first == second:
+                continue
+            hoped.add(first)
+            hoped.add(second)
+            (now if hoped.merge(first, second) else later).append(proposal)
+        return now, later
 
     def _first_try(self, first: int, second: int, pose: Pose) -> bool:
         warp = pose.warp() if first < second else np.linalg.inv(pose.warp())

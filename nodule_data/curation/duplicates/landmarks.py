@@ -22,6 +22,7 @@ _ZOOMS = (1, 0.87)  # each is described twice, since cropping magnifies
 _RINGS = (2.2, 5), (4.2, 8), (6.8, 9), (10, 10)  # the radius of each, and the points on it that are sampled
 _WIDTH = sum(points for _, points in _RINGS)
 _REACH, _EDGE = 12, 6
+_INSIDE = np.pad(np.ones((SIDE - 2 * _EDGE,) * 2, bool), _EDGE)
 _FLAT = 4  # grey levels: the most that a row of padding varies
 _SMEAR = 4  # pixels
 _TREES, _NEIGHBOURS = 8, 3
@@ -39,13 +40,18 @@ class Candidate(NamedTuple):
     matches: int
 
 
+def _is_flat(line: np.ndarray) -> bool:
+    low, high, _, _ = cv2.minMaxLoc(line)
+    return bool(high - low <= _FLAT)
+
+
 def _content(grey: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns that are left without flat borders."""
     window = [slice(0, length) for length in grey.shape]
     for axis in (0, 1, 0):  # bars at the sides hide those above and below
         lines = grey[window[0], window[1]]
         lines = (lines.T if axis else lines)[:, _SMEAR:-_SMEAR]
-        if lines.size and any(line.max() - line.min() <= _FLAT for line in (lines[0], lines[-1])):
+        if lines.size and any(_is_flat(line) for line in (lines[0], lines[-1])):
             busy = np.flatnonzero(np.ptp(lines, axis=1) > _FLAT) + window[axis].start
             # The first lines beside a bar are smeared, and a flat border may go on behind them.
             busy = busy[np.isin(busy + _SMEAR, busy) | np.isin(busy - _SMEAR, busy)]
@@ -62,9 +68,9 @@ def _blobs(view: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     peaks = strength >= cv2.dilate(strength, np.ones((5, 5), np.uint8))
     # Measured against their surroundings, so that one busy corner does not take them all.
     usual = cv2.blur(np.abs(strength), (SIDE // 4 + 1,) * 2)
-    ys, xs = (places + _EDGE for places in peaks[_EDGE:-_EDGE, _EDGE:-_EDGE].nonzero())
-    best = np.argsort(-strength[ys, xs] / (usual[ys, xs] + 0.05) ** 0.6)[:count]
-    return ys[best], xs[best]
+    places = np.flatnonzero(peaks & _INSIDE)
+    best = np.argsort(-strength.take(places) / (usual.take(places) + 0.05) ** 0.6)[:count]
+    return np.divmod(places[best], SIDE)
 
 
 @cache
@@ -107,7 +113,7 @@ class Landmarks:
         rows, columns = _content(grey)
         view = cv2.resize(grey[rows, columns], (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
         ys, xs = _blobs(view, self._count)
-        self._places[image, : len(ys)] = np.stack([xs, ys], 1)
+        self._places[image, : len(ys)].T[:] = xs, ys
         self._patterns[image, : len(ys)] = _patterns(view, ys, xs)
         for axis, (span, length) in enumerate(((columns, grey.shape[1]), (rows, grey.shape[0]))):
             scale = (span.stop - span.start) / SIDE / length
@@ -154,20 +160,34 @@ class Landmarks:
         theirs = self._places[second, others[marks, matched[marks].argmax(1)] % self._count].astype(np.float32)
         if np.ptp(ours, axis=0).max() < _MIN_SPAN:
             return None
-        fit, agreeing = cv2.estimateAffine2D(ours, theirs, ransacReprojThreshold=_MAX_ERROR, maxIters=50)
-        if fit is None or agreeing.sum() < _MIN_MATCHES or np.ptp(ours[agreeing[:, 0] > 0], axis=0).max() < _MIN_SPAN:
+        ours, theirs = _agreeing(ours, theirs)
+        if len(ours) < _MIN_MATCHES or np.ptp(ours, axis=0).max() < _MIN_SPAN:
             return None
-        kept = agreeing[:, 0] > 0
-        ours, theirs = ours[kept], theirs[kept]
-        # Landmarks in one line say nothing about the zoom across it, which is then taken as none.
-        zoom = np.sqrt((theirs.var(0) + _MAX_ERROR**2) / (ours.var(0) + _MAX_ERROR**2))
-        if np.abs(zoom - 1).max() > _MAX_ZOOM:
+        if np.abs((zoom := _zoom(ours, theirs)) - 1).max() > _MAX_ZOOM:
             return None
         (our_scale, our_offset), (their_scale, their_offset) = self._frames[first].T, self._frames[second].T
         zoom *= their_scale / our_scale
         shift = theirs.mean(0) * their_scale + their_offset - zoom * (ours.mean(0) * our_scale + our_offset)
         pose = Pose((1, 1), tuple(zoom.tolist()), shift=tuple(shift.tolist()))
         return Candidate(int(first), second, pose, len(ours))
+
+
+def _zoom(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Along x and y. Landmarks in one line say nothing about the zoom across it, which is then taken as none."""
+    return np.sqrt((theirs.var(0) + _MAX_ERROR**2) / (ours.var(0) + _MAX_ERROR**2))
+
+
+def _agreeing(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of pairs of places, those that one zoom and shift explain."""
+    _, inliers = cv2.estimateAffine2D(ours, theirs, ransacReprojThreshold=_MAX_ERROR, maxIters=50, refineIters=0)
+    ours, theirs = ours[inliers[:, 0] > 0], theirs[inliers[:, 0] > 0]
+    # An affine map can shear to take in one stray point, if the others lie in a line.
+    while len(ours) >= _MIN_MATCHES:
+        errors = np.abs((ours - ours.mean(0)) * _zoom(ours, theirs) - (theirs - theirs.mean(0))).max(1)
+        if errors.max() <= _MAX_ERROR:
+            break
+        ours, theirs = (np.delete(places, errors.argmax(), 0) for places in (ours, theirs))
+    return ours, theirs
 
 
 def _most_voted(images: np.ndarray) -> dict[int, list[int]]:

@@ -20,6 +20,8 @@ _FINE, _COARSE = 1.0, 3.0  # the blurs whose difference is "detail"
 _MARGIN = 3  # pixels beside an edge or padding, which resampling and compression smear
 _MIN_AREA = 64
 _FAINT_AGREEMENT, _MIN_AGREEMENT, _CLEAR_AGREEMENT = 0.4, 0.8, 0.87
+_HOPELESS = 0.3  # with less agreement than this, no stamp explains the difference
+_COARSE_AGREEMENT = 0.55  # once aligned at a quarter of the size
 _FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
 _LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
 # From which agreement on a spot may differ how much more than usual. A free turn, a zoom or a shift resamples more
@@ -29,6 +31,7 @@ _LEAST_MOVE = 0.02  # of the side
 _MAGNIFIED_SPOT, _STRAIGHT = 1.3, 0.02
 _STAMPED_STRICTNESS = 1.25  # what was left out as a stamp may have been a real difference
 _SETTLED = 0.5  # pixels: aligning that moves no corner further changes nothing
+_PULL = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _MAX_DRIFT = 0.06  # of the side: how far aligning may move a corner
 
 
@@ -96,6 +99,8 @@ def misfit_of(photos: Callable[[int], tuple[Photo, Photo]], pose: Pose, side: in
             ):
                 return spot + 1 - agreement
             best_agreement = max(best_agreement, agreement)
+            if agreement < _HOPELESS:
+                break
         if aligned and not turned and best_agreement < _CLEAR_AGREEMENT:
             break  # the finest aligning only helps with sharp detail that nearly agrees already
     return math.inf
@@ -162,8 +167,7 @@ def _unpadded(image: np.ndarray) -> np.ndarray:
 
 def _overlay(a: np.ndarray, b: np.ndarray, warp: np.ndarray, areas: tuple[np.ndarray, np.ndarray]) -> Overlay:
     """`a`, `b` in its frame, and 1 where both show picture."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    pulled, area = (cv2.warpAffine(image, warp, a.shape[::-1], flags=flags) for image in (b, areas[1]))
+    pulled, area = (cv2.warpAffine(image, warp, a.shape[::-1], flags=_PULL) for image in (b, areas[1]))
     kernel = np.ones((2 * _MARGIN + 1,) * 2, np.uint8)
     both = cv2.erode((area * areas[0] > 0.5).view(np.uint8), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0)
     return a, pulled, both
@@ -199,12 +203,17 @@ def _refine(
             return
         if not score >= least:
             return
-        offset = np.full(2, (shrink - 1) / 2)
+        small_step, offset = step.copy(), np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
         warp = warp @ np.vstack([step, (0, 0, 1)])
         if known is not None and np.abs((warp - known) @ corners).max() < _SETTLED:
             return
-        if shrink < 4 and np.abs((warp - start) @ corners).max() <= _MAX_DRIFT * max(a.shape):
+        if shrink == 4:
+            # The score follows the strongest edges, which different plates may share.
+            x, y = details[0], cv2.warpAffine(details[1], small_step, small_a.shape[::-1], flags=_PULL)
+            if _agreement(x, y, _energies(x, y), shrink) < _COARSE_AGREEMENT:
+                return
+        elif np.abs((warp - start) @ corners).max() <= _MAX_DRIFT * max(a.shape):
             yield warp
 
 
@@ -213,14 +222,22 @@ def _compare(a: np.ndarray, b: np.ndarray, area: np.ndarray, shrunk: int) -> tup
     if cv2.countNonZero(area) < _MIN_AREA:
         return 0.0, math.inf
     x, y = _details(*_equal_tone(a, b, area), area)
-    energy_x, energy_y = (cv2.blur(detail * detail, (9, 9)) for detail in (x, y))
-    # Faint texture counts as much as a strong edge, down to the level where compression erases it.
-    weight = 1 / (energy_x + energy_y + 1 / shrunk**2)
-    both, only_x, only_y = (cv2.mean(weight * product)[0] for product in (x * y, x * x, y * y))
+    energies = _energies(x, y)
     difference = cv2.absdiff(x, y)
     # Resampling errs in proportion to the contrast that both show. A defect on one plate only has no such cover.
-    allowed = 3 + 4 * cv2.mean(difference, area)[0] + np.sqrt(np.minimum(energy_x, energy_y).clip(0))
-    return both / (math.sqrt(only_x * only_y) + 1e-9), float((difference / allowed).max())
+    allowed = 3 + 4 * cv2.mean(difference, area)[0] + np.sqrt(np.minimum(*energies).clip(0))
+    return _agreement(x, y, energies, shrunk), float((difference / allowed).max())
+
+
+def _energies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return cv2.blur(x * x, (9, 9)), cv2.blur(y * y, (9, 9))
+
+
+def _agreement(x: np.ndarray, y: np.ndarray, energies: tuple[np.ndarray, np.ndarray], shrunk: int) -> float:
+    """Faint texture counts as much as a strong edge, down to the level where compression erases it."""
+    weight = 1 / (energies[0] + energies[1] + 1 / shrunk**2)
+    weighted_x, weighted_y = weight * x, weight * y
+    return float(np.vdot(weighted_x, y) / (math.sqrt(np.vdot(weighted_x, x) * np.vdot(weighted_y, y)) + 1e-9))
 
 
 def _equal_tone(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

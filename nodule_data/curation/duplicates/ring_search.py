@@ -77,5 +77,6 @@ def _likely(
         for row, rank in np.argwhere(np.take_along_axis(agreement, best, 1) >= _MIN_TURNED_TEXTURE).tolist():
             at = row, best[row, rank]
             pose = Pose(tuple(discs[own[row]]), tuple(discs[others[at]]), float(turns[at]), bool(mirrored[at]))
-            if pose.quarters is None or agreement[at] >= _MIN_TEXTURE:
+            # A free turn blurs the texture, so only there is the second best worth a look.
+            if pose.quarters is None or (rank == 0 and agreement[at] >= _MIN_TEXTURE):
                 yield int(own[row]), int(others[at]), pose

@@ -20,10 +20,10 @@ def without_stamps(a: np.ndarray, b: np.ndarray, area: np.ndarray, defects: list
     if not inside.any():
         return None
     # Quartiles, since a stamp would pull a mean and a spread away.
-    (low_a, high_a), (low_b, high_b) = (np.quantile(image[::3, ::3][inside], (0.25, 0.75)) for image in (a, b))
+    (low_a, high_a), (low_b, high_b) = (_quartiles(image[::3, ::3][inside])[::2] for image in (a, b))
     gain = (high_a - low_a + 2) / (high_b - low_b + 2)
-    difference = cv2.absdiff(a, b * float(gain) + float((low_a + high_a - gain * (low_b + high_b)) / 2))
-    limit = max(_MIN_CONTRAST, 6 * float(np.median(difference[::3, ::3][inside])))
+    difference = cv2.absdiff(a, b * gain + (low_a + high_a - gain * (low_b + high_b)) / 2)
+    limit = max(_MIN_CONTRAST, 6 * _quartiles(difference[::3, ::3][inside])[1])
     letters = (difference > limit).view(np.uint8) & area
     lines = cv2.morphologyEx(letters, cv2.MORPH_CLOSE, np.ones((1, 21), np.uint8))
     left = area.copy()
@@ -35,3 +35,7 @@ def without_stamps(a: np.ndarray, b: np.ndarray, area: np.ndarray, defects: list
             beyond = _MARGIN + width // 2  # letters on a background of their own shade do not show
             left[max(y - _MARGIN, 0) : y + height + _MARGIN, max(x - beyond, 0) : x + width + beyond] = 0
     return left if 0 < 1 - cv2.countNonZero(left) / cv2.countNonZero(area) <= _MAX_SHARE else None
+
+
+def _quartiles(values: np.ndarray) -> list[float]:
+    return list(np.sort(values)[np.arange(1, 4) * len(values) // 4].tolist())
