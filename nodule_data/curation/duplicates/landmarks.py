@@ -5,7 +5,9 @@ of its original's landmarks whatever became of the frame.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import cv2
@@ -125,6 +127,16 @@ class Landmarks:
             self._patterns[position] = self._patterns[image]
         self._patterns = self._patterns[: len(images)]
         self._frames, self._places = self._frames[images], self._places[images]
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Keep the patterns on the disk for a while, when other work needs the memory."""
+        with TemporaryFile() as file:
+            np.save(file, self._patterns)
+            del self._patterns
+            yield
+            file.seek(0)
+            self._patterns = np.load(file)
 
     def index(self) -> Forest:
         """Take out what the dataset's landmarks have in common, and sort them for the search."""

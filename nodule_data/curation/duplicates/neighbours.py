@@ -7,7 +7,7 @@ from nodule_data.system.parallel import map_threads
 _LEAF = 256
 _SMALL = 2048  # up to here, comparing all pairs is quicker
 _DEPTH = 24
-_BATCH = 1 << 16
+_BATCH = 1 << 13
 
 
 class Forest:
@@ -17,21 +17,20 @@ class Forest:
     """
 
     def __init__(self, vectors: np.ndarray, trees: int) -> None:
-        self._vectors = vectors
-        if len(vectors) <= _SMALL:
-            self._trees = [[np.arange(len(vectors))]]
-        else:
-            self._trees = map_threads(self._grow, range(trees), "Indexing images")
+        self._vectors, self._trees = vectors, trees if len(vectors) > _SMALL else 1
 
-    def _grow(self, seed: int) -> list[np.ndarray]:
+    def _leaves(self, tree: int) -> list[np.ndarray]:
+        """Grown anew for each search, since all the trees together would take as much memory as the vectors."""
         count, width = self._vectors.shape
-        planes = np.linalg.qr(np.random.default_rng(seed).standard_normal((width, _DEPTH), np.float32)).Q
+        if count <= _SMALL:
+            return [np.arange(count)]
+        planes = np.linalg.qr(np.random.default_rng(tree).standard_normal((width, _DEPTH), np.float32)).Q
         powers = 2 ** np.arange(_DEPTH, dtype=np.float32)
         keys = np.empty(count, np.int32)
         for start in range(0, count, _BATCH):
             sides = self._vectors[start : start + _BATCH].astype(np.float32) @ planes > 0
             keys[start : start + _BATCH] = sides.astype(np.float32) @ powers
-        return np.array_split(keys.argsort().astype(np.int32), -(-count // _LEAF))
+        return np.array_split(keys.argsort(), -(-count // _LEAF))
 
     def nearest(self, asking: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """A row for each vector: if it is marked in `asking`, up to `count` near ones outside its own group.
@@ -40,14 +39,15 @@ class Forest:
         """
         found = np.full((len(asking), count), -1, np.int32)
         scores = np.full(found.shape, -np.inf, np.float32)
-        per_leaf = -(-count // len(self._trees))
+        per_leaf = -(-count // self._trees)
 
         def search(leaf: np.ndarray) -> None:
             askers = leaf[asking[leaf]]
             if not len(askers):
                 return
-            similarity = self._vectors[askers].astype(np.float32) @ self._vectors[leaf].astype(np.float32).T
-            similarity[groups[askers, None] == groups[leaf]] = -np.inf
+            ours, theirs = (self._vectors.take(rows, 0).astype(np.float32) for rows in (askers, leaf))
+            similarity = ours @ theirs.T
+            np.putmask(similarity, groups[askers, None] == groups[leaf], -np.inf)
             rows = np.arange(len(askers))
             for _ in range(per_leaf):
                 best = similarity.argmax(1)
@@ -57,8 +57,8 @@ class Forest:
                 found[places], scores[places] = other[better], score[better]
                 similarity[rows, best] = -np.inf
 
-        for leaves in self._trees:  # one at a time, since only the leaves of one tree share no vector
-            map_threads(search, leaves, "Searching for duplicates")
+        for tree in range(self._trees):  # one at a time, since only the leaves of one tree share no vector
+            map_threads(search, self._leaves(tree), "Searching for duplicates")
         return found
 
 

@@ -36,8 +36,9 @@ def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = Non
     compared = survey.compared
     families = Families([samples[index] for index in compared], intensity)
     if len(compared) > 1:
-        search_rings(families, survey.thumbnails, survey.padded)
-        del survey.thumbnails  # the next search needs their memory
+        with survey.landmarks.set_aside():
+            search_rings(families, survey.thumbnails, survey.padded)
+            del survey.thumbnails  # the next search needs their memory
         _search_landmarks(families, survey.landmarks)
     near = [(compared[first], compared[second], relation) for first, second, relation in families.matches]
     present = [survey.signatures[index] or b"" for index in compared]
