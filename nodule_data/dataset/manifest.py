@@ -1,5 +1,6 @@
 """`nodule-data.json`: where each image of an output came from, and what was written."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from msgspec.structs import replace
 from nodule_data.dataset.model import Box, Dataset, Intensity, Origin, Placed, Sample, Source
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST
-from nodule_data.system.own_work import digest_of, files_in
-from nodule_data.system.records import Record, folder_kind, load, save
-from nodule_data.system.stored_paths import StoredPath
+from nodule_data.system.own_work import digest_of, digest_of_file, files_in
+from nodule_data.system.records import Record, encode, folder_kind, load
+from nodule_data.system.stored_paths import StoredPath, to_relative
+
+_BATCH = 1000
 
 
 class Entry(Struct, gc=False, omit_defaults=True):
@@ -39,6 +42,10 @@ class Manifest(Record, tag="dataset"):
     history: tuple[Placed, ...] = ()
 
 
+class _Entries(Struct):
+    images: dict[str, Entry]
+
+
 _NOT_DATASETS = {
     "run": "is a run, not a dataset. Give the folder that it was trained on.",
     "fixes": "holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.",
@@ -56,23 +63,30 @@ def load_manifest(root: str) -> Manifest | None:
 
 
 def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str], holds_crowds: bool) -> None:
-    """Describe a finished output. `digests` are those of its files that are known already."""
-    images = {}
-    for sample in dataset.samples:
-        boxes = tuple(sample.boxes if holds_crowds else without_crowds(sample).boxes)
-        ids = tuple([box.id for box in boxes])
-        own = None if ids == tuple(range(len(ids))) else ids
-        labels, size = labels_digest(boxes), (sample.width, sample.height)
-        entry = Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels, size)
-        if not holds_crowds:
-            entry.crowds = tuple(box for box in sample.boxes if box.crowd)
-        images[sample.name] = entry
-    files = {name: digests.get(name) or digest_of(Path(path).read_bytes()) for name, path in sorted(files_in(folder))}
+    """Describe a finished output, in its staged folder. `digests` are those of its files that are known already."""
+    files = {name: digests.get(name) or digest_of_file(path) for name, path in sorted(files_in(folder))}
     originals = {root: source for root, source in dataset.originals.items() if root not in dataset.sources}
     record = Manifest(
-        dataset.format, dataset.classes, dataset.recipe, dataset.intensity, originals, images, files, dataset.history
+        dataset.format, dataset.classes, dataset.recipe, dataset.intensity, originals, {}, files, dataset.history
     )
-    save(folder / MANIFEST, record, indent=False)
+    # The entries are written a batch at a time: those of a million tiles take gigabytes.
+    head, _, tail = encode(record, indent=False, folder=folder).partition(b'"images":{}')
+    with open(folder / MANIFEST, "wb") as file:
+        file.write(head + b'"images":{')
+        for start in range(0, len(dataset.samples), _BATCH):
+            batch = _Entries({s.name: _entry(s, holds_crowds) for s in dataset.samples[start : start + _BATCH]})
+            entries = to_relative(batch, os.path.realpath(folder)).images
+            file.write((b"," if start else b"") + msgspec.json.encode(entries)[1:-1])
+        file.write(b"}" + tail)
+
+
+def _entry(sample: Sample, holds_crowds: bool) -> Entry:
+    boxes = tuple(sample.boxes if holds_crowds else without_crowds(sample).boxes)
+    ids = tuple([box.id for box in boxes])
+    own = None if ids == tuple(range(len(ids))) else ids
+    labels, size = labels_digest(boxes), (sample.width, sample.height)
+    crowds = () if holds_crowds else tuple(box for box in sample.boxes if box.crowd)
+    return Entry(sample.origin, sample.split, len(ids), own, sample.group, sample.fold, labels, size, crowds)
 
 
 def without_crowds(sample: Sample) -> Sample:

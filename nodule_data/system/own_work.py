@@ -1,11 +1,12 @@
 """What a person has added to or changed in a folder that this tool made. `--overwrite` never deletes that."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from nodule_data.system.migrations import kind_of_first_manifest
 
@@ -26,6 +27,12 @@ class _Contents(msgspec.Struct):
 def digest_of(data: bytes) -> str:
     """The hash by which every file is known."""
     return xxh3_64_hexdigest(data)
+
+
+def digest_of_file(path: str) -> str:
+    """The same for a file that may be too large to hold."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
 
 
 def files_in(folder: Path) -> Iterator[tuple[str, str]]:
