@@ -5,7 +5,7 @@ import pytest
 
 from nodule_data.converters.predictions.frame import read_predictions, write_predictions
 from nodule_data.system.findings import NoduleError
-from tests.evaluation.scenes import dataset, detector, plates, sample
+from tests.evaluation.scenes import dataset, detector, grid, plates, sample
 
 VOC = dataset(
     *map(sample, ("lotA/001.jpg", "lotB/001.jpg", "lotB/007.jpg", "lotB/铜板.v2.jpg")), classes=("pit", "dent")
@@ -61,7 +61,7 @@ def test_windows_encodings(tmp_path, encoding):
     [
         (COCO, [{"image_id": 1}], "could be val/a.jpg, test/b.jpg. Say which with --split"),
         (COCO, [{"image_id": 8}, {"image_id": 9}], "not in the data: image_id 8, image_id 9"),
-        (COCO, [{"image_id": 2, "category_id": 1}], "category_id 1 is not among the data's: 0=pit, 5=dent"),
+        (COCO, [{"image_id": 2, "category_id": 1}], "class id 1 is not among the data's: 0=pit, 5=dent"),
         (COCO, [{"image_id": 2, "score": 87}], "score outside 0 to 1, on test/c.jpg"),
         (COCO, [{"image_id": 2, "bbox": [5, 5, -1, 2]}], "negative size"),
         (COCO, [{"image_id": 2, "bbox": [5, 5, "nan", 2]}], "not a number"),
@@ -100,7 +100,7 @@ def test_scored_yolo_files(tmp_path):
     ("row", "message"),
     [
         ("0 .5 .5 .1 .1", "no score"),
-        ("2 .5 .5 .1 .1 .9", "no class 2"),
+        ("2 .5 .5 .1 .1 .9", "class id 2 is not among"),
         ("0 50 50 9 9 .9", "not fractions"),
         ("0 0,5", "0,5"),
     ],
@@ -109,3 +109,77 @@ def test_a_bad_yolo_row_is_named(tmp_path, row, message):
     (tmp_path / "007.txt").write_text(f"0 .5 .5 .1 .1 .9\n{row}\n")
     with pytest.raises(NoduleError, match=rf"007\.txt, line 2: .*{message}"):
         read_predictions(tmp_path, VOC)
+
+
+TWO = [("dent", 40, 40, 60, 60), ("pit", 140, 40, 160, 60)]
+THREE = ("crack", "dent", "pit")
+
+
+def results(image_id, dent, pit):
+    return [{"image_id": image_id, "category_id": id, "bbox": [x, 40, 20, 20]} for id, x in ((dent, 40), (pit, 140))]
+
+
+def as_coco(*samples, first=1, classes=THREE):
+    return dataset(*samples, classes=classes, format="coco", category_ids=dict(enumerate(classes, first)))
+
+
+def test_an_id_that_is_a_stem_finds_its_image_in_coco_data(tmp_path):
+    data = as_coco(sample("a.png", TWO, coco_id=1), sample("001.png", TWO, coco_id=2))
+    found = read(tmp_path, data, *results("a", 2, 3), *results(1, 2, 3))
+    assert found["image"].tolist() == ["a.png", "a.png", "001.png", "001.png"]
+
+
+def test_numbers_that_are_stems_and_also_other_images_ids_are_refused(tmp_path):
+    data = as_coco(sample("2.png", TWO, coco_id=1), sample("1.png", grid(2), coco_id=2))
+    assert set(read(tmp_path, data, *results(1, 2, 3))["image"]) == {"2.png"}
+    with pytest.raises(NoduleError, match=r"image_id were the file's stem.*file_name"):
+        read(tmp_path, data, *results(2, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("data", "ids", "remedy"),
+    [
+        (as_coco(sample("a.png", TWO), first=0, classes=("dent", "pit", "crack")), (1, 2), "Take 1 from"),
+        (as_coco(sample("a.png", TWO), first=0), (2, 3), "Take 1 from"),
+        (as_coco(sample("a.png", TWO)), (1, 2), "Add 1 to"),
+        (dataset(sample("a.png", TWO), classes=THREE), (1, 2), "Add 1 to"),
+    ],
+)
+def test_class_ids_that_are_shifted_by_one_are_refused(tmp_path, data, ids, remedy):
+    with pytest.raises(NoduleError, match=f"shifted by one.*{remedy} each id"):
+        read(tmp_path, data, *results("a", *ids))
+
+
+def test_a_detector_that_is_only_wrong_is_scored(tmp_path):
+    data = dataset(sample("a.png", TWO), classes=THREE)
+    assert read(tmp_path, data, *results("a", 1, 3))["label"].tolist() == ["crack", "pit"]
+
+
+def test_classes_in_another_order_give_a_warning(tmp_path, caplog):
+    data = dataset(*(sample(f"p{i}.png", TWO) for i in range(5)))
+    read(tmp_path, data, *(row for i in range(5) for row in results(f"p{i}", 2, 1)))
+    assert "read as 1=dent, 2=pit, but lie on 1=pit, 2=dent" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("bbox", "cause"),
+    [([40, 40, 60, 60], "two corners"), ([50, 50, 20, 20], "the centre"), ([0.1, 0.1, 0.05, 0.05], "shares")],
+)
+def test_another_kind_of_bbox_is_refused(tmp_path, bbox, cause):
+    with pytest.raises(NoduleError, match=cause):
+        read(tmp_path, dataset(sample("a.png", TWO)), {"image_id": "a", "category_id": 1, "bbox": bbox})
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("0 .93 .125 .125 .05 .05", "score were in column 2. Move it"),
+        ("0 .1 .1 .15 .15 .9", "two corners"),
+        ("0 .1 .1 .05 .05 .9", "top left corner"),
+        ("1 .125 .125 .05 .05 .9\n2 .375 .125 .05 .05 .9", "shifted by one"),
+    ],
+)
+def test_another_kind_of_yolo_row_is_refused(tmp_path, rows, cause):
+    (tmp_path / "a.txt").write_text(rows)
+    with pytest.raises(NoduleError, match=cause):
+        read_predictions(tmp_path, dataset(sample("a.png", TWO)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from operator import eq
@@ -21,6 +21,10 @@ _SHOWN = 10
 def listed(names: Sequence[object]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(map(str, names[:_SHOWN])) + more
+
+
+def numbered(names: Mapping[int, str]) -> str:
+    return listed([f"{number}={label}" for number, label in names.items()])
 
 
 def unknown_images(source: object, names: Sequence[object], dataset: Dataset) -> NoduleError:
@@ -61,16 +65,20 @@ class ImageFinder:
         return found
 
     @cached_property
-    def _by_id(self) -> dict[str, list[int]]:
-        """Data without ids goes by stem, which Ultralytics writes as a number where it can."""
+    def _by_coco_id(self) -> dict[str, list[int]]:
         found = defaultdict(list)
         for position, sample in enumerate(self._dataset.samples):
             if sample.coco_id is not None:
                 found[str(sample.coco_id)].append(position)
-            else:
-                stem = _stem(_parts(sample.name)[0])
-                for key in {stem, stem.lstrip("0") or "0"} if stem.isdigit() else {stem}:
-                    found[key].append(position)
+        return found
+
+    @cached_property
+    def _by_stem_as_id(self) -> dict[str, list[int]]:
+        """Ultralytics gives the stem as the id, and as a number where it can."""
+        found = defaultdict(list)
+        for stem, positions in self._by_stem.items():
+            for key in {stem, stem.lstrip("0") or "0"} if stem.isdigit() else {stem}:
+                found[key] += positions
         return found
 
     def _by_path(self, name: str) -> list[int]:
@@ -84,10 +92,10 @@ class ImageFinder:
         best = max(likeness.values(), default=None)
         return [position for position in likeness if likeness[position] == best]
 
-    def _find(self, key: ImageKey) -> int:
+    def _find(self, key: ImageKey, by_id: dict[str, list[int]]) -> int:
         name, image_id = key
         samples = self._dataset.samples
-        found = self._by_id.get(str(image_id), []) if name is None else self._by_path(name)
+        found = by_id.get(str(image_id), []) if name is None else self._by_path(name)
         if len(found) > 1:
             found = [position for position in found if samples[position].split == self._split] or found
         if len(found) > 1:
@@ -98,9 +106,18 @@ class ImageFinder:
             )
         return found[0] if found else -1
 
-    def positions(self, keys: Iterable[ImageKey]) -> list[int]:
+    def as_stems(self, keys: Iterable[ImageKey]) -> list[int]:
+        """The positions that the keys have if their ids are stems; -1 for one that is no stem."""
+        return [self._by_stem_as_id.get(str(image_id), [-1])[-1] for _, image_id in keys]
+
+    def positions(self, keys: Sequence[ImageKey]) -> list[int]:
         """The position of each distinct key's image. One that is unknown is an error, or -1 if those are skipped."""
-        found = {key: self._find(key) for key in keys}
+        # A file's ids are all of one kind: a stem such as 7 may also be the COCO id of another image.
+        ids = {str(image_id) for name, image_id in keys if name is None}
+        by_id = self._by_coco_id
+        if not ids <= by_id.keys():
+            by_id = max(by_id, self._by_stem_as_id, key=lambda index: len(ids & index.keys()))
+        found = {key: self._find(key, by_id) for key in keys}
         if unknown := [_describe(key) for key, position in found.items() if position < 0]:
             if not self._skip_unknown:
                 raise unknown_images(self._source, unknown, self._dataset)

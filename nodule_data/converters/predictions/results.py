@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,9 @@ import numpy as np
 
 from nodule_data.converters.class_names import spellings
 from nodule_data.converters.predictions.arrays import Boxes, scored_boxes
-from nodule_data.converters.predictions.names import ImageFinder, category_names, listed
+from nodule_data.converters.predictions.misreadings import check_class_ids, check_places
+from nodule_data.converters.predictions.names import ImageFinder, ImageKey, category_names, listed, numbered
+from nodule_data.dataset.geometry import bounds
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError
@@ -24,6 +27,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _MAX_COORDINATE = 1e9
+_YOLO_ROW = "A row is class, centre x, centre y, width, height and score (Ultralytics: save_txt=True save_conf=True)."
 
 
 class Result(msgspec.Struct, gc=False):
@@ -93,53 +97,78 @@ def _read_coco(
     # A name is wrapped in a tuple, since an id may be text too.
     images, image = _distinct([(row.file_name,) if row.file_name else row.image_id for row in rows])
     categories, category = _distinct([row.category_name or row.category_id for row in rows])
-    labels = _category_labels(categories, dataset, rename, path)
-    classes = tuple(dict.fromkeys((*dataset.classes, *sorted(labels))))
+    keys: list[ImageKey] = [(key[0], None) if isinstance(key, tuple) else (None, key) for key in images]
     values = np.empty((len(rows), 5))
     values[:, :4] = np.fromiter(chain.from_iterable([row.bbox for row in rows]), float, 4 * len(rows)).reshape(-1, 4)
     values[:, 2:4] += values[:, :2]
     values[:, 4] = [row.score for row in rows]
-    positions = np.array(
-        finder.positions((key[0], None) if isinstance(key, tuple) else (None, key) for key in images), int
-    )
-    return scored_boxes(positions[image], np.array(list(map(classes.index, labels)), int)[category], values), classes
+    boxes = scored_boxes(np.array(finder.positions(keys), int)[image], category, values)
+    if None in categories:
+        raise NoduleError(f"{path}: a row has no class. Give each a category_id or a category_name.")
+    labels: dict[str | int | None, str] = {}
+    if ids := [key for key in categories if isinstance(key, int)]:
+        names = _category_names(ids, dataset, path)
+        check_places(boxes, _other_coco_readings(boxes, keys, image, finder, dataset), dataset, path)
+        row_ids = np.array([key if isinstance(key, int) else np.nan for key in categories], float)[category]
+        has_id = ~np.isnan(row_ids)
+        check_class_ids(boxes if has_id.all() else boxes[has_id], row_ids[has_id], names, dataset, path)
+        labels.update(names.items())
+    written = Counter(key for key in categories if isinstance(key, str))
+    labels.update(spellings(written, dataset.classes, dict(rename)).items())
+    classes = tuple(dict.fromkeys((*dataset.classes, *sorted(labels.values()))))
+    return replace(boxes, label=np.array([classes.index(labels[key]) for key in categories], int)[category]), classes
 
 
-def _category_labels(
-    keys: list[str | int | None], dataset: Dataset, rename: Mapping[str, str], path: Path
-) -> list[str]:
+def _category_names(ids: list[int], dataset: Dataset, path: Path) -> dict[int, str]:
     names = category_names(dataset)
-    numbers = [key for key in keys if not isinstance(key, str)]
-    if numbers and dataset.format != "coco":
-        names = dict(enumerate(dataset.classes)) if 0 in numbers else names
-        log.info("%s: the data has no category ids, so they are read as %s.", path, _numbered(names))
-    if unknown := [number for number in numbers if number not in names]:
-        raise NoduleError(
-            f"{path}: category_id {listed(unknown)} is not among the data's: {_numbered(names)}. "
-            "Give each row a category_name, or fix the order with --classes."
-        )
-    spelt = spellings(Counter(key for key in keys if isinstance(key, str)), dataset.classes, dict(rename))
-    return [spelt[key] if isinstance(key, str) else names[key or 0] for key in keys]
+    if dataset.format != "coco":
+        names = dict(enumerate(dataset.classes)) if 0 in ids else names
+        log.info("%s: the data has no category ids, so they are read as %s.", path, numbered(names))
+    return names
 
 
-def _numbered(names: Mapping[int, str]) -> str:
-    return listed([f"{number}={label}" for number, label in names.items()])
+def _sizes(image: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """What turns each row's four shares into pixels."""
+    return np.array([(s.width, s.height) * 2 for s in dataset.samples], float).reshape(-1, 4)[image]
 
 
-def _yolo_row(line: str, labels: Mapping[float, int]) -> tuple[float, ...]:
-    """Class position, corners from 0 to 1, and score."""
+def _centred(xywh: np.ndarray) -> np.ndarray:
+    return np.hstack([xywh[:, :2] - xywh[:, 2:] / 2, xywh[:, :2] + xywh[:, 2:] / 2])
+
+
+def _other_coco_readings(
+    boxes: Boxes, keys: list[ImageKey], key_of_row: np.ndarray, finder: ImageFinder, dataset: Dataset
+) -> Iterator[tuple[str, Boxes]]:
+    remedy = "Write bbox as left, top, width and height, in pixels."
+    yield f"bbox held two corners. {remedy}", replace(boxes, xyxy=boxes.xywh)
+    yield f"bbox began with the centre. {remedy}", replace(boxes, xyxy=_centred(boxes.xywh))
+    in_pixels = boxes.xyxy * _sizes(boxes.image, dataset)
+    yield f"bbox held shares of the image's size. {remedy}", replace(boxes, xyxy=in_pixels)
+    by_stem = replace(boxes, image=np.array(finder.as_stems(keys), int)[key_of_row])
+    yield "image_id were the file's stem, and not its id in the data. Give each row a file_name.", by_stem
+
+
+def _yolo_row(line: str) -> list[float]:
+    """Class id, centre and size as shares of the image, and score."""
     number, *values = map(float, line.split())
-    if number not in labels:
-        raise ValueError(f"the data has no class {number:g}")
+    if number % 1:
+        raise ValueError(f"its class id is {number:g}")
     if len(values) == 5:
-        x, y, width, height, score = values
-        if x > 2 or y > 2:
+        if values[0] > 2 or values[1] > 2:
             raise ValueError("its coordinates are not fractions of the image")
-        return labels[number], x - width / 2, y - height / 2, x + width / 2, y + height / 2, score
+        return [number, *values]
     if len(values) < 5 or len(values) % 2 == 0:
         raise ValueError("it has no score")
-    xs, ys = values[:-1:2], values[1::2]
-    return labels[number], min(xs), min(ys), max(xs), max(ys), values[-1]
+    x0, y0, x1, y1 = bounds(list(zip(values[:-1:2], values[1::2], strict=True)))
+    return [number, (x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, values[-1]]
+
+
+def _other_yolo_readings(boxes: Boxes, rows: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[str, Boxes]]:
+    score_first = replace(boxes, xyxy=_centred(rows[:, 2:]) * sizes, score=rows[:, 1])
+    yield f"the score were in column 2. Move it to the end. {_YOLO_ROW}", score_first
+    yield f"a row held two corners. {_YOLO_ROW}", replace(boxes, xyxy=rows[:, 1:5] * sizes)
+    from_corner = np.hstack([rows[:, 1:3], rows[:, 1:3] + rows[:, 3:5]]) * sizes
+    yield f"x and y were the top left corner. {_YOLO_ROW}", replace(boxes, xyxy=from_corner)
 
 
 def _read_yolo(path: Path, dataset: Dataset, finder: ImageFinder) -> Boxes:
@@ -152,23 +181,24 @@ def _read_yolo(path: Path, dataset: Dataset, finder: ImageFinder) -> Boxes:
     ]
     if not files and any(root.iterdir()):  # an empty folder is a detector that found nothing
         raise NoduleError(f"{path}: holds no .txt files. Give COCO results, or a folder of scored YOLO text files.")
+    positions = finder.positions([(file.absolute().as_posix(), None) for file in files])
     names = (dataset.category_ids if dataset.format == "yolo" else {}) or dict(enumerate(dataset.classes))
-    labels = {float(number): dataset.classes.index(label) for number, label in names.items()}
-    positions = finder.positions((file.absolute().as_posix(), None) for file in files)
-    image, parts = [], [np.empty((0, 6))]
+    image, parts, first_unknown = [], [np.empty((0, 6))], ""
     for file, position in track(zip(files, positions, strict=True), "Reading predictions", len(files)):
-        rows = []
+        own = []
         for number, line in enumerate(_utf8(file).decode().splitlines(), 1):
             try:
                 if line.strip():
-                    rows.append(_yolo_row(line, labels))
+                    own.append(_yolo_row(line))
+                    if not first_unknown and own[-1][0] not in names:
+                        first_unknown = f"{file}, line {number}"
             except ValueError as error:
-                raise NoduleError(
-                    f"{file}, line {number}: {error}. A row is class, x, y, width, height and score "
-                    f"(Ultralytics: save_txt=True save_conf=True), with classes {_numbered(names)}."
-                ) from None
-        sample = dataset.samples[position]
-        parts.append(np.reshape(rows, (-1, 6)) * [1, sample.width, sample.height, sample.width, sample.height, 1])
-        image += [position] * len(rows)
-    values = np.concatenate(parts)
-    return scored_boxes(image, values[:, 0], values[:, 1:])
+                raise NoduleError(f"{file}, line {number}: {error}. {_YOLO_ROW}") from None
+        parts.append(np.reshape(own, (-1, 6)))
+        image += [position] * len(own)
+    rows, sizes = np.concatenate(parts), _sizes(np.array(image, int), dataset)
+    boxes = scored_boxes(image, np.zeros(len(rows)), np.hstack([_centred(rows[:, 1:5]) * sizes, rows[:, 5:]]))
+    check_places(boxes, _other_yolo_readings(boxes, rows, sizes), dataset, path)
+    check_class_ids(boxes, rows[:, 0], names, dataset, first_unknown or path)
+    ids, id_of_row = np.unique(rows[:, 0], return_inverse=True)
+    return replace(boxes, label=np.array([dataset.classes.index(names[id]) for id in ids], int)[id_of_row])
