@@ -18,7 +18,7 @@ from nodule_data.cli.dataset_options import (
     write_and_report,
 )
 from nodule_data.cli.options import Json, Overwrite, Seed
-from nodule_data.cli.read_options import FormatName, reads_data
+from nodule_data.cli.read_options import WrittenFormat, reads_data
 
 if TYPE_CHECKING:
     from nodule_data.dataset.options import ReadOptions
@@ -29,7 +29,7 @@ def command(
     options: "ReadOptions",
     data: Sources,
     out: Out,
-    to: Annotated[FormatName, typer.Option(help="The format to write.")],
+    to: Annotated[WrittenFormat, typer.Option(help="The format to write.")],
     split: Annotated[str | None, typer.Option(metavar="80/10/10", help=f"Split anew. {RATIOS}")] = None,
     group: Group = None,
     keep: Keep = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from nodule_data.cli.console import emit, show_findings
-from nodule_data.cli.read_options import FormatName
+from nodule_data.cli.read_options import WrittenFormat
 
 if TYPE_CHECKING:
     pass
@@ -17,7 +17,7 @@ Sources = Annotated[
     list[Path], typer.Argument(metavar="DATA", help="A Labelme, VOC, COCO or YOLO folder. Several are merged.")
 ]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")]
-To = Annotated[FormatName | None, typer.Option(help="The format to write. Default: the source's.")]
+To = Annotated[WrittenFormat | None, typer.Option(help="The format to write. Default: the source's.")]
 Images = Annotated[
     Literal["copy", "link", "none"], typer.Option(help="Copy the images, link to them, or write labels only.")
 ]

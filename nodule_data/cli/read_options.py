@@ -11,9 +11,10 @@ import typer
 if TYPE_CHECKING:
     from nodule_data.dataset.options import ReadOptions
 
-FormatName = Literal["coco", "yolo", "voc", "labelme"]
+ReadFormat = Literal["coco", "yolo", "voc", "labelme", "masks", "cvat", "csv", "dota", "isat", "yolo-seg"]
+WrittenFormat = Literal["coco", "yolo", "voc", "labelme", "masks", "yolo-seg"]
 
-From = Annotated[FormatName | None, typer.Option("--from", help="The source's format. Default: told by content.")]
+From = Annotated[ReadFormat | None, typer.Option("--from", help="The source's format. Default: told by content.")]
 Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge a class. Repeatable.")]
 Classes = Annotated[Path | None, typer.Option(help="A text file of class names, one a line, that fixes their ids.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out images with errors instead of stopping.")]

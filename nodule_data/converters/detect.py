@@ -43,10 +43,15 @@ def detect_format(tree: Tree) -> str:
     return chosen
 
 
+def _is_named_after_an_image(tree: Tree, path: str) -> bool:
+    """A mask is a picture itself, so its name alone says nothing."""
+    return path not in tree.image_set and bool(tree.with_stem(stem(path)))
+
+
 def _format_of_broken_files(tree: Tree) -> str:
     """Files too broken or too empty to recognise go to the reader of their kind, which says what is wrong with each."""
     for name, reader in READERS.items():
-        if any(tree.with_stem(stem(path)) for path in reader.files(tree) if tree.only in (None, path)):
+        if any(_is_named_after_an_image(tree, path) for path in reader.files(tree) if tree.only in (None, path)):
             return name
     paths = [tree.only] if tree.only else sorted(path for paths in tree.others.values() for path in paths)
     raise NoduleError(
@@ -61,7 +66,7 @@ def _check_rival(tree: Tree, chosen: str, other: str) -> None:
     reader, rival = READERS[chosen], READERS[other]
     labelled = {stem(path).lower() for path in reader.files(tree) if reader.per_image}
     for path in rival.files(tree):
-        if stem(path).lower() not in labelled and tree.with_stem(stem(path)) and rival.recognises(path):
+        if stem(path).lower() not in labelled and _is_named_after_an_image(tree, path) and rival.recognises(path):
             raise NoduleError(
                 f"{tree.root}: holds both {chosen} and {other} annotations (such as {tree.name(path)}). Choose one "
                 "with --from, or put each in its own folder and give both folders."

@@ -164,7 +164,7 @@ class Draft:
     def _name(self, codec: str) -> str:
         if self.image and self.tree.holds(self.image):
             return self.tree.name(self.image)
-        if self.coco_id is not None:
+        if self.place:
             return self.written.replace("\\", "/")
         own = os.path.splitext(self.tree.name(self.annotation or ""))[0]
         return own + (os.path.splitext(self.image)[1] if self.image else CODECS.get(codec, (".jpg",))[0])

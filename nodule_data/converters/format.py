@@ -1,6 +1,6 @@
 """What a format's package gives to the table of formats."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ class Writer(NamedTuple):
     holds_outlines: bool = True  # False: polygons and masks become boxes, with a warning
     holds_crowds: bool = True  # False: it gets no crowd or ignored region. The manifest keeps them, with a warning
     warnings: Callable[[Dataset], Iterable[Finding]] = lambda _: ()  # what else is lost, here or in its usual tools
+    # For a format that holds one kind of shape. From the classes and a sample: the sample in it, and what that changed.
+    redraw: Callable[[Sequence[str], Sample], tuple[Sample, list[Finding]]] | None = None
 
 
 class Format(NamedTuple):

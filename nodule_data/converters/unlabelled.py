@@ -18,7 +18,7 @@ def with_unlabelled(
     tree: Tree, format: str, contents: Contents, unread: UnreadFiles, options: ReadOptions
 ) -> tuple[list[Reading], list[Finding]]:
     """The reader's readings and those of the other images, less the images that are left out."""
-    claimed = {reading.image for reading in contents.readings}
+    claimed = {reading.image for reading in contents.readings}.union(contents.used)
     images = [image for image in (contents.presumed_good if tree.only else tree.images) if image not in claimed]
     readings = [r for r in contents.readings if not (r.sample and not r.sample.labelled)]
     listed = [r for r in contents.readings if r.sample and not r.sample.labelled]  # but with no word on their defects

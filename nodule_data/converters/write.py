@@ -59,6 +59,10 @@ def write_dataset(
         )
         for sample, name in zip(sources, names, strict=True)
     ]
+    changes: list[Finding] = []
+    if writer.redraw:
+        redrawn = map_threads(partial(writer.redraw, dataset.classes), samples, "Drawing")
+        samples, changes = [sample for sample, _ in redrawn], [finding for _, own in redrawn for finding in own]
     written = replace(dataset, samples=tuple(samples), format=to, sources=(os.path.dirname(root),), category_ids={})
     with staged_folder(out, overwrite, {*dataset.sources, *(sample.origin.root for sample in sources)}) as folder:
         if written.intensity is None and any(sample.deep for sample in sources):
@@ -80,7 +84,7 @@ def write_dataset(
         write_fold_lists(written, folder)
         writer.write_index(written, folder)
         save_manifest(folder, written, digests, writer.holds_crowds)
-    return replace(written, findings=(*dataset.findings, *_losses(dataset, to), *writer.warnings(written)))
+    return replace(written, findings=(*dataset.findings, *_losses(dataset, to), *changes, *writer.warnings(written)))
 
 
 def _by_file(samples: list[Sample]) -> list[list[int]]:

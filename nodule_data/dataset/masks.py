@@ -62,9 +62,13 @@ def from_rle(rle: dict[str, Any], width: int, height: int) -> Shape | None:
     """A COCO mask as a shape; None if it is empty."""
     if rle.get("size") != [height, width]:
         raise ValueError(f"its mask has size {rle.get('size')}, not the image's {[height, width]}")
-    mask = _decode_rle(rle)
+    return mask_shape(_decode_rle(rle))
+
+
+def mask_shape(mask: np.ndarray, left: float = 0.0, top: float = 0.0) -> Shape | None:
+    """The part of a mask that is set; None if it is empty. `left` and `top` place it in its image."""
     xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
     if not len(xs):
         return None
-    points = (float(xs[0]), float(ys[0])), (float(xs[-1]), float(ys[-1]))
+    points = (left + int(xs[0]), top + int(ys[0])), (left + int(xs[-1]), top + int(ys[-1]))
     return Shape("mask", points, encode_mask(mask[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1]))

@@ -160,7 +160,7 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
         """Each image under the names that a finding may give it: its own, and those of the files that were read."""
         named = {sample.name: sample for sample in self.samples}
         for sample in self.samples if self.findings else ():
-            if sample.origin.format != "coco":  # whose one file holds many images
+            if sample.origin.format not in ("coco", "cvat", "csv"):  # whose one file holds many images
                 for file in filter(None, (sample.origin.annotation, sample.image)):
                     named.setdefault(file.removeprefix(sample.origin.root).replace("\\", "/").lstrip("/"), sample)
         return named

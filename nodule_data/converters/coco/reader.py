@@ -12,7 +12,8 @@ from msgspec import Struct
 from nodule_data.converters.coco.crowds import single_defects
 from nodule_data.converters.coco.document import Annotation, Document, Image, load
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
-from nodule_data.converters.tree import Tree, image_stem, split_named, stem
+from nodule_data.converters.listed_images import split_in_name
+from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.converters.unread_fields import judge_field
 from nodule_data.dataset.geometry import shape_bounds, turned_rectangle, union
 from nodule_data.dataset.model import IGNORED, UNSPLIT, Box, Shape
@@ -96,7 +97,7 @@ def _read_image(tree: Tree, options: ReadOptions, file: _File, item: tuple[Image
 
 def _describe(path: str, document: Document, tree: Tree) -> _File:
     words = re.split(r"[-_. ]", stem(path))
-    split = next(filter(None, map(split_named, words)), None) or tree.split_of(path)
+    split = split_in_name(path) or tree.split_of(path)
     here = os.path.dirname(path)
     above = os.path.dirname(here) if here != tree.root else here
     own = (stem(path).removeprefix("instances_"), words[-1], split)

@@ -178,6 +178,10 @@ def _check_drawings(draft: Draft, records: list[dict[str, Any]]) -> None:
             elif records[box.id].get("shape_type") == "ellipse" and len(records[box.id]["points"]) == 2:
                 message = f"shape {box.id + 1} ({box.label}): its two points are taken as the corners of its box."
                 draft.note("ellipse", "warning", message)
+    join_draft_groups(draft)
+
+
+def join_draft_groups(draft: Draft) -> None:
     draft.boxes = join_groups(draft.boxes)
     for box in draft.boxes:
         if len(box.shapes) > 1 and _lie_apart([shape_bounds(shape) for shape in box.shapes]):

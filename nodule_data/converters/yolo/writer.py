@@ -21,13 +21,17 @@ def image_folder(split: str) -> str:
     return f"images/{split}"
 
 
+def label_file(sample: Sample) -> str:
+    return f"labels/{sample.split}/{stem(sample.name)}.txt"
+
+
 def sidecar(sample: Sample, class_ids: dict[str, int]) -> tuple[str, bytes]:
     """Always plain boxes: Ultralytics drops an image with a scored row, and misreads boxes among polygons."""
     rows = (
         f"{class_ids[box.label]} {' '.join(shares(centre_and_size(box.xyxy), sample.width, sample.height))}\n"
         for box in sample.boxes
     )
-    return f"labels/{sample.split}/{stem(sample.name)}.txt", "".join(rows).encode()
+    return label_file(sample), "".join(rows).encode()
 
 
 def quote(text: str) -> str:

@@ -1,0 +1,35 @@
+"""The images of a file that labels many: where each is, and which words say that one is free of defects."""
+
+import os
+import re
+
+from nodule_data.converters.drafts import Draft
+from nodule_data.converters.tree import image_stem, split_named, stem
+
+DEFECT = "defect"  # the class of shapes whose source names none
+_GOOD = re.compile(r"(?i)((?!not|no[nt]?[-_ ])[a-z]+[-_ ])?(good|ok|free|normal)|no[-_ ]?defects?|defectfree")
+
+
+def says_good(word: str) -> bool:
+    """For a folder's name or an image's tag, such as `good`, `OK`, `defect-free` or `MT_Free`."""
+    return bool(_GOOD.fullmatch(word))
+
+
+def split_in_name(path: str) -> str | None:
+    return next(filter(None, map(split_named, re.split(r"[-_. ]", stem(path)))), None)
+
+
+def find_listed(draft: Draft, written: str, split: str | None) -> None:
+    """Give the draft the image that its file lists as `written`, and its split."""
+    tree, path = draft.tree, draft.annotation or ""
+    draft.place, draft.written = f"{written}: ", written
+    here = os.path.dirname(path)
+    found = tree.with_stem(image_stem(written))
+    if len(found) == 1 and "/" not in written and "\\" not in written:
+        draft.image = found[0]
+    else:
+        at_paths = (tree.at_path(folder, written) for folder in (here, os.path.join(here, "images"), tree.root))
+        draft.image = next(filter(None, at_paths), None) or tree.find_image(
+            path, [image_stem(written)], written, split or ""
+        )
+    draft.split = split or tree.split_of(path, draft.image)
