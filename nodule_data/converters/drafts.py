@@ -13,7 +13,7 @@ from nodule_data.converters.class_names import tidy
 from nodule_data.converters.split_lists import SplitLists
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.converters.unread_fields import NUMBERS_IN_A_BOX, judge_field, numbers_in
-from nodule_data.dataset.geometry import MIN_THICKNESS, area, clip, thickened
+from nodule_data.dataset.geometry import MIN_THICKNESS, area, clip, shape_bounds, thickened
 from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
@@ -172,7 +172,8 @@ class Draft:
     def _checked(self, width: int, height: int) -> Iterable[Box]:
         for box in self.boxes:
             x0, y0, x1, y1 = box.xyxy
-            if 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height:
+            too_far = box.shapes and any(max(map(abs, shape_bounds(shape))) > _FARTHEST_PX for shape in box.shapes)
+            if 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height and not too_far:
                 yield box
                 continue
             which = f"shape {box.id + 1} ({box.label})"
@@ -185,7 +186,7 @@ class Draft:
                 self.note(
                     "degenerate", "warning", f"{which} has no area: dropped as a stray click.", len(box.shapes) or 1
                 )
-            elif not area(inside) or (box.shapes and max(map(abs, box.xyxy)) > _FARTHEST_PX):
+            elif not area(inside) or too_far:
                 where = f"({x0:g}, {y0:g}) to ({x1:g}, {y1:g})"
                 self.note(
                     "outside", "error", f"{which} at {where} is outside the {width}x{height} image. Move or delete it."

@@ -48,7 +48,8 @@ class UnreadFiles:
 
     def labelling(self, options: ReadOptions) -> dict[str, str]:
         """For each image that may have shapes in an unread file, that file."""
-        tree, files, by_format = self._tree, {}, defaultdict(list)
+        tree, by_format = self._tree, defaultdict(list)
+        files: dict[str, str] = {}
         for path in self._others:
             files |= dict.fromkeys(_images_beside(tree, path), path)
         for path, name in self.formats.items():

@@ -88,11 +88,11 @@ def _check_filled(rows: np.ndarray) -> None:
     """
     if rows[-1].any():
         return
-    rows = rows.reshape(len(rows), rows.shape[1], -1).any(axis=2)
-    used = np.flatnonzero(rows.any(axis=1))
+    lit = np.asarray(np.atleast_3d(rows).any(axis=2))
+    used = np.flatnonzero(lit.any(axis=1))
     if len(used) < 2:
         return
-    before, last = rows[used[-1] - 1], rows[used[-1]]
+    before, last = lit[used[-1] - 1], lit[used[-1]]
     end = np.flatnonzero(last)[-1] + 1
     if end < len(last) and min(last[:end].mean(), before[:end].mean(), before[end:].mean()) >= _FILLED:
         raise ValueError("the image is only partly copied: the rest of the file is zeros")

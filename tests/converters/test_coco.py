@@ -66,6 +66,7 @@ def test_an_image_in_two_files(tmp_path):
         (coco([{"image_id": 9}]), "image_id 9"),
         (coco([{"category_id": 9}]), "category_id 9"),
         (coco([{"bbox": [1, 2, 3]}]), "bbox"),
+        (coco([{"segmentation": [[10, 20, 30, 20, 1e308, 40]]}]), "outside"),
         (coco([{"segmentation": {"size": [80, 100], "counts": 1.5}}]), "shape 1"),
         (coco([{"segmentation": {"size": [80, 100], "counts": [9000]}}]), "run lengths"),
         (coco(images=[{}, {}]), "share an id"),
