@@ -8,6 +8,8 @@ import numpy as np
 # A box shapes a stronger one (by its vote, or across a seam) only with at least this share of its score. So weak
 # candidates never change strong detections, and the line counts what evaluation counted at the same threshold.
 PEER_SHARE = 0.4
+# The IoU past which two voted boxes are one. Voting also draws true neighbours closer, so NMS's own would lose some.
+SAME_BOX = 0.7
 
 
 class Detections(NamedTuple):
@@ -37,7 +39,7 @@ def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: f
     if vote is None or not len(kept.scores):
         return kept
     # The same voters can move two boxes onto one defect, which would then count twice.
-    return _greedy(_voted(kept, found, vote), iou, agnostic)
+    return _greedy(_voted(kept, found, vote), max(iou, SAME_BOX), agnostic)
 
 
 def _greedy(strong: Detections, iou: float, agnostic: bool) -> Detections:

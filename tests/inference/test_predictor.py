@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torchvision.ops import batched_nms, box_iou
 
 from nodule_data.dataset.windows import tile_windows
-from nodule_data.inference.boxes import PEER_SHARE, Detections, suppress
+from nodule_data.inference.boxes import PEER_SHARE, SAME_BOX, Detections, suppress
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import prepare
 from nodule_data.inference.predictor import Predictor
@@ -72,7 +72,7 @@ def test_voting_agrees_with_comparing_every_pair(seed, vote):
         & (found.scores >= kept.scores[:, None] * PEER_SHARE)
     )
     expected = weights @ found.xyxy / weights.sum(1, keepdims=True)
-    apart = suppress(kept._replace(xyxy=expected), 0.3, 0.5, False, None)
+    apart = suppress(kept._replace(xyxy=expected), 0.3, SAME_BOX, False, None)
     assert suppress(found, 0.3, 0.5, False, vote).xyxy == pytest.approx(apart.xyxy, abs=1e-3)
 
 
