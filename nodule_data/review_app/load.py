@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodule_data.dataset.identity import find_again
 from nodule_data.dataset.model import Sample
 from nodule_data.evaluation.evaluation import Evaluation
+from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.review_app import schema
 from nodule_data.review_app.app import App
 from nodule_data.review_app.carry import carry_all, carry_pending
@@ -54,6 +55,7 @@ def load(
     return False
 
 
+@collection_paused()
 def fill(store: Store, content: Content, shown: Sequence[str]) -> Record:
     """Write every image's document. Returns the record of that, with no signature yet."""
     header, old = store.files.header(), store.files.read_all()
