@@ -117,7 +117,7 @@ def main() -> None:
     truths, rows = {name: true_figures(plant, 8000) for name, plant in PLANTS.items()}, []
     for images in arguments.images:
         trials = {name: trial(plant, truths[name], images, rounds) for name, plant in PLANTS.items()}
-        tuned = max(trial(plant, {}, images, few, tuned=True)[2] for plant in PLANTS.values())
+        tuned = np.mean([trial(plant, {}, images, few, tuned=True)[2] for plant in PLANTS.values()])
         coverage = {
             f"{figure}, {name}": held[figure] / count
             for name, (given, held, _) in trials.items()

@@ -55,7 +55,7 @@ class Resamples:
         return Share(self._ratio(above, below), *self._support(below), 1 / max(below.sum(), 1))
 
     def mean(self, values: np.ndarray, counted: np.ndarray, least: float, signed: bool) -> Figure:
-        """The mean of `values` over the images `counted`. One error changes a value by `least` or more."""
+        """The mean of `values` over the images `counted`. One unseen error may change a value by `least`."""
         usual = np.median(values[counted]) if counted.any() else 0
         sums = np.abs(np.bincount(self._photograph, values - counted * usual))
         typical = float(sums @ sums / (sums.sum() or 1))  # large jumps weigh most, as they do in the mean

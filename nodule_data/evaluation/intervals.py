@@ -41,6 +41,7 @@ class Figure:
         if self.value is None or self.photographs < _MIN_FOR_MEAN:
             return None
         reach = _reach(_variance(self.draws, self.units), self.step, self.units, RISK / 2)
+        reach += _student(RISK / 2, self.units) ** 2 * self.step / 2  # for skew, as in Poisson's score interval
         return self.value - reach, self.value + reach
 
 

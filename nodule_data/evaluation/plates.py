@@ -88,7 +88,7 @@ class Plates:
 
     def figures(self, resamples: Resamples) -> dict[str, Figure]:
         marked = self.truths[self.truths > 0]
-        least = {"relative_count_error": float((1 / marked).mean()) if len(marked) else 1.0}
+        least = {"relative_count_error": 1 / float(marked.min()) if len(marked) else 1.0}
         return {name: resamples.share(*parts) for name, parts in self.shares().items()} | {
             name: resamples.mean(*parts, least.get(name, 1.0), signed=name == "count_bias")
             for name, parts in self.means().items()
