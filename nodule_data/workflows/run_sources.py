@@ -17,7 +17,7 @@ from nodule_data.curation.split.earlier import Photograph
 from nodule_data.curation.tiles import tile
 from nodule_data.dataset.identity import find_again, identify
 from nodule_data.dataset.manifest import Entry, Manifest, labels_digest, load_manifest
-from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.model import Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.lineage import lineage
 from nodule_data.runs.run import Run
@@ -51,11 +51,8 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     parts, copies = {}, []
     for path, how in (paths | added).items():
         record = load_manifest(path) if os.path.isfile(os.path.join(path, MANIFEST)) else None
-        how = replace(how, format=record.format) if record else how  # a copy may have been written anew as another
-        if how.unlabelled == "skip" and how.format and reader_named(how.format).missing_is_good:
-            how = replace(how, unlabelled="keep")  # or a large lot that waits for its labels would be an error
-        strict = record is None or path in needed or path in added
-        parts[path] = _labelled(read_dataset(path, how) if strict else _read_copy(path, how), how, known)
+        read = read_dataset if record is None or path in needed or path in added else _read_copy
+        parts[path] = _labelled(read(path, _options_now(how, record)), how, known)
         if record is not None:
             copies.append(_Copy(path, record, parts[path]))
 
@@ -71,13 +68,26 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     findings += [finding for part in parts.values() if not part.samples for finding in part.findings]
     dataset = used[0] if len(used) == 1 else merge_datasets(used)
     samples, classes, _, _ = unify(list(dataset.samples), dataset.classes, earlier.classes, {})
-    originals = dict(earlier.originals)
-    for path, part in parts.items():  # a copy that was written again since may have other originals by now
-        originals |= {root: source for root, source in part.originals.items() if path in added or source.path == path}
-    originals = {root: replace(source, converted=root in converted) for root, source in originals.items()}
+    originals = _originals(earlier, parts, set(added), converted)
     dataset = replace(dataset, samples=tuple(samples), classes=classes, intensity=earlier.intensity)
     flipped = {(copy.root, name) for copy in copies if "expand" in copy.record.recipe for name in copy.record.images}
     return Sources(replace(dataset, findings=(*dataset.findings, *findings), originals=originals), flipped)
+
+
+def _options_now(options: ReadOptions, record: Manifest | None) -> ReadOptions:
+    if record is not None:  # a copy may have been written anew, in another format
+        options = replace(options, format=record.format)
+    if options.unlabelled == "skip" and options.format and reader_named(options.format).missing_is_good:
+        return replace(options, unlabelled="keep")  # or a large lot that waits for its labels would be an error
+    return options
+
+
+def _originals(earlier: Dataset, parts: dict[str, Dataset], added: set[str], converted: set[str]) -> dict[str, Source]:
+    """The folders that the next round must look at, even those that gave no image to this one."""
+    originals = dict(earlier.originals)
+    for path, part in parts.items():  # a copy that was written anew since may have other originals by now
+        originals |= {root: source for root, source in part.originals.items() if path in added or source.path == path}
+    return {root: replace(source, converted=root in converted) for root, source in originals.items()}
 
 
 def _read_copy(path: str, options: ReadOptions) -> Dataset:

@@ -249,6 +249,17 @@ class CarelessUser(RuleBasedStateMachine):
             wanted = {box for box in in_source if box[0] not in named}
             assert photos.boxes(run.dataset) >= wanted | (self.owed[parent.data] if parent.data != SOURCE else set())
 
+    @precondition(lambda self: self.rounds)
+    @rule(which=st.lists(picks, min_size=1, max_size=2))
+    def leave_images_out_for_a_round(self, which):
+        """Single steps seldom fall into this order by chance."""
+        for number in which:
+            self.delete(number)
+        self.retrain(0)
+        for number in which:
+            self.bring_back(number)
+        self.retrain(0)
+
     def check_round(self, run, parent):
         now = photos.splits(run.dataset)
         learned, held_out = parent.learned | now["train"], parent.held_out | now["val"] | now["test"]
