@@ -1,6 +1,7 @@
 """Feed the readers damaged files. Each must be read or give a `NoduleError`, and what is read must write."""
 
 import argparse
+import io
 import random
 import re
 import shutil
@@ -11,7 +12,9 @@ from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from PIL import Image
 
+from benchmarks.fuzz_seeds import SEEDS
 from benchmarks.harness import SCRATCH, print_table
 from nodule_data import Box, NoduleError, read_dataset, write_dataset
 from nodule_data.converters.coco.document import WRITTEN_BY_US
@@ -38,6 +41,12 @@ HOSTILE = (
 def seed_folder(format: str) -> Path:
     folder = SCRATCH / f"fuzz-{format}" / "in"
     shutil.rmtree(folder.parent, ignore_errors=True)
+    if format in SEEDS:
+        for name, text in {"images/p.png": "", **SEEDS[format]}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        Image.effect_noise((64, 48), 40).save(folder / "images/p.png")
+        return folder
     dataset = read_dataset(generate_plates(folder.with_name("plates"), 1, size=(64, 48)))
     mask = Shape("mask", ((4, 4), (9, 7)), encode_mask(np.ones((4, 6))))
     polygon, circle = Shape("polygon", ((1, 1), (9, 2), (5, 9))), Shape("circle", ((20, 20), (23, 24)))
@@ -66,13 +75,26 @@ def damage(data: bytes, rng: random.Random) -> bytes:
     return data
 
 
+def repaint(data: bytes, rng: random.Random) -> bytes:
+    """A mask with other values, in another kind of file. Damage to its bytes seldom gets past PNG's checksums."""
+    picture = Image.open(io.BytesIO(data)).convert("RGBA")
+    for _ in range(rng.choice((0, 1, 3, 40))):
+        x, y, grey = rng.randrange(64), rng.randrange(48), rng.choice((0, 1, 2, 255, rng.randrange(256)))
+        colour = rng.choice(((grey, grey, grey, 255), (grey, grey, grey, 255), tuple(rng.randbytes(4))))
+        picture.paste(colour, (x, y, x + rng.randint(1, 30), y + rng.randint(1, 30)))
+    codec, modes = rng.choice((("PNG", "1 L LA P RGB RGBA I;16"), ("TIFF", "1 L RGB CMYK I F"), ("BMP", "1 L RGB")))
+    picture.convert(rng.choice(modes.split())).save(buffer := io.BytesIO(), codec)
+    return buffer.getvalue()
+
+
 def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
     folder, rng = seed_folder(format), random.Random(seed)
     files = {path: path.read_bytes() for path in sorted(folder.rglob("*.*"))}
     tried, read, crashes, end = 0, 0, set(), time.monotonic() + seconds
     while time.monotonic() < end:
         path = rng.choice(list(files))
-        path.write_bytes(data := damage(files[path], rng))
+        is_mask = path.parent.parent.name == "masks"
+        path.write_bytes(data := (repaint if is_mask and rng.random() < 0.8 else damage)(files[path], rng))
         tried += 1
         try:
             dataset = read_dataset(folder)
@@ -90,7 +112,7 @@ def fuzz(format: str, seconds: float, seed: int) -> tuple[int, int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("formats", nargs="*", default=[name for name in READERS if name in WRITERS])
+    parser.add_argument("formats", nargs="*", default=list(READERS))
     parser.add_argument("--seconds", type=float, default=600, help="for each reader")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

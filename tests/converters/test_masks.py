@@ -98,13 +98,16 @@ def test_what_255_means_is_judged_over_all_masks(tmp_path):
 
 def test_soft_edges_are_cut_at_half_and_the_folder_is_the_class(tmp_path):
     soft = pixels()
-    soft[20:40, 30], soft[20:40, 9], soft[70:73, 80:83] = range(130, 150), range(100, 120), 90
+    soft[20:40, 30], soft[20:40, 9] = range(130, 150), range(100, 120)
     for folder, values in (("MT_Crack", soft), ("MT_Fray", pixels(0)), ("MT_Free", pixels(0))):
         image(tmp_path / folder / "Imgs" / "p.jpg")
         save(tmp_path / folder / "Imgs" / "p.png", values)
     dataset = read(tmp_path)
     assert boxes(dataset) == [("MT_Crack", (10, 20, 31, 40))] and len(dataset.samples) == 3
-    assert codes(dataset) == ["empty-mask", "faint-mark", "unnamed-class"]
+    assert codes(dataset) == ["empty-mask", "unnamed-class"]
+    soft[70:73, 80:83] = 90
+    save(tmp_path / "MT_Crack/Imgs/p.png", soft)
+    assert boxes(dataset := read(tmp_path))[1][1] == (80, 70, 83, 73) and "faint-mark" in codes(dataset)
 
 
 def test_lots_are_not_classes(tmp_path):

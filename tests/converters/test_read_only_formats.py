@@ -139,6 +139,7 @@ def test_a_csv_row_with_no_box_is_a_good_image_and_a_split_is_kept(tmp_path):
         ("cvat", cvat('<skeleton label="a"/>'), "<skeleton> cannot be read"),
         ("cvat", cvat("")[:-9], "cut off"),
         ("dota", "20 20 30 30 20 40 10 30 a 45 0", "more than a class"),
+        ("dota", "20,5 20 30 30 20 40 10 30 a 0", "more than a class"),
         ("isat", isat({"segmentation": [1, 2]}), "not a list of points"),
     ],
 )

@@ -25,7 +25,7 @@ class Frame(Struct, gc=False):
 
 
 def _keys(element: "Element") -> dict[str, str]:
-    return dict(element.items())  # type: ignore[arg-type]
+    return dict(element.items())
 
 
 def _drawing(element: "Element") -> Drawing:
@@ -55,7 +55,7 @@ def frames_of(root: "Element", tree: Tree, path: str) -> list[Frame]:
             frames.append(numbered.setdefault((subset, str(number)), Frame(keys, [])))
         return numbered[subset, str(number)]
 
-    gaps = defaultdict(list)
+    gaps: dict[str | None, list[tuple[int, int]]] = defaultdict(list)
     for track in root.iterchildren("track"):
         subset = track.get("subset")
         steps = [

@@ -22,7 +22,7 @@ def _decode_row(words: list[str], index: int) -> Box:
         raise ValueError(f"the row has {len(words)} words, not eight coordinates and a class")
     numbers, rest = finite(words[:_CORNER_WORDS]), words[_CORNER_WORDS:]
     difficult = len(rest) > 1 and rest[-1] in ("0", "1", "2") and rest.pop() != "0"  # 2: cut by the edge of a tile
-    if any(re.fullmatch(r"[-+\d.]+", word) for word in rest[1:]):
+    if len(rest) > 1 and any(re.fullmatch(r"[-+\d.]+", word) for word in rest):
         raise ValueError(f"it has more than a class and a difficulty after its corners: {' '.join(rest):.40}")
     if 0 < max(numbers) <= 1:
         raise ValueError("its numbers look like shares of the image's size, but DOTA's are pixels")

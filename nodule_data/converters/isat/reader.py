@@ -39,7 +39,7 @@ def _fill(draft: Draft) -> None:
     path, tree = draft.annotation or "", draft.tree
     if not tree.with_stem(stem(path)) and not recognises(path):
         return draft.pass_over()
-    document = decode_json(to_utf8(read_bytes(path), draft.options.encoding), Any)
+    document: Any = decode_json(to_utf8(read_bytes(path), draft.options.encoding), Any)
     if not (isinstance(document, dict) and isinstance(info := document.get("info"), dict)):
         return draft.pass_over()
     if not isinstance(records := document.get("objects"), list):

@@ -16,6 +16,7 @@ from nodule_data.system.findings import NoduleError
 _FLAT = 0.8  # in a mask, at least this share of the pixels equal their neighbour
 _FEW_VALUES = 32
 _ROWS_CHECKED = 64
+_STRAY_PIXELS = 8  # that resizing or JPEG may leave away from an edge
 _NEAR = np.ones((7, 7), np.uint8)
 
 
@@ -28,7 +29,7 @@ class Mask(NamedTuple):
     def is_flat(self) -> bool:
         """A photograph has many values, and few neighbours that are equal."""
         rows = self.values[:: 1 + len(self.values) // _ROWS_CHECKED]
-        same = np.count_nonzero(rows[:, 1:] == rows[:, :-1])
+        same = int(np.count_nonzero(rows[:, 1:] == rows[:, :-1]))
         return same >= _FLAT * rows[:, 1:].size or len(np.unique(rows)) <= _FEW_VALUES
 
     def used_values(self) -> list[int]:
@@ -77,12 +78,14 @@ def _as_mask(image: Image.Image) -> Mask:
 
 
 def over_half(values: np.ndarray, peak: int) -> tuple[np.ndarray, bool]:
-    """The defect in a mask with soft edges, and whether a faint mark away from it is left out."""
+    """The defect in a mask with soft edges, and whether it is cut at a quarter instead, to keep a fainter mark."""
     half = 127 if peak > 127 else peak // 2
     inside, marked = values > half, values > half // 2
-    if np.count_nonzero(marked) == np.count_nonzero(inside):
-        return inside, False
-    return inside, bool((marked > cv2.dilate(inside.view(np.uint8), _NEAR)).any())
+    if np.count_nonzero(marked) > np.count_nonzero(inside) + _STRAY_PIXELS:
+        away = marked > cv2.dilate(inside.view(np.uint8), _NEAR)
+        if np.count_nonzero(away) > _STRAY_PIXELS:
+            return marked, True
+    return inside, False
 
 
 def regions(inside: np.ndarray) -> Iterator[Shape]:

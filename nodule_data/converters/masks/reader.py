@@ -12,7 +12,7 @@ from nodule_data.converters.masks import pairs
 from nodule_data.converters.masks.legend import Legend, read_legend
 from nodule_data.converters.tree import Tree
 from nodule_data.dataset.geometry import shape_bounds
-from nodule_data.dataset.model import IGNORED, Box
+from nodule_data.dataset.model import IGNORED, Box, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.parallel import map_threads
@@ -77,7 +77,7 @@ def _layers(
     if mask.kind == "grey" and rules.greys is None:
         inside, has_faint_mark = over_half(mask.values, used[-1])
         if has_faint_mark:
-            draft.note("faint-mark", "warning", "has a mark of less than half the brightness: read as background.")
+            draft.note("faint-mark", "warning", "has a mark of less than half the brightness: read as a defect.")
         yield _class_of_file(draft.tree, path, rules, names), inside
         return
     if mask.kind == "colour" and len(used) > max(_MOST_UNNAMED, len(colours)):
@@ -108,7 +108,8 @@ def _fill(job: _Job, rules: _Rules, greys: set[int], draft: Draft) -> None:
 
     from nodule_data.converters.masks.pixels import load_mask, regions
 
-    tree, found = draft.tree, {}
+    tree = draft.tree
+    found: dict[tuple[str, Shape], None] = {}  # two masks of one image may repeat a region
     draft.image, draft.split = job.image, tree.split_of(job.image)
     if job.problem:
         raise ValueError(job.problem)

@@ -75,7 +75,7 @@ class ImageFinder:
     @cached_property
     def _by_stem_as_id(self) -> dict[str, list[int]]:
         """Ultralytics gives the stem as the id, and as a number where it can."""
-        found = defaultdict(list)
+        found: dict[str, list[int]] = defaultdict(list)
         for stem, positions in self._by_stem.items():
             for key in {stem, stem.lstrip("0") or "0"} if stem.isdigit() else {stem}:
                 found[key] += positions
