@@ -88,6 +88,13 @@ def test_retrain_through_a_converted_copy(presplit, tmp_path, steps, tidy):
     assert splits(retrain(first, tmp_path / "run2").dataset) == before
 
 
+def test_tiles_of_images_that_were_saved_anew_keep_their_splits(source, tmp_path):
+    before = splits(convert(source, tmp_path / "first", split="60/20/20"))
+    save_anew_and_renumber(source)
+    convert(source, tmp_path / "tiles", tile=32)
+    assert splits(split(tmp_path / "tiles", seed=7, keep=tmp_path / "first")) == before
+
+
 @pytest.mark.parametrize("how", ["retrain", "keep"])
 def test_images_that_were_away_for_a_round_return_to_their_splits(source, tmp_path, how):
     def next_round(number):

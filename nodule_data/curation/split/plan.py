@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from nodule_data.curation.duplicates.signatures import copies_of_absent
 from nodule_data.curation.split.earlier import (
     Earlier,
     history_after,
@@ -55,6 +56,7 @@ class Plan:
             if old := selves.get(sample.origin.photograph):
                 group_of[version_of(old)] = group
         self._past = [(group_of[version_of(entry.sample)], entry) for entry in self._placed]
+        self._past += self._cut_up_since([entry for entry in self._placed if version_of(entry.sample) not in here])
         selves |= self._namesakes()
         self._selves = [selves.get(sample.origin.photograph) for sample in samples]
         self._learned = {group: entry.sample for group, entry in self._past if entry.learned}
@@ -63,11 +65,22 @@ class Plan:
         self._folds = [sample.fold for sample in samples]
         self._close_leaks()
 
+    def _cut_up_since(self, departed: list[Placed]) -> list[tuple[int, Placed]]:
+        """Earlier images that are here only as the tiles of a copy, which its signature alone can tell."""
+        pairs = zip(self._samples, self._groups, strict=True)
+        cut = {sample.origin.signature: group for sample, group in pairs if sample.origin.transform}
+        present = [signature for signature in cut if signature]
+        signed = [(entry.sample.origin.signature, entry) for entry in departed if entry.sample.origin.signature]
+        groups = [cut[signature] for signature in present]
+        matches = copies_of_absent([signature for signature, _ in signed], present, groups)
+        return [(groups[copy], signed[position][1]) for position, copy in matches]
+
     def _namesakes(self) -> dict[tuple[str, str], Sample]:
         """An unknown image that has the path of a lost one may be that one, retouched. It takes over its split."""
         known, present = {group for group, _ in self._past}, set(self._groups)
         unknown = [sample for sample, group in zip(self._samples, self._groups, strict=True) if group not in known]
-        lost = [entry.sample for group, entry in self._past if group not in present]
+        found = {version_of(entry.sample) for group, entry in self._past if group in present}
+        lost = [entry.sample for entry in self._placed if version_of(entry.sample) not in found]
         pairs = unique_pairs(unknown, [old for old in lost if not old.contents], lambda sample: sample.origin.name)
         pairs += unique_pairs(unknown, lost, lambda sample: sample.origin.photograph)
         paired = {version_of(old) for _, old in pairs}
