@@ -136,7 +136,9 @@ class Store:
         (sent, document), id_ = marked, marked.document["_id"]
         if sent.digest is None:  # from its first mark on, an image is known by its pixels, whatever it is called later
             (sent,) = identify([sent])
-            self._loaded.update_one({"_id": document["revision"]}, {"$set": {"sample": msgspec.msgpack.encode(sent)}})
+            self._loaded.update_one(
+                {"_id": document["revision"]}, {"$set": {"sample": msgspec.msgpack.encode(sent, enc_hook=tuple)}}
+            )
         self.files.write(Marked(sent, document))
         self._stamps.replace_one({"_id": id_}, {"stamp": self.files.stamp(id_)}, upsert=True)
 
@@ -175,7 +177,7 @@ class Store:
             # The boxes of a flip or tile in memory are made on demand, which msgspec cannot store.
             batch = [(replace(sample, boxes=tuple(sample.boxes)), document) for sample, document in batch]
             for sample, document in batch:
-                data = msgspec.msgpack.encode(sample)
+                data = msgspec.msgpack.encode(sample, enc_hook=tuple)
                 revision = str(schema.make_id(data))
                 document.update(revision=revision, _dataset_id=self.id, created_at=now, last_modified_at=now)
                 revisions[revision] = {"_id": revision, "sample": data}

@@ -11,6 +11,8 @@ from nodule_data.converters.coco.document import WRITTEN_BY_US, Id
 from nodule_data.dataset.geometry import circle_outline, polygon_area, shape_bounds
 from nodule_data.dataset.model import IGNORED, Box, Dataset, Point, Sample, Shape
 
+_BATCH = 1000
+
 
 def _ring(shape: Shape) -> tuple[Point, ...]:
     x0, y0, x1, y1 = shape_bounds(shape)
@@ -68,15 +70,18 @@ def write_index(dataset: Dataset, folder: Path) -> None:
             "info": {"description": WRITTEN_BY_US},
             "licenses": [],
             "categories": [{"id": i, "name": name, "supercategory": ""} for name, i in class_ids.items()],
-            "images": [
-                {"id": i, "file_name": s.name.rpartition("/")[2], "width": s.width, "height": s.height}
-                for i, s in samples
-            ],
         }
         with open(folder / "annotations" / f"instances_{split}.json", "wb") as file:
             # json escapes names to ASCII, since pycocotools opens files in the system's encoding. The annotations
-            # hold no names, and are streamed.
-            file.write(json.dumps(head)[:-1].encode() + b', "annotations": [')
+            # hold no names. Both lists are streamed.
+            file.write(json.dumps(head)[:-1].encode() + b', "images": [')
+            for start in range(0, len(samples), _BATCH):
+                images = [
+                    {"id": i, "file_name": s.name.rpartition("/")[2], "width": s.width, "height": s.height}
+                    for i, s in samples[start : start + _BATCH]
+                ]
+                file.write((b", " if start else b"") + json.dumps(images)[1:-1].encode())
+            file.write(b'], "annotations": [')
             separator = b"\n"
             for image_id, sample in samples:
                 if sample.boxes:
