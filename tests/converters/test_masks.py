@@ -214,3 +214,14 @@ def test_ultralytics_takes_each_kind_of_shape_as_one_polygon(tmp_path):
     assert len(rows) == len(segments) == 6
     before, after = ([xyxy for _, xyxy in boxes(read(tmp_path / name))] for name in ("in", "out"))
     assert np.allclose(before, after, atol=1.01)
+
+
+def test_magnetic_tile_goes_to_coco_and_back_with_each_mask_whole(real_data, tmp_path):
+    convert(real_data / "magnetic-tile", tmp_path / "coco", "coco", images="link")
+    written = convert(tmp_path / "coco", tmp_path / "masks", "masks", images="link")
+    assert len(written.samples) == 512
+    for sample in written.samples:
+        before = np.asarray(Image.open((real_data / "magnetic-tile" / sample.origin.name).with_suffix(".png"))) > 127
+        after = Image.open((tmp_path / "masks" / sample.name.replace("images", "masks")).with_suffix(".png"))
+        folder = sample.origin.name.partition("/")[0]
+        assert np.array_equal(after, before * (written.classes.index(folder) + 1 if before.any() else 0))

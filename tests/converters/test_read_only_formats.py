@@ -131,7 +131,8 @@ def test_a_csv_row_with_no_box_is_a_good_image_and_a_split_is_kept(tmp_path):
         ("csv", 'image,bbox\np,"[10,20,30,40]"', "bbox_xyxy for two corners"),
         ("csv", "image,x,y,w,h\np,.2,.3,.1,.1", "centre or its corner"),
         ("csv", "p.jpg,10,20,30,40,a", "no header"),
-        ("csv", "file;x1;y1;x2;y2\np.jpg;1;2;1,030;40", "line 2: the comma in 1,030"),
+        ("csv", "file;x1;y1;x2;y2\np.jpg;1;2;1,030;40", "line 2: the mark in 1,030"),
+        ("csv", "file;x1;y1;x2;y2\np.jpg;1;2;1.030;40", "line 2: the mark in 1.030"),
         ("csv", "file,x1,y1,x2,y2\np.jpg,10,5,20,30,40", "line 2 has more cells"),
         ("csv", "file,x1,y1,x2,y2,x2\np.jpg,10,5,20,30,40", "two columns named 'x2'"),
         ("csv", "file,x1,y1,x2,y2,class\np.jpg,,,,,pit", "line 2 has the class 'pit', but no box"),
@@ -148,7 +149,7 @@ def test_what_is_unclear_stops(tmp_path, format, text, message):
 
 
 def test_isat_polygons_of_one_group_are_one_defect(tmp_path):
-    near = {"segmentation": [[32, 20], [40, 20], [40, 40]]}
+    near = {"group": 1.0, "segmentation": [[32, 20], [40, 20], [40, 40]]}
     dataset = read(source(tmp_path, "isat", isat({}, near, {"group": 2})))
     assert boxes(dataset) == [("a", (10, 20, 40, 40)), ("a", BOX)]
 

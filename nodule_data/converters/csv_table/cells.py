@@ -12,8 +12,8 @@ from nodule_data.converters.csv_table.columns import Columns, find_columns, plai
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30  # that may stand above the header
 _LIST_PART = re.compile(r"[^\s,;()\[\]]+")
-_NO_VALUE = frozenset({"", "nan", "na", "n/a", "null", "none", "-"})
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+NO_VALUE = frozenset({"", "nan", "na", "n/a", "null", "none", "-"})
+_THOUSANDS = re.compile(r"-?[1-9]\d?[,.]\d{3}")
 _NO_HEADER = (
     "it has no header that names the image and the box. Add a first row such as "
     "filename,xmin,ymin,xmax,ymax,label, in the order of its columns"
@@ -75,16 +75,18 @@ def box_cells(row: Row, columns: Columns) -> list[str]:
         words = _LIST_PART.findall(row.cells[columns.box[0]])
     else:
         words = [row.cells[place].replace(",", ".") for place in columns.box]
-    return [] if all(word.lower() in _NO_VALUE for word in words) else words
+    return [] if all(word.lower() in NO_VALUE for word in words) else words
 
 
 def check_decimal_marks(rows: Iterable[Row], columns: Columns) -> None:
-    """A comma in a number is a decimal mark, unless it, or a point beside it, may group thousands."""
+    """A comma or a point in a number is a decimal mark, unless the table has both, or it may group thousands."""
     cells = [(row.line, row.cells[place]) for row in rows for place in columns.box] if len(columns.box) > 1 else []
-    commas = [(line, cell) for line, cell in cells if "," in cell]
-    if commas and (all(_THOUSANDS.fullmatch(cell) for _, cell in commas) or any("." in cell for _, cell in cells)):
-        line, cell = commas[0]
+    marked = [(line, cell) for line, cell in cells if "," in cell or "." in cell]
+    has_both = any("," in cell for _, cell in marked) and any("." in cell for _, cell in marked)
+    may_group = any(cell.isdecimal() for _, cell in cells) and all(_THOUSANDS.fullmatch(cell) for _, cell in marked)
+    if marked and (has_both or may_group):
+        line, cell = next((pair for pair in marked if _THOUSANDS.fullmatch(pair[1])), marked[0])
         raise ValueError(
-            f"line {line}: the comma in {cell:.20} may be a decimal mark, or group thousands. "
-            "Write numbers with a decimal point and no grouping"
+            f"line {line}: the mark in {cell:.20} may be a decimal mark, or group thousands. "
+            "Write all numbers with one kind of decimal mark, and no grouping"
         )

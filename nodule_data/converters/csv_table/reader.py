@@ -7,7 +7,15 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from nodule_data.converters.csv_table.cells import Header, Row, box_cells, check_decimal_marks, find_header, read_table
+from nodule_data.converters.csv_table.cells import (
+    NO_VALUE,
+    Header,
+    Row,
+    box_cells,
+    check_decimal_marks,
+    find_header,
+    read_table,
+)
 from nodule_data.converters.csv_table.columns import Columns, Layout, plain
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
 from nodule_data.converters.listed_images import DEFECT, find_listed, says_good, split_in_name
@@ -98,7 +106,9 @@ def _fill(table: _Table, rows: list[Row], draft: Draft) -> None:
     for index, row in enumerate(rows):
         if words := box_cells(row, columns):
             draft.add_shape(index, _decode_row, table, row, words, index, size)
-        elif columns.label is not None and (label := row.cells[columns.label]) and not says_good(label):
+            continue
+        label = "" if columns.label is None else row.cells[columns.label]
+        if label.lower() not in NO_VALUE and not says_good(label):
             raise ValueError(
                 f"line {row.line} has the class {label!r:.60}, but no box. Add the box, or clear the class"
             )
@@ -111,12 +121,14 @@ def _read_image(tree: Tree, options: ReadOptions, table: _Table, rows: list[Row]
 def _notes(name: str, header: Header, rows: list[Row]) -> Iterator[Finding]:
     """The columns that are not read, and what was assumed."""
     columns = header.columns
-    for place in sorted(set(range(len(header.names))) - columns.used):
+    unused = sorted(set(range(len(header.names))) - columns.used)
+    for place in unused:
         values = dict.fromkeys(row.cells[place] for row in rows)
         if judged := next(filter(None, (judge_field(header.names[place], value) for value in values)), None):
             yield Finding("unread-field", judged[0], name, judged[1])
     if columns.label is None:
-        yield Finding("no-class", "info", name, f"has no column such as label or class: each box is a {DEFECT!r}.")
+        message = f"has no column named label or class: each box is a {DEFECT!r}."
+        yield Finding("no-class", "warning" if unused else "info", name, message)
     splits = set() if columns.split is None else {row.cells[columns.split] for row in rows}
     for word in sorted(word for word in splits if word and not split_named(word)):
         yield Finding("unread-field", "warning", name, f"the split {word!r:.60} is not train, val or test: not used.")

@@ -17,14 +17,15 @@ from nodule_data.system.text import read_bytes, to_utf8
 _ERASER = "__background__"
 _INFO_KEYS = frozenset({"description", "folder", "name", "width", "height", "depth", "note"})
 _OBJECT_KEYS = frozenset({"category", "group", "segmentation", "area", "layer", "bbox", "iscrowd", "note"})
-recognises = signature(r'(?i)"description"\s*:\s*"ISAT"')
+recognises = signature(r'"info"\s*:\s*\{', r'"objects"\s*:\s*\[')
 
 
 def _decode_object(record: Any, index: int) -> Box:
     points = record.get("segmentation") if isinstance(record, dict) else None
     if not (points and isinstance(points, list) and all(isinstance(p, list) and len(p) == 2 for p in points)):
         raise ValueError("its segmentation is not a list of points")
-    extra = {"group_id": record["group"]} if record.get("group") else None
+    group = round(finite([record.get("group") or 0])[0])
+    extra = {"group_id": group} if group else None
     shape = Shape("polygon", tuple((x, y) for x, y in map(finite, points)), extra=extra)
     crowd = record.get("iscrowd") in (1, "1")
     return Box(label_of(record.get("category")), shape_bounds(shape), index, (shape,), crowd=crowd)
