@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import shutil
 from functools import partial
 from pathlib import Path
@@ -17,21 +16,21 @@ OUT = SCRATCH / "converted-others"
 # Datumaro's command line cannot name a table's columns, so all its jobs go through its Python interface.
 DATUMARO = """
 import json, sys, datumaro
-source, out, format, options, steps = sys.argv[1:4] + [json.loads(text) for text in sys.argv[4:]]
-dataset = datumaro.Dataset.import_from(source, format, **options)
-for step in steps:
-    dataset.transform(step)
+source, out, format, options = sys.argv[1:]
+dataset = datumaro.Dataset.import_from(source, format, **json.loads(options))
+for item in dataset if format == "dota" else ():  # its COCO writer leaves turned boxes out
+    item.annotations[:] = [datumaro.Polygon(sum(box.as_polygon(), ()), label=box.label) for box in item.annotations]
 dataset.export(out, "coco_instances", save_media=False)
 """
 
 
-def box_sets(dataset: Dataset, folder: Path) -> None:
+def box_sets(dataset: Dataset, folder: Path, copies: int) -> None:
     """The same boxes as CVAT XML, as a table and as DOTA."""
     xml, table = [], ["filename,xmin,ymin,xmax,ymax,label\n"]
     for part in ("cvat/images", "csv/images", "dota/train/images", "dota/train/labelTxt"):
         (folder / part).mkdir(parents=True)
-    for number, sample in enumerate(dataset.samples):
-        name, rows = os.path.basename(sample.image), []
+    for number, sample in enumerate(dataset.samples * copies):
+        name, rows = f"{number}.jpg", []
         for part in ("cvat", "csv", "dota/train"):
             shutil.copyfile(sample.image, folder / part / "images" / name)
         xml.append(f'<image id="{number}" name="{name}" width="{sample.width}" height="{sample.height}">')
@@ -48,14 +47,18 @@ def box_sets(dataset: Dataset, folder: Path) -> None:
     (folder / "csv/train.csv").write_text("".join(table))
 
 
-def mask_set(source: Path, folder: Path) -> None:
-    """Black and white masks in a parallel folder, since Datumaro reads no soft edges."""
-    for part in ("images", "masks"):
-        (folder / part).mkdir(parents=True)
+def mask_set(source: Path, folder: Path, copies: int) -> None:
+    """In MVTec's layout, and in black and white, since Datumaro reads no soft edges."""
     for path in source.rglob("*.png"):
-        shutil.copyfile(path.with_suffix(".jpg"), folder / "images" / f"{path.stem}.jpg")
         mask = np.asarray(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)) > 127
-        cv2.imwrite(str(folder / "masks" / path.name), mask.astype(np.uint8) * 255)
+        kind = path.parent.parent.name if mask.any() else "good"
+        png = cv2.imencode(".png", mask.astype(np.uint8) * 255)[1].tobytes()
+        for copy in range(copies):
+            files = {f"test/{kind}/{path.stem}_{copy}.jpg": path.with_suffix(".jpg").read_bytes()}
+            files |= {f"ground_truth/{kind}/{path.stem}_{copy}_mask.png": png} if mask.any() else {}
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
 
 
 def shapes_written() -> int:
@@ -65,28 +68,27 @@ def shapes_written() -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--boxes", default="neu-det", help="the dataset whose boxes are used")
+    parser.add_argument("--copies", type=int, default=1, help="of neu-det's 1,800 images and magnetic-tile's 512")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     python = peer_environment("datumaro", "datumaro") / "python"
-    sets, masks = SCRATCH / f"others-{args.boxes}", SCRATCH / "others-masks"
+    sets = SCRATCH / f"others-{args.copies}"
     if not sets.exists():
-        box_sets(read_dataset(args.data / args.boxes), sets)
-    if not masks.exists():
-        mask_set(args.data / "magnetic-tile", masks)
+        box_sets(read_dataset(args.data / "neu-det"), sets, args.copies)
+        mask_set(args.data / "magnetic-tile", sets / "masks", args.copies)
     columns = {"media": "filename", "label": "label", "bbox": {"x1": "xmin", "y1": "ymin", "x2": "xmax", "y2": "ymax"}}
     table = {"ann_file": str(sets / "csv/train.csv"), "columns": columns}
     jobs = [
-        ("CVAT XML", sets / "cvat", sets / "cvat", "cvat", {}, []),
-        ("CSV", sets / "csv", sets / "csv/images", "kaggle_image_csv", table, []),
-        ("DOTA", sets / "dota", sets / "dota", "dota", {}, ["shapes_to_boxes"]),
-        ("Masks", masks, masks / "images", "kaggle_image_mask", {"mask_path": str(masks / "masks")}, []),
+        ("cvat", "cvat", "cvat", {}),
+        ("csv", "csv/images", "kaggle_image_csv", table),
+        ("dota", "dota", "dota", {}),
+        ("masks", "masks", "mvtec_segmentation", {}),
     ]
     clear, rows = partial(shutil.rmtree, OUT, ignore_errors=True), []
-    for name, source, its_source, format, options, steps in jobs:
-        command = [*NODULE_DATA, "convert", source, OUT, "--to", "coco", "--images", "none"]
+    for name, its_source, its_format, options in jobs:
+        command = [*NODULE_DATA, "convert", sets / name, OUT, "--to", "coco", "--images", "none"]
         ours, our_shapes = best_of(command, args.repeats, clear).seconds, shapes_written()
-        peer = [python, "-c", DATUMARO, its_source, OUT, format, json.dumps(options), json.dumps(steps)]
+        peer = [python, "-c", DATUMARO, sets / its_source, OUT, its_format, json.dumps(options)]
         theirs = best_of(peer, args.repeats, clear).seconds
         rows.append((name, ours, our_shapes, theirs, shapes_written(), f"{theirs / ours:.1f}x"))
     print_table(("From", "Ours, s", "Shapes", "Datumaro, s", "Shapes", "Ratio"), rows)

@@ -23,11 +23,11 @@ def find_listed(draft: Draft, written: str, split: str | None) -> None:
     """Give the draft the image that its file lists as `written`, and its split."""
     tree, path = draft.tree, draft.annotation or ""
     draft.place, draft.written = f"{written}: ", written
-    here = os.path.dirname(path)
     found = tree.with_stem(image_stem(written))
     if len(found) == 1 and "/" not in written and "\\" not in written:
         draft.image = found[0]
     else:
+        here = os.path.dirname(path)
         at_paths = (tree.at_path(folder, written) for folder in (here, os.path.join(here, "images"), tree.root))
         draft.image = next(filter(None, at_paths), None) or tree.find_image(
             path, [image_stem(written)], written, split or ""

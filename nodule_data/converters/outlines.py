@@ -8,7 +8,7 @@ import numpy as np
 from hotcoco import mask as rle_codec
 
 from nodule_data.dataset.geometry import MIN_THICKNESS, THIN_KINDS, circle_outline, clip, polygon_area, shape_bounds
-from nodule_data.dataset.masks import decode_mask
+from nodule_data.dataset.masks import paste
 from nodule_data.dataset.model import XYXY, Box, Point, Shape
 
 Ring = tuple[Point, ...]
@@ -48,10 +48,7 @@ def filled(box: Box, width: int, height: int) -> tuple[tuple[slice, slice], np.n
     inside = np.zeros((y1 - y0, x1 - x0), bool)
     for shape in box.shapes or (Shape("rectangle", (box.xyxy[:2], box.xyxy[2:])),):
         if shape.mask:
-            ys, xs = decode_mask(shape.mask).nonzero()
-            ys, xs = ys + int(shape.points[0][1]) - y0, xs + int(shape.points[0][0]) - x0
-            seen = (ys >= 0) & (xs >= 0) & (ys < y1 - y0) & (xs < x1 - x0)
-            inside[ys[seen], xs[seen]] = True
+            paste(inside, shape, x0, y0)
             continue
         for ring in _rings(shape, width, height):
             flat = [value for x, y in ring for value in (x - x0, y - y0)]

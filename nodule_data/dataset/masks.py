@@ -19,7 +19,7 @@ def decode_mask(text: str) -> np.ndarray:
 
 def encode_mask(mask: np.ndarray) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(mask.astype(np.uint8)).save(buffer, "PNG")
+    Image.fromarray(mask.astype(np.uint8)).save(buffer, "PNG", compress_level=1)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -27,13 +27,20 @@ def flip_mask(text: str, transform: Transform) -> str:
     return encode_mask(decode_mask(text)[:: -1 if transform.flip_v else 1, :: -1 if transform.flip_h else 1])
 
 
+def paste(canvas: np.ndarray, shape: Shape, left: int = 0, top: int = 0) -> None:
+    """Set a mask's pixels, as far as they lie on a canvas that starts at `left` and `top` in the image."""
+    x, y = int(shape.points[0][0]) - left, int(shape.points[0][1]) - top
+    patch = decode_mask(shape.mask or "")[max(-y, 0) :, max(-x, 0) :]
+    window = canvas[max(y, 0) :, max(x, 0) :][: patch.shape[0], : patch.shape[1]]
+    window |= patch[: window.shape[0], : window.shape[1]]
+
+
 def to_rle(masks: list[Shape], polygons: list[list[float]], width: int, height: int) -> tuple[dict[str, Any], float]:
     """One instance's masks and polygons as a COCO segmentation, with its area."""
-    canvas = Image.new("1", (width, height))
+    canvas = np.zeros((height, width), np.uint8, order="F")
     for shape in masks:
-        patch = Image.fromarray(decode_mask(shape.mask or ""))
-        canvas.paste(patch, (int(shape.points[0][0]), int(shape.points[0][1])), patch)
-    parts = [rle_codec.encode(np.asfortranarray(canvas, dtype=bool).astype(np.uint8))]
+        paste(canvas, shape)
+    parts = [rle_codec.encode(canvas)]
     rle = rle_codec.merge(parts + (rle_codec.frPyObjects(polygons, height, width) if polygons else []))
     return {"size": [height, width], "counts": rle["counts"].decode()}, float(rle_codec.area(rle))
 

@@ -34,8 +34,9 @@ def _fill(frame: Frame, split: str | None, draft: Draft) -> None:
             tags.append(drawing.keys.get("label", ""))
             continue
         draft.add_shape(index, decode_drawing, drawing, index)
-        known = KNOWN_KEYS.get(drawing.tag, drawing.keys)
-        for name, text in (*((k, v) for k, v in drawing.keys.items() if k not in known), *drawing.attributes):
+        for key in sorted(drawing.keys.keys() - KNOWN_KEYS.get(drawing.tag, drawing.keys)):
+            draft.unread(key, drawing.keys[key])
+        for name, text in drawing.attributes:
             if name != "difficult":
                 draft.unread(name, text)
     if frame.between_key_frames:
@@ -45,8 +46,10 @@ def _fill(frame: Frame, split: str | None, draft: Draft) -> None:
         draft.note("tag-only", "warning", f"has the tag {doubts[0]!r:.60}, but no shape. Draw the defect, if any.")
 
 
-def _read_frame(tree: Tree, options: ReadOptions, path: str, split: str | None, frame: Frame) -> Reading:
-    return Draft(tree, options, "cvat", path).read(partial(_fill, frame, split))
+def _read_frame(
+    tree: Tree, options: ReadOptions, path: str, split: str | None, frames: list[Frame], at: int
+) -> Reading:
+    return Draft(tree, options, "cvat", path).read(partial(_fill, frames[at], split))
 
 
 def _classes(root: "Element") -> list[str]:
@@ -75,6 +78,7 @@ def read(tree: Tree, options: ReadOptions) -> Contents:
         if frames and not any(frame.drawings for frame in frames):
             message = f"has no shapes, so its {len(frames):,} images count as free of defects. Is it labelled?"
             findings.append(Finding("no-shapes", "warning", name, message))
-        job = partial(_read_frame, tree, options, path, split_in_name(path))
-        readings += map_processes(job, frames, f"Reading {name}")
+        # A worker has all frames from its start, so only their positions need to be sent.
+        job = partial(_read_frame, tree, options, path, split_in_name(path), frames)
+        readings += map_processes(job, range(len(frames)), f"Reading {name}")
     return Contents(readings, dict(enumerate(dict.fromkeys(classes))), findings, paths)

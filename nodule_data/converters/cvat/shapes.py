@@ -34,7 +34,7 @@ class Drawing(NamedTuple):
 def decode_drawing(drawing: Drawing, index: int) -> Box:
     tag, keys, attributes = drawing
     label = label_of(keys.get("label"))
-    difficult = any(name == "difficult" and text.lower() in ("1", "true") for name, text in attributes)
+    difficult = ("difficult", "true") in attributes or ("difficult", "1") in attributes
     radians = math.radians(finite([keys["rotation"]])[0] % 360) if "rotation" in keys else 0.0
     if tag == "box":
         x0, y0, x1, y1 = finite(map(keys.get, ("xtl", "ytl", "xbr", "ybr")))
