@@ -32,7 +32,7 @@ def digest_of(data: bytes) -> str:
 def digest_of_file(path: str) -> str:
     """The same for a file that may be too large to hold."""
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
 def files_in(folder: Path) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,14 @@ from unittest import mock
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import nodule_data as nd
 from nodule_data.annotation import journal
@@ -107,6 +114,16 @@ class CarelessUser(RuleBasedStateMachine):
             tally[f"{name} refused"] += 1
         else:
             tally[name] += 1
+
+    @initialize(fresh=st.booleans())
+    def start(self, fresh):
+        """Half of the projects have been once round the loop, so that every later step has something to work on."""
+        if not fresh:
+            self.convert(0, OUTPUTS[0], {"to": "yolo"}, split=0, keep=None)
+            self.train(1)
+            for position in (1, 2):
+                self.annotate(0, FIXES[0], 0, position, apply_first=True)
+            self.retrain(0)
 
     # Housekeeping
 
