@@ -7,6 +7,7 @@ from nodule_data.converters.read import read_dataset
 from nodule_data.curation.flips import expand
 from nodule_data.curation.split.split import split
 from nodule_data.evaluation.suspects.ranking import describe_suspects, load_suspects, rank_suspects, save_suspects
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.train import train_model
@@ -78,9 +79,9 @@ def folded(tmp_path_factory):
 
 @pytest.mark.parametrize(("folds", "count"), [(None, 2), (3, 3)])
 def test_each_training_image_is_held_out_once_with_its_copies(folded, tmp_path, folds, count):
-    jobs = plan_folds(expand(folded, ("h",)), tmp_path, {}, folds, minutes=6)
+    jobs = plan_folds(expand(folded, ("h",)), tmp_path, Recipe(), folds, minutes=6)
     assert len(jobs) == count
-    assert sum(job.settings["minutes"] for job in jobs) <= 6
+    assert sum(job.recipe.minutes for job in jobs) <= 6
     held = [sample.name for job in jobs for sample in job.held.samples]
     assert sorted(held) == sorted(sample.name for sample in folded.subset("train").samples)
     for job in jobs:
