@@ -76,7 +76,7 @@ def _answer(audit: Audit, kinds: Kinds) -> Answer:
 
 def _files(page: Page, items: list[Evidence]) -> None:
     """Every file, with a message that several share given once."""
-    by_message = defaultdict(list)
+    by_message: dict[str, list[str]] = defaultdict(list)
     for item in items:
         by_message[item.finding.message] += [s.name for s in item.samples] if item.label else [item.finding.file]
     page.table(pd.DataFrame({"Files": map(", ".join, by_message.values()), "Finding": list(by_message)}))

@@ -26,7 +26,7 @@ _FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
 _LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
 # From which agreement on a spot may differ how much more than usual. A free turn, a zoom or a shift resamples more
 # roughly, and a fixed camera does none of them.
-_STILL, _MOVED, _TURNED = (0.95, 1.5), (0.95, 3.5), (_CLEAR_AGREEMENT, 2.5)
+_STILL, _MOVED, _TURNED = (0.95, 1.5), (0.93, 5.0), (_CLEAR_AGREEMENT, 2.5)
 _LEAST_MOVE = 0.02  # of the side
 _MAGNIFIED_SPOT, _STRAIGHT = 1.3, 0.02
 _STAMPED_STRICTNESS = 1.25  # what was left out as a stamp may have been a real difference

@@ -7,8 +7,9 @@ from nodule_data.dataset.geometry import box_iou
 from nodule_data.dataset.model import XYXY
 
 _MIN_CONTRAST = 20  # grey levels
+_PEAK_SHARE = 0.3  # of the largest difference, so that specks of noise do not cling to a line
 _MIN_LENGTH = 2.5  # of a line, in its own heights
-_MIN_INK = 0.2  # the share of a line that its letters cover
+_MIN_INK = 0.15  # the share of a line that its letters cover
 _MAX_SHARE = 0.25  # of the area that the images have in common
 _DEFECT_IOU = 0.25
 _MARGIN = 5  # pixels around a stamp, which compression smears
@@ -23,14 +24,15 @@ def without_stamps(a: np.ndarray, b: np.ndarray, area: np.ndarray, defects: list
     (low_a, high_a), (low_b, high_b) = (_quartiles(image[::3, ::3][inside])[::2] for image in (a, b))
     gain = (high_a - low_a + 2) / (high_b - low_b + 2)
     difference = cv2.absdiff(a, b * gain + (low_a + high_a - gain * (low_b + high_b)) / 2)
-    limit = max(_MIN_CONTRAST, 6 * _quartiles(difference[::3, ::3][inside])[1])
+    peak = cv2.minMaxLoc(difference, area)[1]
+    limit = max(_MIN_CONTRAST, 6 * _quartiles(difference[::3, ::3][inside])[1], _PEAK_SHARE * peak)
     letters = (difference > limit).view(np.uint8) & area
     lines = cv2.morphologyEx(letters, cv2.MORPH_CLOSE, np.ones((1, 21), np.uint8))
     left = area.copy()
     for x, y, width, height, _ in cv2.connectedComponentsWithStats(lines)[2][1:].tolist():
         box = x, y, x + width, y + height
         inked = letters[y : y + height, x : x + width].mean()
-        is_text = height > 1 and width >= _MIN_LENGTH * height and inked >= _MIN_INK
+        is_text = width >= _MIN_LENGTH * max(height, 2) and inked >= _MIN_INK
         if is_text and all(box_iou(box, d) < _DEFECT_IOU for d in defects):
             beyond = _MARGIN + width // 2  # letters on a background of their own shade do not show
             left[max(y - _MARGIN, 0) : y + height + _MARGIN, max(x - beyond, 0) : x + width + beyond] = 0

@@ -48,7 +48,7 @@ def _is_tile(sample: Sample, size: int) -> bool:
 
 def _originals(dataset: Dataset, origins: list[Origin]) -> dict[tuple[str, str], Sample]:
     """The user's own images, as far as they can still be read."""
-    found = {}
+    found: dict[tuple[str, str], Sample] = {}
     for root in sorted({origin.root for origin in origins} & dataset.originals.keys()):
         with suppress(NoduleError):
             source = dataset.originals[root]
