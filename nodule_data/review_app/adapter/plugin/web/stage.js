@@ -4,7 +4,7 @@ import { html, svg } from "./elements.js";
 const GRIP = 8; // screen pixels within which an edge is caught
 const DRAG = 4; // screen pixels that make a drag out of a click
 const MARGIN = 2.5; // the window is this many times as large as the boxes that it is about
-const SMALLEST_WINDOW = 48; // image pixels
+const SMALLEST_WINDOW = 96; // image pixels
 const CURSORS = { 0: "ew", 2: "ew", 1: "ns", 3: "ns", "01": "nwse", 23: "nwse", "03": "nesw", 12: "nesw" };
 
 const area = ([x0, y0, x1, y1]) => (x1 - x0) * (y1 - y0);
