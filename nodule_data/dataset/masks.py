@@ -4,6 +4,7 @@ import base64
 import io
 from typing import Any
 
+import cv2
 import msgspec
 import numpy as np
 from hotcoco import mask as rle_codec  # pycocotools writes past its buffer on a damaged string
@@ -18,9 +19,7 @@ def decode_mask(text: str) -> np.ndarray:
 
 
 def encode_mask(mask: np.ndarray) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(mask.astype(np.uint8)).save(buffer, "PNG", compress_level=1)
-    return base64.b64encode(buffer.getvalue()).decode()
+    return base64.b64encode(cv2.imencode(".png", mask.astype(np.uint8))[1].tobytes()).decode()
 
 
 def flip_mask(text: str, transform: Transform) -> str:
@@ -57,8 +56,6 @@ def _decode_rle(rle: dict[str, Any]) -> np.ndarray:
 
 def count_regions(rle: dict[str, Any]) -> int:
     """The connected regions of a COCO mask."""
-    import cv2
-
     mask = _decode_rle(rle)
     rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
     patch = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else mask

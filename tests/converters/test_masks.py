@@ -225,3 +225,9 @@ def test_magnetic_tile_goes_to_coco_and_back_with_each_mask_whole(real_data, tmp
         after = Image.open((tmp_path / "masks" / sample.name.replace("images", "masks")).with_suffix(".png"))
         folder = sample.origin.name.partition("/")[0]
         assert np.array_equal(after, before * (written.classes.index(folder) + 1 if before.any() else 0))
+
+
+def test_a_mask_that_is_cut_off_makes_no_image_good(tmp_path):
+    pair(tmp_path, pixels())
+    put(tmp_path / "masks/p.png", (tmp_path / "masks/p.png").read_bytes()[:60])
+    assert "[unreadable-image] masks/p.png" in stops(tmp_path, unlabelled="good")

@@ -34,8 +34,9 @@ class Mask(NamedTuple):
 
     def used_values(self) -> list[int]:
         values = self.values[self.values != 0]
-        found = np.flatnonzero(np.bincount(values)) if values.dtype == np.uint8 else np.unique(values)
-        return list(map(int, found))
+        if not len(values) or values.min() == values.max():
+            return list(map(int, values[:1]))
+        return list(map(int, np.flatnonzero(np.bincount(values)) if values.dtype == np.uint8 else np.unique(values)))
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
@@ -94,7 +95,11 @@ def regions(inside: np.ndarray) -> Iterator[Shape]:
     if not width:
         return
     window = np.ascontiguousarray(inside[top : top + height, left : left + width]).view(np.uint8)
-    _, numbers, stats, _ = cv2.connectedComponentsWithStats(window, connectivity=8)
-    for number, (x, y, w, h, _) in sorted(enumerate(stats[1:].tolist(), 1), key=lambda region: region[1]):
+    count, numbers = cv2.connectedComponents(window)
+    places = [[0, 0, width, height]]
+    if count > 2:  # measuring takes longer than counting
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(window)
+        places = stats[1:, :4].tolist()
+    for number, (x, y, w, h) in sorted(enumerate(places, 1), key=lambda region: region[1]):
         corners = (float(left + x), float(top + y)), (float(left + x + w - 1), float(top + y + h - 1))
         yield Shape("mask", corners, encode_mask(numbers[y : y + h, x : x + w] == number))

@@ -43,11 +43,12 @@ class _Job(NamedTuple):
 
 
 def recognises(path: str) -> bool:
+    """A broken picture may be a mask. It is reported when it is read."""
     from nodule_data.converters.masks.pixels import load_mask
 
     with suppress(NoduleError):
         return load_mask(path).is_flat
-    return False
+    return True
 
 
 def _class_greys(greys: set[int], legend: Legend) -> tuple[int, ...] | None:
@@ -140,14 +141,6 @@ def _read_job(tree: Tree, options: ReadOptions, rules: _Rules, job: _Job) -> tup
     return draft.read(partial(_fill, job, rules, greys)), greys
 
 
-def _is_photograph(path: str) -> bool:
-    from nodule_data.converters.masks.pixels import load_mask
-
-    with suppress(NoduleError):  # a broken mask is reported when it is read
-        return not load_mask(path).is_flat
-    return False
-
-
 def _jobs(tree: Tree, masks: list[str]) -> list[_Job]:
     jobs, by_image, all_masks = [], defaultdict(list), frozenset(masks)
     for mask in masks:
@@ -164,9 +157,8 @@ def _jobs(tree: Tree, masks: list[str]) -> list[_Job]:
 def read(tree: Tree, options: ReadOptions) -> Contents:
     legend, masks = read_legend(tree, options), pairs.candidates(tree)
     unnamed = [path for path in masks if not pairs.is_named_mask(tree, path)]
-    photographs = {
-        path for path, is_one in zip(unnamed, map_threads(_is_photograph, unnamed, "Looking"), strict=True) if is_one
-    }
+    looks = map_threads(recognises, unnamed, "Looking at the pictures")
+    photographs = {path for path, is_mask in zip(unnamed, looks, strict=True) if not is_mask}
     masks = [path for path in masks if path not in photographs]
     # Pascal VOC numbers the instances in a second set of masks, whose values are no classes.
     instances = {path for path in masks if "/segmentationobject/" in f"/{tree.name(path).lower()}"}
