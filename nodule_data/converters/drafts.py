@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ from nodule_data.dataset.headers import CODECS, Header, read_header
 from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError, Severity
+from nodule_data.system.parallel import map_processes
 
 _ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
 _FARTHEST_PX = 2**21  # a drawing keeps its points when its box is clipped, and filling it takes memory by its length
@@ -195,6 +196,16 @@ class Draft:
                 if math.dist(box.xyxy, inside) > _ROUNDING_PX:
                     self.note("clipped", "warning", f"{which} reaches past the image's edge: clipped.")
                 yield replace(box, xyxy=inside)
+
+
+def _read_file(tree: Tree, options: ReadOptions, format: str, fill: Callable[[Draft], None], path: str) -> Reading:
+    return Draft(tree, options, format, path).read(fill)
+
+
+def read_each(tree: Tree, options: ReadOptions, format: str, kind: str, fill: Callable[[Draft], None]) -> Contents:
+    """For a format with one file an image and nothing else: every file with the extension `kind`."""
+    job = partial(_read_file, tree, options, format, fill)
+    return Contents(map_processes(job, tree.annotations(kind), "Reading"), {}, [])
 
 
 def finite(values: Iterable[Any]) -> list[float]:

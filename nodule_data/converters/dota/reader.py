@@ -1,15 +1,13 @@
 """DOTA: a row is four corners in pixels, a class name, and whether the object is difficult."""
 
 import re
-from functools import partial
 
-from nodule_data.converters.drafts import Contents, Draft, Reading, finite, label_of
+from nodule_data.converters.drafts import Contents, Draft, finite, label_of, read_each
 from nodule_data.converters.signatures import signature
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.dataset.geometry import shape_bounds
 from nodule_data.dataset.model import Box, Shape
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.system.parallel import map_processes
 from nodule_data.system.text import read_bytes, to_text
 
 _NOTE = re.compile(r"(?i)\s*(#|(imagesource|gsd|acquisition dates?)\s*:)")
@@ -43,9 +41,5 @@ def _fill(draft: Draft) -> None:
     return None
 
 
-def _read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
-    return Draft(tree, options, "dota", path).read(_fill)
-
-
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    return Contents(map_processes(partial(_read_file, tree, options), tree.annotations(".txt"), "Reading"), {}, [])
+    return read_each(tree, options, "dota", ".txt", _fill)

@@ -1,9 +1,8 @@
 """iSAT: polygons, of which those with one class and one group are one defect."""
 
-from functools import partial
 from typing import Any
 
-from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
+from nodule_data.converters.drafts import Contents, Draft, declared_size, finite, label_of, read_each
 from nodule_data.converters.labelme.reader import join_draft_groups
 from nodule_data.converters.signatures import signature
 from nodule_data.converters.text import decode_json
@@ -11,7 +10,6 @@ from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.geometry import shape_bounds
 from nodule_data.dataset.model import Box, Shape
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.system.parallel import map_processes
 from nodule_data.system.text import read_bytes, to_utf8
 
 _ERASER = "__background__"
@@ -62,9 +60,5 @@ def _fill(draft: Draft) -> None:
     return None
 
 
-def _read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
-    return Draft(tree, options, "isat", path).read(_fill)
-
-
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    return Contents(map_processes(partial(_read_file, tree, options), tree.annotations(".json"), "Reading"), {}, [])
+    return read_each(tree, options, "isat", ".json", _fill)
