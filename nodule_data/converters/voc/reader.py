@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
+from nodule_data.converters.drafts import Contents, Draft, declared_size, finite, label_of, read_each
 from nodule_data.converters.text import RESTORE
 from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.geometry import bounds, shape_bounds, turned_rectangle
 from nodule_data.dataset.model import XYXY, Box, Shape
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.system.parallel import map_processes
 from nodule_data.system.text import read_bytes, to_utf8
 
 if TYPE_CHECKING:
@@ -180,9 +179,5 @@ def _fill(draft: Draft) -> None:
     return None
 
 
-def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
-    return Draft(tree, options, "voc", path).read(_fill)
-
-
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    return Contents(map_processes(partial(read_file, tree, options), tree.annotations(".xml"), "Reading"), {}, [])
+    return read_each(tree, options, "voc", ".xml", _fill)
