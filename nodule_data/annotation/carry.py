@@ -47,7 +47,12 @@ def carry(whole: Box, before: Box, after: Box, window: XYXY) -> Carried:
         first, *rest = shapes or (Shape("rectangle", corners(whole.xyxy)),)
         shapes = (replace(first, extra={**(first.extra or {}), **notes}), *rest)
     difficult = whole.difficult if after.difficult == before.difficult else after.difficult
-    return Carried(replace(whole, label=after.label, xyxy=xyxy, shapes=shapes, difficult=difficult), in_part)
+    box = replace(whole, label=after.label, xyxy=xyxy, shapes=shapes, difficult=difficult)
+    if after.made_by and after.made_by != before.made_by:  # the fix is a model's
+        box = replace(box, made_by=after.made_by)
+    elif whole.made_by and (box.label, box.xyxy) != (whole.label, whole.xyxy):
+        box = replace(box, made_by=replace(whole.made_by, corrected=True))
+    return Carried(box, in_part)
 
 
 def _moved(whole: XYXY, before: XYXY, after: XYXY) -> tuple[XYXY, bool]:

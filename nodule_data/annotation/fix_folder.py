@@ -54,6 +54,7 @@ class Sent(records.Record, tag="fixes"):
     batch: str
     data: Dataset  # without its samples
     pages: list[Page]
+    model: str = "unknown"  # that made the suggestions
 
 
 def is_fix_folder(path: StrPath) -> bool:
@@ -74,21 +75,21 @@ def write_folder(
     images: Sequence[Offer],
     ranked: bool,
     overwrite: bool,
+    model: str = "",
 ) -> Sent:
     """With `ranked`, file names start with a number, since Labelme lists files by name.
 
     Before `overwrite`, the caller checks that a folder of fixes at `out` has been applied.
     """
     samples = identify([sample for sample, _ in images])
-    names = [name.lstrip("/") for name in output_names(list(samples), lambda _: "")]
+    names = image_names(samples)
     pages = []
     for rank, (name, sample, (_, suggestions)) in enumerate(zip(names, samples, images, strict=True), 1):
-        name = name if _shown_as_is(sample) else f"{stem(name)}.png"
         name = f"{rank:0{len(str(len(names)))}}_{name}" if ranked else name
         if len({box.id for box in sample.boxes if box.id >= 0}) < len(sample.boxes):
             sample = replace(sample, boxes=tuple(replace(box, id=id) for id, box in enumerate(sample.boxes)))
         pages.append(Page(name, sample, tuple(suggestions)))
-    sent = Sent(uuid.uuid4().hex, replace(dataset, samples=(), findings=()), pages)
+    sent = Sent(uuid.uuid4().hex, replace(dataset, samples=(), findings=()), pages, model)
     sources = {*dataset.sources, *(sample.origin.root for sample in samples)}
     with staged_folder(out, overwrite, sources, applied=True) as folder:
         map_threads(lambda page: _write_page(folder, page, dataset), pages, "Writing")
@@ -100,14 +101,24 @@ def _shown_as_is(sample: Sample) -> bool:
     return sample.codec in _SHOWN_AS_IS and not sample.deep
 
 
+def image_names(samples: Sequence[Sample]) -> list[str]:
+    """What each image is called in a folder for Labelme."""
+    names = (name.lstrip("/") for name in output_names(samples, lambda _: ""))
+    return [name if _shown_as_is(s) else f"{stem(name)}.png" for name, s in zip(names, samples, strict=True)]
+
+
 def _write_page(folder: Path, page: Page, dataset: Dataset) -> None:
+    write_image(folder, page, dataset)
+    (folder / page.file).write_bytes(encode_page(page))
+
+
+def write_image(folder: Path, page: Page, dataset: Dataset) -> None:
     if _shown_as_is(page.sample):
         place_image(page.sample, str(folder / page.image))
     else:  # in the 8 bits that the model sees
         from nodule_data.dataset.pixels import encode_image, load_image
 
         (folder / page.image).write_bytes(encode_image(load_image(page.sample, dataset.intensity)[..., ::-1], ".png"))
-    (folder / page.file).write_bytes(encode_page(page))
 
 
 def label_records(sample: Sample) -> list[dict[str, Any]]:

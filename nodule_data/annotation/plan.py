@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nodule_data.annotation.credit import maker_rewrites
 from nodule_data.annotation.edits import Edits
 from nodule_data.annotation.hard_examples import mark_hard
 from nodule_data.annotation.journal import Rewrite
@@ -14,6 +15,7 @@ from nodule_data.annotation.originals import Original, fits, read_originals
 from nodule_data.converters.edit import edit_source
 from nodule_data.converters.edits.changes import ImageChanges
 from nodule_data.converters.table import reader_named
+from nodule_data.dataset.makers import HOLD_MAKERS
 from nodule_data.dataset.model import Sample
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -76,6 +78,8 @@ def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pendin
         files = edit_source(original.path, original.dataset, original.options, images)
         rewrites = [Rewrite(_writable(path, root), files.old[path], new) for path, new in files.new.items()]
         rewrites = [rewrite for rewrite in rewrites if rewrite.old != rewrite.new]
+        if original.dataset.format not in HOLD_MAKERS:
+            rewrites += maker_rewrites(root, images)
     hard_list, newly_hard = mark_hard(root, original.dataset.samples, verdicts)
     if hard_list:
         rewrites.append(hard_list)

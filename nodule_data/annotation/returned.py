@@ -32,8 +32,8 @@ def folder_edits(folder: StrPath) -> Edits:
         elif Path(path).read_bytes() == layout.encode_page(page):
             images.append(ImageEdits(page.sample, page.sample.boxes))
             waiting += len(page.suggestions)
-        elif returned := _read_saved(tree, path, page, findings):
-            read = read_page(page, returned)
+        elif returned := read_saved(tree, path, page, findings):
+            read = read_page(page, returned, sent.model)
             images.append(read.edits)
             findings += read.findings
             waiting += read.waiting
@@ -47,7 +47,7 @@ def folder_edits(folder: StrPath) -> Edits:
     return Edits(sent.batch, sent.data, tuple(images), tuple(findings))
 
 
-def _read_saved(tree: Tree, path: str, page: Page, findings: list[Finding]) -> Sample | None:
+def read_saved(tree: Tree, path: str, page: Page, findings: list[Finding]) -> Sample | None:
     """A page that the reviewer saved. None, with an error among the findings, if it cannot be used."""
     reading = read_file(tree, _OPTIONS, path)
     findings += [finding for finding in reading.findings if finding.code == "degenerate" or finding.severity == "error"]

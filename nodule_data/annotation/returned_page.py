@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodule_data.annotation import fix_folder as layout
 from nodule_data.annotation.acceptance import Accepted, accept
+from nodule_data.annotation.credit import credited
 from nodule_data.annotation.differences import describe
 from nodule_data.annotation.edits import NEW, ImageEdits
 from nodule_data.annotation.fix_folder import ACCEPT, BOX_KEY, SUGGESTION_KEY, Page
@@ -26,8 +27,8 @@ class ReturnedPage(NamedTuple):
     findings: list[Finding]
 
 
-def read_page(page: Page, returned: Sample) -> ReturnedPage:
-    """`returned` is the page's file, read as any Labelme file is."""
+def read_page(page: Page, returned: Sample, model: str) -> ReturnedPage:
+    """`returned` is the page's file, read as any Labelme file is. `model` made the suggestions."""
     accept_all = _ticked(returned.extra, layout.ACCEPT_ALL)
     labels, accepted, waiting = [], [], []
     for box in returned.boxes:
@@ -39,6 +40,9 @@ def read_page(page: Page, returned: Sample) -> ReturnedPage:
             waiting.append(box)
     kept, drawn = _sent_and_drawn(page.sample, labels)
     boxes, repeated = accept(kept, drawn, [meaning for box in accepted if (meaning := _meaning(page, box))])
+    guesses = [Box(own.label, own.xyxy) for box in accepted if (own := _sent_as(page, box))]
+    guesses += [Box(box.label.removeprefix(MARK), box.xyxy) for box in accepted if not _sent_as(page, box)]
+    boxes = credited(boxes, page.sample, guesses, model)
     notes = [("already-labelled", f"{describe(box)} is not added: that defect has a label.") for box in repeated]
     notes += [
         ("moved-not-accepted", f"shape {box.id + 1} ({box.label}) was drawn or moved, but not accepted: left out.")

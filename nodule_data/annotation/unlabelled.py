@@ -8,7 +8,7 @@ from nodule_data.converters.detect import open_source
 from nodule_data.converters.read import Data, read_dataset
 from nodule_data.converters.table import READERS, reader_named
 from nodule_data.converters.tree import Tree
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import Dataset, Source
 from nodule_data.dataset.options import ReadOptions
 
 
@@ -23,6 +23,16 @@ def read_with_unlabelled(data: Data, options: ReadOptions) -> Dataset:
         return dataset
     samples = (replace(sample, labelled=bool(sample.origin.annotation or sample.boxes)) for sample in dataset.samples)
     return replace(dataset, samples=tuple(samples))
+
+
+def labelled_sources(dataset: Dataset, options: ReadOptions) -> dict[str, Source]:
+    """`dataset.originals`, to be read again without the images that still wait. `options` are those that it got."""
+    return {
+        root: replace(source, options=replace(source.options, unlabelled=options.unlabelled))
+        if source.path in dataset.sources
+        else source
+        for root, source in dataset.originals.items()
+    }
 
 
 def _has_only_images(tree: Tree) -> bool:

@@ -20,6 +20,7 @@ from nodule_data.converters.unlabelled import with_unlabelled
 from nodule_data.converters.unread_files import UnreadFiles
 from nodule_data.dataset.copies import restore
 from nodule_data.dataset.geometry import same_labels
+from nodule_data.dataset.makers import HOLD_MAKERS, with_makers
 from nodule_data.dataset.manifest import load_manifest
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
@@ -86,6 +87,8 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     format = options.format or (record.format if record else named_format or detect_format(tree))
     contents = reader_named(format).read(tree, options)
     samples, findings = _account(tree, format, contents, options, (record and record.files) or ())
+    if format not in HOLD_MAKERS:
+        samples = with_makers(samples, tree.root)
     categories = contents.categories
     declared = tuple(categories[key] for key in sorted(categories))
     source = Source(tree.only or tree.root, replace(options, format=format, need_images=True))

@@ -15,6 +15,7 @@ from nodule_data.converters.tree import extension
 from nodule_data.dataset.geometry import ROUNDING_PX
 from nodule_data.dataset.headers import image_bytes
 from nodule_data.dataset.identity import digest_of, file_digest, identify, with_digest
+from nodule_data.dataset.makers import HOLD_MAKERS, write_notes
 from nodule_data.dataset.manifest import save_manifest, without_crowds
 from nodule_data.dataset.model import UNSPLIT, Box, Dataset, Sample
 from nodule_data.system.findings import Finding, NoduleError
@@ -83,6 +84,8 @@ def write_dataset(
             written = replace(written, samples=tuple(samples))
         write_fold_lists(written, folder)
         writer.write_index(written, folder)
+        if to not in HOLD_MAKERS:
+            write_notes(folder, samples)
         save_manifest(folder, written, digests, writer.holds_crowds)
     return replace(written, findings=(*dataset.findings, *_losses(dataset, to), *changes, *writer.warnings(written)))
 

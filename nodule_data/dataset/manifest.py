@@ -49,6 +49,7 @@ class _Entries(Struct):
 _NOT_DATASETS = {
     "run": "is a run, not a dataset. Give the folder that it was trained on.",
     "fixes": "holds fixes and suggestions, not a dataset. Run `nodule-data apply` on it.",
+    "labelling": "holds the work of `label`, not a dataset. The labels are beside the photographs.",
     "demo": "is the demo's folder. Give the folder `plates` or `run` inside it.",
     "ablation": "holds the runs of an ablation, not a dataset. Give the folder that they were trained on.",
 }

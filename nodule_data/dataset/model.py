@@ -21,6 +21,7 @@ Intensity = tuple[float, float]
 
 UNSPLIT = "all"
 SPLIT_ORDER = ("train", "val", "test")
+HELD_OUT = ("val", "test")
 # The label of a region that is neither learned nor scored, for any class. Such a box is a crowd, and this is no class.
 IGNORED = "__ignore__"
 
@@ -32,6 +33,14 @@ class Shape(Struct, frozen=True, gc=False, omit_defaults=True):
     points: tuple[Point, ...]
     mask: str | None = None
     extra: dict[str, Any] | None = None  # Labelme's flags, description, group id and unknown keys
+
+
+class MadeBy(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The model that suggested a box."""
+
+    model: str
+    corrected: bool = False  # a person then moved or renamed it
+    prelabel: bool = False  # the image had no labels before, so the model also chose what was left out
 
 
 class Box(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -48,6 +57,7 @@ class Box(Struct, frozen=True, gc=False, omit_defaults=True):
     difficult: bool = False
     crowd: bool = False
     score: float | None = None
+    made_by: MadeBy | None = None  # None: a person
 
 
 class Transform(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -107,6 +117,15 @@ class Sample(Struct, frozen=True, gc=False, omit_defaults=True):
     digest: str | None = None  # of the file `image`, once `dataset.identity.identify` has read it
 
     @property
+    def assisted(self) -> bool:
+        """Whether a model made any of its boxes."""
+        return any(box.made_by for box in self.boxes)
+
+    @property
+    def prelabelled(self) -> bool:
+        return any(box.made_by and box.made_by.prelabel for box in self.boxes)
+
+    @property
     def contents(self) -> set[str]:
         """Its digests. Two images that share one show the same photograph, or parts of it.
 
@@ -155,6 +174,11 @@ class Dataset(Struct, frozen=True, omit_defaults=True):
         """Images in each split: train, val and test first."""
         counts = Counter(sample.split for sample in self.samples)
         return {name: counts[name] for name in (*SPLIT_ORDER, *sorted(counts)) if name in counts}
+
+    @property
+    def tuning_split(self) -> str:
+        """Where weights and thresholds are chosen. A run from a very few labels has no val."""
+        return "val" if "val" in self.splits else "train"
 
     def by_finding(self) -> dict[str, Sample]:
         """Each image under the names that a finding may give it: its own, and those of the files that were read."""

@@ -16,6 +16,7 @@ from nodule_data.dataset.grades import GivenGrades, default_grades, grades_for
 from nodule_data.dataset.model import UNSPLIT, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.evaluation import Evaluation
+from nodule_data.evaluation.guesses import guess_notes, is_prelabelled_test, without_guesses
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.evaluation.thresholds import choose_point, given_point
@@ -60,6 +61,7 @@ def evaluate(
 
     splits = np.array([sample.split for sample in dataset.samples])
     labelled = np.array([sample.labelled for sample in dataset.samples], bool)
+    labelled &= ~(prelabelled := np.array([is_prelabelled_test(sample) for sample in dataset.samples], bool))
     if run and predictions is None:
         covered = run.scored_splits
         labelled &= np.array([sample.split in covered for sample in dataset.samples], bool)
@@ -71,10 +73,16 @@ def evaluate(
 
     def matched(split: str) -> tuple[Dataset, Matching]:
         chosen = labelled if split == UNSPLIT else labelled & (splits == split)
+        if not chosen.any() and prelabelled[(splits == split) | (split == UNSPLIT)].any():
+            raise NoduleError(
+                f"All images of split {split} were pre-labelled by a model, so a score on them would only tell how "
+                "alike two models are. Label some images without suggestions."
+            )
         if not chosen.any():
             raise NoduleError(f"No labelled images in split {split}. The data has: {', '.join(dataset.splits)}.")
         samples = tuple(dataset.samples[position] for position in np.flatnonzero(chosen))
-        matching = Matching(truth_boxes(samples, classes), predicted.on_images(chosen).ranked(), len(classes), iou)
+        truth = truth_boxes([without_guesses(sample) for sample in samples], classes)
+        matching = Matching(truth, predicted.on_images(chosen).ranked(), len(classes), iou)
         return msgspec.structs.replace(dataset, samples=samples), matching
 
     scored, matching = matched(split)
@@ -85,6 +93,7 @@ def evaluate(
     else:
         point = choose_point(matching, classes, split, recall)
     cautions = _cautions(scored, split, covered, point.chosen_on)
+    cautions += guess_notes([sample for sample in dataset.samples if split in (sample.split, UNSPLIT)])
     grades = grades_for(grades, run.card.grades if run and run.card else default_grades(dataset), classes)
     evaluation = Evaluation(name, scored, split, matching, point, grades, run, tuple(cautions))
     if not run:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from nodule_data.annotation.credit import credited
 from nodule_data.annotation.differences import differences
-from nodule_data.annotation.edits import Edits
+from nodule_data.annotation.edits import Edits, ImageEdits
 from nodule_data.annotation.hard_examples import hard_examples
 from nodule_data.annotation.merged import unapplied
 from nodule_data.converters.edits.changes import Change
@@ -29,9 +32,17 @@ class Progress(NamedTuple):
         return len(self.pending) + self.star_pending
 
 
-def edits_of(header: Header, images: Sequence[Marked]) -> Edits:
-    edits = tuple(marks.read_edits(document, sent) for sent, document in images)
-    return Edits(header.batch, header.dataset, edits)
+def edits_of(header: Header, images: Sequence[Marked], model: str = "") -> Edits:
+    """`model` is the name under which accepted predictions and suggestions are recorded."""
+    return Edits(header.batch, header.dataset, tuple(_image_edits(marked, model) for marked in images))
+
+
+def _image_edits(marked: Marked, model: str) -> ImageEdits:
+    sent, document = marked
+    edits = marks.read_edits(document, sent)
+    done = (effects.effect_of(proposal) for proposal in filter(schema.tags_of, schema.proposals(document)))
+    guesses = [effect.after for effect in done if effect and effect.after]
+    return replace(edits, boxes=credited(edits.boxes, sent, guesses, model)) if guesses else edits
 
 
 def progress(header: Header, images: Sequence[Marked], files: ReviewFiles) -> list[Progress]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from nodule_data.annotation.edits import Edits
+from nodule_data.runs.run import Run, is_run
 from nodule_data.system import extras
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -56,7 +57,8 @@ def app_edits(source: "Source") -> Edits:
 
     notes = ((sent.name, note) for sent, document in images for note in not_followed(document, sent))
     findings = tuple(Finding("unclear-verdict", "warning", name, note) for name, note in notes)
-    return replace(edits_of(header, images), findings=findings)
+    model = Run.open(source).model_name if isinstance(source, Path) and is_run(source) else "unknown"
+    return replace(edits_of(header, images, model), findings=findings)
 
 
 def selected_images(source: "Source", tag: str | None = None, view: str | None = None) -> list[str]:

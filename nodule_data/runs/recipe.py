@@ -11,6 +11,8 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
+BUDGETS = ("epochs", "steps", "minutes")
+
 
 class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None leaves a setting to the model's row in the table, or to `train`'s look at the data and the machine."""
@@ -32,6 +34,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     crop: Side | None = None  # the side of the windows that training sees
 
     epochs: Count | None = None
+    steps: Count | None = None
     minutes: Positive | None = None
     patience: Annotated[int, Meta(ge=0)] = 12  # validations without a gain before an early stop; 0 never stops
     batch: Count | None = None
@@ -62,4 +65,4 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def budget(self) -> str:
-        return " or ".join(f"{value:g} {unit}" for unit in ("epochs", "minutes") if (value := getattr(self, unit)))
+        return " or ".join(f"{value:g} {unit}" for unit in BUDGETS if (value := getattr(self, unit)))

@@ -48,6 +48,10 @@ def fingerprint(dataset: Dataset) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(rows)).hexdigest()[:16]
 
 
+def model_name(run: str, fingerprint: str) -> str:
+    return f"{run} {fingerprint[:8]}".strip()
+
+
 def is_run(path: StrPath) -> bool:
     return Path(path, "run.json").is_file()
 
@@ -88,6 +92,11 @@ class Run:
     def card(self) -> ModelCard | None:
         path = self.folder / CARD
         return records.load(path, ModelCard) if path.is_file() else None
+
+    @property
+    def model_name(self) -> str:
+        """What the boxes that its model suggested are marked with."""
+        return model_name(self.folder.name, self.record.fingerprint)
 
     def predictions_file(self, split: str) -> Path:
         """COCO results, each row with `file_name` (the sample's name) and `category_name` too."""

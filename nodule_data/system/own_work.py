@@ -60,7 +60,7 @@ def own_work(manifest: Path, applied: bool = False) -> Iterator[Path]:
         contents, kind = _Contents(files={}), "dataset"
     if kind == "dataset":
         yield from _changed_files(manifest, contents)
-    elif kind == "fixes" and not applied:
+    elif kind == "labelling" or (kind == "fixes" and not applied):
         yield folder
     else:
         if kind == "run":

@@ -10,7 +10,7 @@ import msgspec
 import yaml
 from msgspec.structs import asdict, replace
 
-from nodule_data.runs.recipe import Recipe
+from nodule_data.runs.recipe import BUDGETS, Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
@@ -36,8 +36,8 @@ def load_recipe(recipe: Recipe | StrPath | None = None, settings: Mapping[str, A
     else:
         base = _checked(read_settings(recipe_file(recipe)), recipe)
     settings = dict(settings or {})
-    if settings.get("epochs") is not None or settings.get("minutes") is not None:
-        settings = {"epochs": None, "minutes": None} | settings
+    if any(settings.get(name) is not None for name in BUDGETS):
+        settings = dict.fromkeys(BUDGETS) | settings
     merged = _checked(asdict(base) | settings, "The training settings")
     return replace(merged, imgsz=merged.imgsz and round_up(merged.imgsz), crop=merged.crop and round_up(merged.crop))
 

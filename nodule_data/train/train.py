@@ -111,7 +111,9 @@ def training_data(dataset: Dataset, recipe: Recipe, parent: Run | None = None) -
         raise NoduleError(f"{source}: the train split has no boxes to learn from. Split the data again.")
     if unseen := [name for name in dataset.classes if name not in learned]:
         log.warning("The train split has no box of %s, so the model will not find any.", ", ".join(unseen))
-    if not dataset.subset("val").box_count:
+    if "val" not in dataset.splits:
+        log.warning("No image is held out, so the figures below are from the training images, and are no test.")
+    elif not dataset.subset("val").box_count:
         log.warning("The val split has no boxes, so the last weights are kept and thresholds are not tuned.")
     dataset = replace(dataset, intensity=dataset.intensity or fit_intensity(train.samples))
     # A run that is repeated on its own data has its flipped copies already.

@@ -15,16 +15,18 @@ from nodule_data.annotation.merged import unapplied
 from nodule_data.annotation.originals import read_originals, refreshed
 from nodule_data.annotation.returned import folder_edits
 from nodule_data.annotation.suggestions import Proposals, still_open
-from nodule_data.annotation.unlabelled import read_with_unlabelled
+from nodule_data.annotation.unlabelled import labelled_sources, read_with_unlabelled
 from nodule_data.converters.edit import no_editor
 from nodule_data.converters.read import Data
 from nodule_data.converters.table import format_named
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.runs.lots import add_lots
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import StrPath, check_destination
 from nodule_data.system.screen import has_screen
+from nodule_data.workflows.models import name_of, run_behind
 from nodule_data.workflows.proposals import from_checks, from_model, from_run
 from nodule_data.workflows.selection import Selection
 
@@ -97,7 +99,11 @@ def annotate(
             "No label looks wrong, so there is nothing to send. Lower --suspicion, or name --image.", findings
         )
     names = [sample.name for sample, _ in offers]
-    sent = write_folder(out, dataset, offers, bool(run or model) or names != sorted(names), overwrite)
+    maker = run or model
+    ranked = bool(maker) or names != sorted(names)
+    sent = write_folder(out, dataset, offers, ranked, overwrite, name_of(maker) if maker else "")
+    if model and (parent := run_behind(model)) and not all(sample.labelled for sample, _ in offers):
+        add_lots(parent, labelled_sources(dataset, options or ReadOptions()).values())
     findings += [*(() if run else dataset.findings), *_read_only_sources(offers)]
     if app and not has_screen():
         app, message = False, "there is no screen here. Open the folder in Labelme on a machine that has one."

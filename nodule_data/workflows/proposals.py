@@ -11,6 +11,7 @@ from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
+from nodule_data.workflows.models import open_model
 from nodule_data.workflows.selection import Selection
 
 if TYPE_CHECKING:
@@ -29,19 +30,19 @@ def _wanted(suspects: "pd.DataFrame", selection: Selection) -> Proposals:
 
 
 def from_run(run: Run, selection: Selection) -> Proposals:
-    """The run's suspect labels."""
+    """The run's suspect labels. If it has none stored, its own model checks train, and val and test get no suggestions."""
     from nodule_data.evaluation.evaluate import evaluate
     from nodule_data.evaluation.suspects.ranking import load_suspects, rank_suspects
+    from nodule_data.inference.samples import predict_samples
+    from nodule_data.workflows.suspect_folds import without_flips
 
     if (suspects := load_suspects(run)) is not None:
         return _wanted(suspects, selection)
-    splits = [split for split in run.scored_splits if split != "train"]
-    if not splits:
-        raise NoduleError(f"{run.folder}: has no predictions. Run `nodule-data suspects` on it first.")
-    log.info("Only %s can be checked. Run `nodule-data suspects` first to check train too.", " and ".join(splits))
-    suspects = rank_suspects(run.dataset.subset(*splits), run.predictions(*splits))
-    proposals = _wanted(suspects, selection)
-    for split in splits:  # after the suspects come the images with the most errors
+    log.info("The model has learned these labels, so it misses some errors. `nodule-data suspects` finds more.")
+    train = without_flips(run.dataset.subset("train"))
+    proposals = _wanted(rank_suspects(train, predict_samples(open_model(run), train.samples)), selection)
+    # After the suspects come the held-out images with the most errors.
+    for split in (split for split in run.scored_splits if split != "train"):
         for row in evaluate(run, split=split).images.to_dict("records"):
             if errors := row["fp"] + row["fn"]:
                 proposals.urgency.setdefault(row["image"], -1 / errors)
@@ -57,7 +58,6 @@ def from_model(
     """Pre-labels for unlabelled images. Labelled ones are checked if they were chosen, or if there are no others."""
     from nodule_data.evaluation.suspects.ranking import rank_suspects
     from nodule_data.inference.samples import predict_samples
-    from nodule_data.workflows.models import open_model
 
     detector = open_model(model)
     card = detector.card

@@ -88,12 +88,12 @@ def plan_folds(
     epochs: int | None = None,
 ) -> list[Fold]:
     """Jobs that between them hold out every training image once. The data's own folds are used if they fit."""
-    train, val = dataset.subset("train"), dataset.subset("val").samples
+    train, val = dataset.subset("train"), [sample for sample in dataset.samples if sample.split == "val"]
     own = {sample.fold for sample in train.samples}
     if None in own or len(own) < 2 or folds not in (None, len(own)):
         train = assign_folds(train, DEFAULT_FOLDS if folds is None else folds, recipe.seed)
     numbers = sorted({sample.fold or 0 for sample in train.samples})
-    recipe = replace(recipe, epochs=epochs, minutes=minutes and minutes * _TRAINING_SHARE / len(numbers))
+    recipe = replace(recipe, epochs=epochs, steps=None, minutes=minutes and minutes * _TRAINING_SHARE / len(numbers))
     jobs = []
     for number in numbers:
         learned = replace(dataset, samples=(*(s for s in train.samples if s.fold != number), *val))

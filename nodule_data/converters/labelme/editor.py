@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from nodule_data.converters.drafts import declared_size
@@ -11,7 +12,7 @@ from nodule_data.converters.edits.changes import Change, ImageChanges
 from nodule_data.converters.edits.json_text import Container, escape
 from nodule_data.converters.edits.shapes import changed_notes, is_redrawn, reshape, rounded
 from nodule_data.converters.edits.target import Target
-from nodule_data.converters.labelme.reader import decode_shape, join_groups
+from nodule_data.converters.labelme.reader import MADE_BY, decode_shape, join_groups
 from nodule_data.converters.labelme.writer import encode, encode_box
 from nodule_data.dataset.geometry import bounds, corners, scale_box
 from nodule_data.dataset.model import Box, Sample, Shape
@@ -81,6 +82,8 @@ class _Shapes:
                 self._append(replace(after, shapes=(shape,)), group)
                 continue
             values = self._drawing(place, shape) | (_notes(self.records[place], before, after) if position == 0 else {})
+            if after.made_by and after.made_by != before.made_by:
+                values[MADE_BY] = to_builtins(after.made_by)
             if renamed:
                 values["label"] = after.label
             if group != self.groups[place]:

@@ -14,7 +14,7 @@ from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.geometry import bounds, corners, ellipse_outline, scale_box, shape_bounds, union
 from nodule_data.dataset.headers import Header, image_bytes, read_header
-from nodule_data.dataset.model import IGNORED, XYXY, Box, Point, Shape
+from nodule_data.dataset.model import IGNORED, XYXY, Box, MadeBy, Point, Shape
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.parallel import map_processes
@@ -35,7 +35,8 @@ _POINTS = {
 }
 # X-AnyLabeling's shapes. A cuboid's eight corners are in no order that goes round it.
 _OTHER_NAMES = {"rotation": "oriented_rectangle", "quadrilateral": "polygon", "cuboid": "points"}
-_SHAPE_KEYS = frozenset({"label", "points", "shape_type", "mask"})
+MADE_BY = "nodule_made_by"  # on a shape that a model suggested
+_SHAPE_KEYS = frozenset({"label", "points", "shape_type", "mask", MADE_BY})
 _SHAPE_DEFAULTS = frozenset({"group_id", "description", "flags"})
 _FILE_KEYS = frozenset({"version", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth"})
 # Keys that change no shape. `direction` and `cuboid3d` repeat what the points say.
@@ -59,8 +60,9 @@ def decode_shape(record: Any, index: int) -> Box:
     for key, value in record.items():
         if key not in _SHAPE_KEYS and (value or value == 0 or key not in _SHAPE_DEFAULTS):
             extra[key] = value
+    made_by = msgspec.convert(record[MADE_BY], MadeBy) if record.get(MADE_BY) else None
     if kind == "rectangle" and not extra and label != IGNORED:
-        return Box(label, bounds(points), index)
+        return Box(label, bounds(points), index, made_by=made_by)
     mask = record.get("mask") if kind == "mask" else None
     if mask:
         _check_mask(mask, bounds(points))
@@ -74,7 +76,8 @@ def decode_shape(record: Any, index: int) -> Box:
     flags = clean_flags(extra.get("flags"))
     shape = Shape(kind, points, mask or None, extra or None)
     difficult = flags.get("difficult", False) or extra.get("difficult") is True
-    return Box(label, shape_bounds(shape), index, (shape,), difficult, flags.get("crowd", False) or label == IGNORED)
+    crowd = flags.get("crowd", False) or label == IGNORED
+    return Box(label, shape_bounds(shape), index, (shape,), difficult, crowd, made_by=made_by)
 
 
 def _ellipse(points: tuple[Point, ...]) -> tuple[Point, ...]:

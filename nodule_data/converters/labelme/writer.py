@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from nodule_data.converters.labelme.reader import clean_flags, group_id_of
+from nodule_data.converters.labelme.reader import MADE_BY, clean_flags, group_id_of
 from nodule_data.converters.tree import stem
 from nodule_data.dataset.geometry import bounds, clip, corners, same_place, shape_bounds, union
 from nodule_data.dataset.model import Box, Dataset, Sample, Shape
@@ -29,6 +29,8 @@ def encode_box(box: Box, group_id: int | None = None) -> list[dict[str, Any]]:
         if len(points) != {"line": 2, "point": 1}.get(kind, len(points)):
             kind = "linestrip" if len(points) > 1 else "point"
         record = {"label": box.label, "points": points, "group_id": None, "description": "", "shape_type": kind}
+        if box.made_by:
+            record[MADE_BY] = msgspec.to_builtins(box.made_by)
         records.append(record | extra | {"group_id": group_id, "flags": flags, "mask": shape.mask})
     return records
 

@@ -19,7 +19,7 @@ from nodule_data.curation.split.earlier import (
 from nodule_data.curation.split.groups import find_groups
 from nodule_data.curation.split.strata import FREE, stratify
 from nodule_data.dataset.identity import identify, with_signatures
-from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
+from nodule_data.dataset.model import HELD_OUT, UNSPLIT, Dataset, Placed, Sample
 from nodule_data.system.findings import Finding, NoduleError
 
 # Where an image goes that would leak. Adding it to the split of its twin would change what the scores mean.
@@ -64,6 +64,7 @@ class Plan:
         self.splits = [self._first_split(sample, old) for sample, old in zip(samples, self._selves, strict=True)]
         self._folds = [sample.fold for sample in samples]
         self._close_leaks()
+        self._keep_guesses_in_train()
 
     def _cut_up_since(self, departed: list[Placed]) -> list[tuple[int, Placed]]:
         """Earlier images that are here only as the tiles of a copy, which its signature alone can tell."""
@@ -131,6 +132,18 @@ class Plan:
                     self._warn(sample, f"{relation}, so it was moved out of {split} into '{EXCLUDED}'.")
                     self.splits[index] = EXCLUDED
 
+    def _keep_guesses_in_train(self) -> None:
+        """An image on which a model drew boxes is never assigned to val or test, and neither is its group."""
+        self._assisted = {group for group, sample in zip(self._groups, self._samples, strict=True) if sample.assisted}
+        for index, (sample, group, old) in enumerate(zip(self._samples, self._groups, self._selves, strict=True)):
+            is_new = sample.split == UNSPLIT and (old is None or old.split == UNSPLIT)
+            if self.splits[index] == UNSPLIT and group in self._assisted:
+                self.splits[index] = "train"
+            elif self.splits[index] in HELD_OUT and (sample.assisted if is_new else sample.prelabelled):
+                message = f"has a model's boxes, so it is in '{EXCLUDED}' and not in {self.splits[index]}."
+                self._findings.append(Finding("model-boxes", "warning", sample.name, message))
+                self.splits[index] = EXCLUDED
+
     def _warn(self, sample: Sample, message: str) -> None:
         self._findings.append(Finding("leakage", "warning", sample.name, message))
 
@@ -147,7 +160,7 @@ class Plan:
 
     def carve_val(self, shares: Mapping[str, float]) -> None:
         """Take val out of train: never from what was learned, and from new images only if an earlier val is kept."""
-        pinned = set(self._learned)
+        pinned = {*self._learned, *self._assisted}
         if "val" in self.splits:
             pinned |= {group for group, _ in self._past}
         for index, group in enumerate(self._groups):

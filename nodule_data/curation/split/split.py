@@ -107,7 +107,8 @@ def close_leaks(dataset: Dataset) -> Dataset:
 def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -> Dataset:
     """The dataset with a train and a val split that do not leak, changing as little of its own splits as that takes.
 
-    `keep` is the run whose weights training will start from.
+    `keep` is the run whose weights training will start from. With `val_optional` in the recipe's split, as `label`
+    sets it, no image is taken out of train, and there may be no val.
     """
     earlier = read_earlier(keep)
     step = earlier.step or dataset.recipe.get("split") or {"ratios": list(DEFAULT_RATIOS), "seed": seed}
@@ -117,11 +118,14 @@ def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -
     had_unsplit = UNSPLIT in plan.splits
     plan.place(_open_splits(dataset))
     # Unsplit images have just filled val. Without any, it is train that must give.
-    if "val" not in plan.splits or ("val" not in dataset.splits and not had_unsplit):
+    needed = {"train"} if step.get("val_optional") else {"train", "val"}
+    if "val" in needed and ("val" not in plan.splits or ("val" not in dataset.splits and not had_unsplit)):
         plan.carve_val(_CARVED_VAL)
     result = plan.result(step)
-    if not {"train", "val"} <= result.splits.keys():
+    if not needed <= result.splits.keys():
         remedy = "run `split` first" if keep is None else "`train` afresh: what a model has learned cannot become val"
+        if any(sample.assisted for sample in result.samples):
+            remedy = "label a few without suggestions: an image with a model's boxes is never held out"
         raise NoduleError(
             f"{', '.join(dataset.sources) or 'The dataset'}: training needs images for both train and val, but "
             f"with duplicates kept together there are only {_counts(result)}. Add more images, or {remedy}."

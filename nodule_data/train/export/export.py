@@ -29,7 +29,7 @@ _ANY_MODEL = 100  # as `max_drop`: all that a model has
 
 @dataclass(frozen=True)
 class Exported:
-    """Scores are on `val`, from 0 to 1."""
+    """Scores are on `split`, from 0 to 1."""
 
     file: str
     format: str
@@ -43,17 +43,20 @@ class Exported:
     grade_accuracy: float | None  # None if every plate has the same true grade
     plates: dict[str, Any]  # as in `evaluate --json`
     card: ModelCard
+    split: str = "val"  # train, for a run that held no image out
 
     def text(self) -> str:
         from nodule_data.evaluation.summary import plate_sentence
 
         blind = "" if self.recall else "\nThis model finds no defect in val. Do not use it on the line."
+        if self.split != "val":
+            blind += "\nThe run held no image out, so these figures are no test. Label more before you trust it."
         thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
         return (
             f"Wrote {self.file}: {self.format}, {'INT8' if self.int8 else 'float'}, {self.bytes / 1e6:.2f} MB.\n"
-            f"mAP@0.5 on val: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
+            f"mAP@0.5 on {self.split}: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
             f"Thresholds: {thresholds}.\n"
-            f"At those, on val: precision {self.precision:.3f}, recall {self.recall:.3f}.\n"
+            f"At those, on {self.split}: precision {self.precision:.3f}, recall {self.recall:.3f}.\n"
             f"{plate_sentence(self.plates)}{blind}"
         )
 
@@ -89,10 +92,11 @@ def export(
 
     network, card = load_network(run)
     card = replace(card, grades=grades_for(grades, card.grades, card.classes))
-    checkpoint, val = Predictor(card, torch_forward(network)), run.dataset.subset("val")
+    split = run.dataset.tuning_split
+    checkpoint, val = Predictor(card, torch_forward(network)), run.dataset.subset(split)
     if not val.box_count:
         raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
-    log.info("Scoring the checkpoint on %d val images.", len(val.samples))
+    log.info("Scoring the checkpoint on %d %s images.", len(val.samples), split)
     before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
 
     inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
@@ -113,14 +117,14 @@ def export(
             f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
         )
 
-    summary = evaluate(val, predictions, split="val", recall=recall, grades=card.grades).summary()
+    summary = evaluate(val, predictions, split=split, recall=recall, grades=card.grades).summary()
     if not summary["tp"] and max_drop < _ANY_MODEL:
         raise NoduleError(
             f"{out}: not written. The model finds none of the {summary['fn']:,} defects in val, so it would pass bad "
             f"plates. Train for longer or with more labels. To write it only for a trial, pass --max-drop {_ANY_MODEL}."
         )
     thresholds = summary["thresholds"]
-    scores = {"val_map50": round(after, 4), "checkpoint_val_map50": round(before, 4)}
+    scores = {f"{split}_map50": round(after, 4), f"checkpoint_{split}_map50": round(before, 4)}
     card = replace(
         card,
         conf=min(thresholds.values()),
@@ -133,7 +137,7 @@ def export(
     write_file(out, data)
     figures = {name: summary[name] for name in ("precision", "recall", "plates")}
     figures |= {name: summary["plates"][name] for name in ("count_error", "grade_accuracy")}
-    return Exported(str(out), format, int8, len(data), after, before, **figures, card=card)
+    return Exported(str(out), format, int8, len(data), after, before, **figures, card=card, split=split)
 
 
 def _with_late_picture_check(card: ModelCard, run: Run) -> ModelCard:

@@ -120,7 +120,7 @@ def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> 
 def choose_schedule(recipe: Recipe, epoch_size: int, parameters: int) -> Recipe:
     """Fill in `optimizer`, and `epochs` if there is no budget."""
     recipe = replace(recipe, optimizer=recipe.optimizer or ("muon" if parameters <= _MUON_LIMIT else "adamw"))
-    if recipe.epochs or recipe.minutes:
+    if recipe.budget:
         return recipe
     return replace(recipe, epochs=int(np.clip(_STEPS * (recipe.batch or 1) / epoch_size, *_EPOCHS)))
 

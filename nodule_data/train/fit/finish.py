@@ -25,12 +25,13 @@ def finish_run(run: Run, score: bool, started: float) -> None:
     if score:
         deadline = started + 60 * (recipe.minutes or math.inf)
         card = with_picture_check(card, run.dataset)
-        card = Validator(run.dataset.subset("val"), card).tune(network, lambda: time.time() < deadline)
+        tuning = run.dataset.tuning_split
+        card = Validator(run.dataset.subset(tuning), card).tune(network, lambda: time.time() < deadline)
         predictor = torch_predictor(network, card)
-        for split in {"val", "test"} & set(run.dataset.splits):
+        for split in {tuning, "test"} & set(run.dataset.splits):
             part = run.dataset.subset(split)
             write_predictions(predict_samples(predictor, part.samples), run.dataset, run.predictions_file(split))
-        thresholds = score_run(run)["val"].thresholds
+        thresholds = score_run(run)[tuning].thresholds
         records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
     run.save_record(replace(run.record, finished=True))
     (run.folder / CHECKPOINT).unlink()

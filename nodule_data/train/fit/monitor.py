@@ -35,9 +35,9 @@ class Monitor:
     def __init__(self, run: Run, card: ModelCard, recipe: Recipe, state: State, feed: Feed, memory: int) -> None:
         self._run, self._recipe, self._state = run, recipe, state
         self._epoch_size, self._window_pixels = feed.epoch_size, int(feed.window.prod())
-        self._validator = Validator(run.dataset.subset("val"), card, memory)
+        self._validator = Validator(run.dataset.subset(run.dataset.tuning_split), card, memory)
         self._has_boxes = self._validator.dataset.box_count > 0
-        scored = run.dataset.subset("val", "test")
+        scored = run.dataset.subset(run.dataset.tuning_split, "test")
         # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
         self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
@@ -82,7 +82,7 @@ class Monitor:
         row |= {f"loss_{name}": value for name, value in terms.items()}
         if state.done or self._validation_is_due():
             row["map50"], row["map"] = self._validate(network, display)
-        if state.done and not self._recipe.epochs and state.step < _FEW_STEPS:
+        if state.done and self._recipe.minutes and not self._recipe.epochs and state.step < _FEW_STEPS:
             display.say(f"The budget allowed only {state.step} steps, too few to learn much. Give more --minutes.")
         state.history.append(row)
         self._sums, self._steps, self._row = {}, 0, self._row_at(state)

@@ -1,4 +1,4 @@
-"""How far a run has come, by epochs or by the clock, and the learning rate there. Imports no torch."""
+"""How far a run has come, by epochs, steps or the clock, and the learning rate there. Imports no torch."""
 
 import math
 from typing import Any
@@ -37,6 +37,8 @@ def advance(state: State, recipe: Recipe, epoch_size: int, seconds: float, reser
         state.progress += (1 - state.progress) * taken / left if taken < left else 1
     if recipe.epochs:
         state.progress = max(state.progress, state.seen / (recipe.epochs * epoch_size))
+    if recipe.steps:
+        state.progress = max(state.progress, state.step / recipe.steps)
     state.progress, state.seconds = min(state.progress, 1.0), seconds
 
 

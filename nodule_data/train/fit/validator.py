@@ -8,6 +8,7 @@ from torch import nn
 
 from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.dataset.model import Dataset
+from nodule_data.evaluation.guesses import without_guesses
 from nodule_data.evaluation.metrics import quick_ap
 from nodule_data.inference.boxes import Detections
 from nodule_data.inference.candidates import select
@@ -34,7 +35,8 @@ def input_pixels(dataset: Dataset, card: ModelCard) -> int:
 class Validator:
     def __init__(self, val: Dataset, card: ModelCard, memory: int = 0) -> None:
         self.card = card
-        self.dataset = replace(val, samples=val.samples[:: 1 + (len(val.samples) - 1) // _MAX_IMAGES])
+        samples = [without_guesses(sample) for sample in val.samples]
+        self.dataset = replace(val, samples=tuple(samples[:: 1 + (len(samples) - 1) // _MAX_IMAGES]))
         self.pixels = input_pixels(self.dataset, card)
         self._keep = 3 * self.pixels <= memory
         self._kept: list[Prepared] = []

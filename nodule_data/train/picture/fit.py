@@ -43,7 +43,7 @@ class _Round(NamedTuple):
 
 
 def with_picture_check(card: ModelCard, dataset: Dataset) -> ModelCard:
-    train, val = (dataset.subset(split).samples for split in ("train", "val"))
+    train, val = (tuple(s for s in dataset.samples if s.split == split) for split in ("train", "val"))
 
     def learn_from(job: tuple[int, Sample]) -> _Round:
         seed, sample = job

@@ -17,7 +17,8 @@ tile: null  # true or false
 scale: null  # of an image, before it is tiled
 crop: null  # the side of the windows that training sees
 
-epochs: null  # with both budgets, the one that ends first counts
+epochs: null  # with several budgets, the one that ends first counts
+steps: null  # batches: the same work however many images there are
 minutes: null  # for the whole command
 patience: 12  # validations with no gain before an early stop; 0 never stops
 batch: null  # windows in a step, over all GPUs
