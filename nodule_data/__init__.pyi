@@ -29,6 +29,7 @@ from .workflows.apply import apply as apply
 from .workflows.compare import compare as compare
 from .workflows.demo import demo as demo
 from .workflows.doctor import doctor as doctor
+from .workflows.label.label import label as label
 from .workflows.predict import predict as predict
 from .workflows.retrain import retrain as retrain
 from .workflows.suspect_folds import find_suspects as find_suspects

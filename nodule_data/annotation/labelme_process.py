@@ -6,6 +6,8 @@ import site
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -38,36 +40,59 @@ def labelme_command() -> list[str]:
 
 def open_labelme(folder: Path, sent: Sent) -> None:
     """Returns when the window is closed."""
-    with tempfile.TemporaryDirectory() as scratch:
+    colours = {s.shown_as: _SUGGESTIONS[s.kind] for page in sent.pages for s in page.suggestions}
+    command = [*labelme_command(), str(folder.resolve()), "--logger-level", "warning", "--config"]
+    with _running(command, folder, _settings(sent.data.classes, colours)) as window:
+        window.wait()
+
+
+def labelme_with_done_key(folder: Path, classes: Sequence[str]) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    """The window of `label`. Its classes may not be known yet, so Labelme chooses the colours."""
+    command = [sys.executable, "-P", "-m", "nodule_data.annotation.done_window"]
+    return _running(command, folder, _settings(classes, {}) | {"shape_color": "auto", "with_image_data": False})
+
+
+@contextmanager
+def _running(command: list[str], folder: Path, settings: dict[str, Any]) -> Iterator[subprocess.Popen[bytes]]:
+    """`command` gets the path of the settings as its last word."""
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as errors:
         config = Path(scratch, "labelmerc")
-        config.write_text(yaml.safe_dump(_settings(sent)), "ascii")
-        command = [*labelme_command(), str(folder.resolve()), "--config", str(config), "--logger-level", "warning"]
-        result = subprocess.run(
-            command, env=_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
-        )
-    if result.returncode:
-        cause = " ".join([f"exit code {result.returncode}.", *result.stderr.strip().splitlines()[-3:]])
-        raise NoduleError(f"{folder}: is written, but Labelme stopped ({cause}). Open the folder in any Labelme.")
+        config.write_text(yaml.safe_dump(settings), "ascii")
+        with subprocess.Popen(
+            [*command, str(config)],
+            cwd=folder,
+            env=_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+        ) as window:
+            try:
+                yield window
+            finally:
+                window.kill()
+        errors.seek(0)
+        if window.returncode:
+            cause = " ".join([f"exit code {window.returncode}.", *errors.read().strip().splitlines()[-3:]])
+            raise NoduleError(f"{folder}: is written, but Labelme stopped ({cause}). Open the folder in any Labelme.")
 
 
 def _own_file() -> Path:
     return Path("~/.labelmerc").expanduser()
 
 
-def _settings(sent: Sent) -> dict[str, Any]:
+def _settings(classes: Sequence[str], suggestions: dict[str, tuple[int, int, int]]) -> dict[str, Any]:
     """The user's shortcuts and layout, with this folder's classes and colours."""
     try:
         own = yaml.safe_load(_own_file().read_bytes())
     except (OSError, yaml.YAMLError):
         own = None
-    colours = dict(zip(sent.data.classes, cycle(_LABELS), strict=False))
-    colours |= {s.shown_as: _SUGGESTIONS[s.kind] for page in sent.pages for s in page.suggestions}
+    colours = dict(zip(classes, cycle(_LABELS), strict=False)) | suggestions
     return {
         # With Labelme's defaults the handles hide a small defect, and every click on it grabs one of them.
         "shape": {"point_size": 4},
         "epsilon": 4.0,
         **(own if isinstance(own, dict) else {}),
-        "labels": list(sent.data.classes),
+        "labels": list(classes),
         "flags": None,
         "label_flags": None,  # with any set, the label dialog drops the flags that a shape has
         "validate_label": None,

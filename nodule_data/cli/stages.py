@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 
 STAGES = {
     "Start": ("demo", "doctor"),
-    "Prepare the data": ("convert", "audit", "split", "expand", "tile"),
+    "Prepare the data": ("label", "convert", "audit", "split", "expand", "tile"),
     "Train": ("train", "recipe", "models", "ablate"),
     "Find the errors": ("evaluate", "compare", "review", "suspects"),
     "Fix the labels": ("annotate", "apply", "retrain"),

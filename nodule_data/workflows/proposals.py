@@ -30,7 +30,7 @@ def _wanted(suspects: "pd.DataFrame", selection: Selection) -> Proposals:
 
 
 def from_run(run: Run, selection: Selection) -> Proposals:
-    """The run's suspect labels. If it has none stored, its own model checks train, and val and test get no suggestions."""
+    """The run's suspect labels. With none stored, its model checks train, and suggests nothing elsewhere."""
     from nodule_data.evaluation.evaluate import evaluate
     from nodule_data.evaluation.suspects.ranking import load_suspects, rank_suspects
     from nodule_data.inference.samples import predict_samples

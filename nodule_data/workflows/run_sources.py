@@ -20,6 +20,7 @@ from nodule_data.dataset.manifest import Entry, Manifest, labels_digest, load_ma
 from nodule_data.dataset.model import Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.lineage import lineage
+from nodule_data.runs.lots import lots
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath
@@ -46,6 +47,7 @@ def read_sources(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | N
     paths |= {path: run.record.read_options for path in earlier.sources if path not in paths}
     paths = {path: how for path, how in paths.items() if os.path.exists(path)}
     added = {path: options or ReadOptions() for path in map(os.path.realpath, add) if path not in paths}
+    added = {lot.path: lot.options for lot in lots(run) if lot.path not in paths and _has_labels(lot)} | added
 
     known = [entry.sample for entry in lineage(run)]
     parts, copies = {}, []
@@ -88,6 +90,11 @@ def _originals(earlier: Dataset, parts: dict[str, Dataset], added: set[str], con
     for path, part in parts.items():  # a copy that was written anew since may have other originals by now
         originals |= {root: source for root, source in part.originals.items() if path in added or source.path == path}
     return {root: replace(source, converted=root in converted) for root, source in originals.items()}
+
+
+def _has_labels(lot: Source) -> bool:
+    samples = read_with_errors(lot.path, lot.options).samples if os.path.exists(lot.path) else ()
+    return any(sample.origin.annotation for sample in samples)
 
 
 def _read_copy(path: str, options: ReadOptions) -> Dataset:

@@ -126,5 +126,6 @@ def suspect_run(folder, source):
     ]
     columns = "image kind suspicion box_id label x0 y0 x1 y1 suggested_label sx0 sy0 sx1 sy1".split()  # noqa: SIM905
     frame = pd.DataFrame(rows, columns=columns)
+    frame["image"] = frame.image.map({Path(sample.name).name: sample.name for sample in dataset.samples})
     save_suspects(run, frame.assign(split="all", likely=frame.suspicion > 0.5, score=0.9))
     return folder

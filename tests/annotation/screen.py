@@ -30,13 +30,13 @@ class Screen:
         result = subprocess.run(["xdotool", *map(str, words)], env=self.env, capture_output=True, text=True)
         return result.stdout.strip()
 
-    def window(self, title, process):
+    def window(self, title, process, seconds=60):
         def shown():
             assert process.poll() is None, "Labelme has stopped"
             windows = self.do("search", "--onlyvisible", "--name", ".*").split()
             return next((window for window in windows if re.search(title, self.do("getwindowname", window))), None)
 
-        return wait_for(shown)
+        return wait_for(shown, seconds)
 
     def picture(self):
         return ImageGrab.grab(xdisplay=self.display)
@@ -47,8 +47,8 @@ class Screen:
         return (xs.min(), ys.min(), xs.max(), ys.max()) if len(xs) > 1000 else None
 
     @contextmanager
-    def annotate(self, *arguments):
-        command = [sys.executable, "-m", "nodule_data", "annotate", *map(str, arguments)]
+    def command(self, *arguments):
+        command = [sys.executable, "-m", "nodule_data", *map(str, arguments)]
         with psutil.Popen(command, env=self.env) as process:
             try:
                 yield process

@@ -23,7 +23,7 @@ def test_what_labelme_saves_merges_back(tmp_path, source):
     run, home, file = suspect_run(tmp_path / "run", source), tmp_path / "home", tmp_path / "fixes" / "1_a.json"
     home.mkdir()
     before = snapshot(source)
-    with virtual_screen(home) as screen, screen.annotate(run, "--out", file.parent) as process:
+    with virtual_screen(home) as screen, screen.command("annotate", run, "--out", file.parent) as process:
         window = screen.window("1_a.png", process)
         left, top, right, _ = wait_for(lambda: screen.find(COPPER))
         zoom = (right - left) / SIZE[0]

@@ -1,0 +1,132 @@
+"""Labelme with a key for "done", and a file list that follows the pages of `label`. This module is its program.
+
+It runs in the folder of pages, and takes the path of a Labelme configuration. All that depends on Labelme's internals
+is here.
+"""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import labelme
+from labelme.app import MainWindow
+from loguru import logger
+from PyQt5 import QtCore, QtWidgets
+
+from nodule_data.annotation import open_pages
+from nodule_data.annotation.open_pages import DONE, DONE_KEY
+from nodule_data.system.parallel import end_with_parent
+
+_LOOK_EVERY_MS = 300
+_HERE = Path()
+_CHECKED, _UNCHECKED = QtCore.Qt.CheckState.Checked, QtCore.Qt.CheckState.Unchecked
+
+
+def _file_of(image: str) -> Path:
+    return Path(image).with_suffix(".json")
+
+
+def _is_done(image: str) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads(_file_of(image).read_bytes())["flags"][DONE] is True
+    return False
+
+
+def _pages() -> list[str]:
+    """The images that have their Labelme file, by the number that each name starts with."""
+    names = set(os.listdir())
+    images = (name for name in names if name.partition("_")[0].isdecimal() and not name.endswith(".json"))
+    return sorted((name for name in images if _file_of(name).name in names), key=lambda n: int(n.partition("_")[0]))
+
+
+class DoneWindow(MainWindow):
+    def __init__(self, config: Path) -> None:
+        super().__init__(config_file=config, config_overrides={})
+        self._files, self._flags = self._docks.file_list, self._docks.flag_list
+        self._docks.file_search.hide()  # a search would list the folder anew, with a tick on every file
+        self._wants_next = True
+        done = QtWidgets.QAction(f"Done ({DONE_KEY})", self)
+        done.setShortcut(DONE_KEY)
+        done.triggered.connect(self._finish)
+        self.menuBar().addAction(done)
+        self._progress = QtWidgets.QLabel(wordWrap=True, textFormat=QtCore.Qt.TextFormat.PlainText)  # type: ignore[call-overload]
+        self._docks.file_dock.widget().layout().insertWidget(0, self._progress)
+        self._timer = QtCore.QTimer(self)
+        self._timer.timeout.connect(self._follow_folder)
+        self._timer.start(_LOOK_EVERY_MS)
+
+    def _items(self) -> list[QtWidgets.QListWidgetItem]:
+        return [self._files.item(row) for row in range(self._files.count())]
+
+    def _follow_folder(self) -> None:
+        pages = _pages()
+        listed = {item.text(): item for item in self._items()}
+        with QtCore.QSignalBlocker(self._files):
+            for name in listed.keys() - set(pages):
+                self._files.takeItem(self._files.row(listed[name]))
+            for row, name in enumerate(pages):
+                if name not in listed:
+                    item = QtWidgets.QListWidgetItem(name)
+                    item.setFlags(QtCore.Qt.ItemFlag.ItemIsEnabled | QtCore.Qt.ItemFlag.ItemIsSelectable)  # type: ignore[arg-type]
+                    item.setCheckState(_CHECKED if _is_done(name) else _UNCHECKED)
+                    self._files.insertItem(row, item)
+        hint = f"Press {DONE_KEY} when every defect on this image has its box."
+        self._progress.setText(f"{open_pages.read_status(_HERE)}\n{hint}")
+        if self._wants_next:
+            self._open_next_waiting()
+
+    def _open_next_waiting(self) -> None:
+        """The first after this one, so that a page which the person has passed over comes last."""
+        items, row = self._items(), self._files.currentRow() + 1
+        if waiting := next((item for item in (*items[row:], *items[:row]) if item.checkState() != _CHECKED), None):
+            self._files.setCurrentItem(waiting)
+
+    def _finish(self) -> None:
+        if self._wants_next or not self._image_path:
+            return
+        for flag in self._flags.findItems(DONE, QtCore.Qt.MatchFlag.MatchExactly):
+            with QtCore.QSignalBlocker(self._flags):
+                flag.setCheckState(_CHECKED)
+        if self.save_labels(str(_file_of(self._image_path))):
+            self.mark_clean()
+            self._wants_next = True
+            self._follow_folder()
+
+    def _load_file(self, image_or_label_path: str) -> None:
+        if open_pages.mark_opened(_file_of(image_or_label_path)):
+            self._wants_next = False
+            super()._load_file(image_or_label_path)
+
+    def save_labels(self, label_path: str) -> bool:
+        """In one step, so that neither `label` nor a kill finds half a file. The tick in the list means done."""
+        partial = Path(label_path).with_name(f".{Path(label_path).name}.partial")
+        if not super().save_labels(str(partial)):
+            return False
+        with partial.open("r+b") as file:
+            os.fsync(file)
+        partial.replace(label_path)
+        self._label_file_path = label_path
+        for item in self._files.findItems(self._image_path, QtCore.Qt.MatchFlag.MatchExactly):
+            item.setCheckState(_CHECKED if _is_done(item.text()) else _UNCHECKED)
+        return True
+
+
+def main() -> int:
+    end_with_parent()
+    logger.remove()
+    app = QtWidgets.QApplication(["labelme"])
+    app.setStyle("Fusion")
+    if style := app.style():
+        app.setPalette(style.standardPalette())  # Labelme's icons do not show on a dark theme
+    translator = QtCore.QTranslator()
+    translator.load(QtCore.QLocale.system().name(), str(Path(labelme.__file__).with_name("translate")))
+    app.installTranslator(translator)
+    window = DoneWindow(Path(sys.argv[1]))
+    window.showMaximized()
+    return app.exec_()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

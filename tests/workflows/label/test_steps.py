@@ -1,0 +1,167 @@
+"""`label --no-app`, with a stand-in for the model: it finds all of an image's boxes but the first, a little off."""
+
+import json
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from nodule_data import Box, NoduleError, ReadOptions, convert, label, read_dataset
+from nodule_data.annotation.suggestions import Proposals, Suggestion
+from nodule_data.dataset.model import MadeBy
+from nodule_data.runs.recipe import Recipe
+from nodule_data.runs.run import Run, RunRecord, fingerprint
+from nodule_data.workflows.label.effort import Effort, count_edits, still_pays
+from nodule_data.workflows.synthetic_plates import generate_plates
+from tests.annotation.reviewer import FORMATS, labels, snapshot
+from tests.workflows.label.person import correct, finish_all, photographs, shapes_of
+
+
+class Job:
+    def __init__(self, folder, count=12):
+        self.photos, self.work = folder / "photos", folder / "work"
+        self.truth, self.lessons = photographs(self.photos, count), []
+
+    def step(self, **options):
+        return label(self.photos, self.work, app=False, **options)
+
+    def train(self, work, lesson):
+        self.lessons.append(lesson.labelled)
+        run = Run(work.run_folder)
+        run.save_record(RunRecord(Recipe(), fingerprint(lesson.labelled), {}, finished=True))
+        run.save_dataset(lesson.labelled)
+
+    def predict(self, run, pool):
+        def found(boxes):
+            return [Suggestion("missing", b.label, (b.xyxy[0] + 0.25, *b.xyxy[1:]), 0.9) for b in boxes[1:]]
+
+        return pool, Proposals({s.name: found(self.truth.get(Path(s.name).name, ())) for s in pool}, {})
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    job, learner = Job(tmp_path), import_module("nodule_data.workflows.label.learner")
+    monkeypatch.setattr(learner, "_train", job.train)
+    monkeypatch.setattr(learner, "_predict", job.predict)
+    return job
+
+
+def test_a_folder_is_labelled_from_nothing_and_held_out_images_are_the_persons_own(job):
+    result = job.step()
+    assert (len(result.files), result.done, result.remaining, result.run) == (2, 0, 12, None)
+    while result.files:
+        finish_all(result, job.truth)
+        result = job.step()
+    assert (result.done, result.remaining, result.run) == (12, 0, str(job.work / "run"))
+    final = job.lessons[-1]
+    assert final.splits == {"train": 10, "val": 1, "test": 1}
+    assert {sample.name: len(sample.boxes) for sample in final.samples} == {n: len(b) for n, b in job.truth.items()}
+    assert not any(sample.assisted for sample in final.subset("val", "test").samples)
+    helped = [effort for effort in result.edits if effort.suggested]
+    assert len(helped) == 8 and all(effort.edits == min(effort.boxes, 1) for effort in helped)
+    first, *others = max((s for s in final.samples if s.assisted), key=lambda sample: len(sample.boxes)).boxes
+    assert first.made_by is None
+    assert {replace(box.made_by, model="") for box in others} == {MadeBy("", prelabel=True)}
+    job.step()
+    assert len(job.lessons) == 3
+
+
+def test_only_finished_pages_become_labels_and_begun_ones_are_left_alone(job):
+    result = job.step(batch=4)
+    finished, begun, broken, untouched = (Path(result.folder, file) for file in result.files)
+    correct(finished, job.truth[result.files[finished.name]])
+    correct(begun, job.truth[result.files[begun.name]][:1], done=False)
+    broken.write_bytes(broken.read_bytes()[:40])
+    before = begun.read_bytes(), broken.read_bytes()
+    after = job.step(batch=4)
+    assert list(labels(job.photos)) == [Path(result.files[finished.name]).stem]
+    assert (begun.read_bytes(), broken.read_bytes()) == before
+    assert len(shapes_of(untouched)) == len(job.truth[result.files[untouched.name]][1:])
+    assert len(after.files) == 4 and finished.name not in after.files
+    assert [finding.file for finding in after.findings] == [broken.name]
+
+
+def test_a_finished_page_can_be_corrected_and_undone(job):
+    bare, result = snapshot(job.photos), job.step(batch=1)
+    ((file, name),) = result.files.items()
+    file = Path(result.folder, file)
+    correct(file, [Box("pit", (5, 5, 20, 20)), Box("pit", (40, 40, 60, 60))])
+    job.step(batch=1)
+    correct(file, [Box("crack", (40, 40, 60, 60))])
+    job.step(batch=1)
+    assert labels(job.photos) == {Path(name).stem: [("crack", (40, 40, 60, 60))]}
+    assert "crack" in job.lessons[-1].classes
+    job.step(undo=True)
+    assert len(labels(job.photos)[Path(name).stem]) == 2
+    assert job.step(undo=True).done == 0 and snapshot(job.photos) == bare
+    assert job.step(batch=1).done == 0 and len(shapes_of(file)) == 1
+    with pytest.raises(NoduleError, match="undo"):
+        job.step(undo=True)
+
+
+def test_an_image_with_no_defects_is_labelled_good(job):
+    result = job.step(batch=1)
+    finish_all(result, dict.fromkeys(job.truth, ()))
+    result = job.step(batch=1)
+    assert (result.done, result.run, list(labels(job.photos).values())) == (1, None, [[]])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_partly_labelled_folder_keeps_its_format(job, tmp_path, format):
+    old = tmp_path / "old"
+    convert(generate_plates(tmp_path / "drawn", 2, seed=5, size=(128, 96)), old, format)
+    (old / "nodule-data.json").unlink()
+    images = next(old.rglob("*.jpg")).parent
+    for name in list(job.truth)[2:5]:
+        shutil.copy(job.photos / name, images)
+    job.photos = old
+    result = job.step(batch=3)
+    assert (result.done, result.remaining) == (2, 3) and result.run
+    finish_all(result, {name: job.truth[Path(name).name] for name in result.files.values()})
+    assert job.step().remaining == 0
+    dataset = read_dataset(old, ReadOptions(format=format))
+    assert len(dataset.samples) == 5 and any(sample.prelabelled for sample in dataset.samples)
+
+
+def test_photographs_come_go_and_move_between_steps(job, tmp_path):
+    result = job.step(batch=3)
+    finish_all(result, job.truth)
+    renamed, deleted, _ = result.files.values()
+    (job.photos / renamed).rename(job.photos / "renamed.jpg")
+    (job.photos / deleted).unlink()
+    photographs(job.photos / "monday", 2, seed=9)
+    moved = tmp_path / "moved"
+    moved.mkdir()
+    job.photos, job.work = (Path(shutil.move(folder, moved)) for folder in (job.photos, job.work))
+    result = job.step(batch=20)
+    assert (result.done, result.remaining) == (2, 11) and "renamed" in labels(job.photos)
+    assert [finding.code for finding in result.findings] == ["conflict"]
+    assert "monday/plate_0000.jpg" in result.files.values()
+
+
+def test_the_folder_is_no_dataset_and_is_never_replaced(job, cli):
+    result = cli("label", job.photos, "--out", job.work, "--no-app", "--batch", 3, "--json").json
+    assert {"folder", "files", "done", "remaining", "run"} <= result.keys() and len(result["files"]) == 3
+    for file, name in result["files"].items():
+        page = json.loads(Path(result["folder"], file).read_bytes())
+        assert page["flags"] == {"done": False}
+        assert Path(result["folder"], page["imagePath"]).read_bytes() == (job.photos / name).read_bytes()
+    with pytest.raises(NoduleError, match="beside the photographs"):
+        read_dataset(job.work)
+    with pytest.raises(NoduleError, match="not replaced"):
+        convert(job.photos, job.work, overwrite=True)
+    with pytest.raises(NoduleError, match="would be replaced"):
+        label(job.photos, job.photos, app=False)
+
+
+def test_edits_are_counted_and_their_fall_is_watched():
+    shown = [Box("a", (0, 0, 10, 10)), Box("a", (20, 0, 30, 10)), Box("a", (40, 0, 50, 10)), Box("a", (60, 0, 70, 10))]
+    final = [Box("a", (1, 0, 10, 10)), Box("b", (20, 0, 30, 10)), Box("a", (45, 0, 55, 10)), Box("a", (80, 0, 90, 10))]
+    assert count_edits(shown, final) == 4  # renamed, moved, deleted and drawn
+
+    def pays(*edits):
+        return still_pays([Effort("", 50, count, True) for count in edits for _ in range(10)])
+
+    assert (pays(20, 10), pays(20, 10, 5), pays(20, 10, 5, 5, 5)) == (None, True, False)
