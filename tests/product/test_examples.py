@@ -26,7 +26,7 @@ EXAMPLE = re.compile(
 )
 # What the pages call the things that a reader has already.
 NAMES = {
-    "plates": ("plates", "DATA", "data", "line1", "line2", "sheets", "line-doubtful"),
+    "plates": ("plates", "DATA", "data", "line1", "line2", "sheets", "line-doubtful", "photos"),
     "run": ("RUN", "RUN2", "RUN3", "OTHER_RUN", "round1", "runs/first"),
     "results.json": ("results.json", "PREDICTIONS"),
 }
@@ -36,6 +36,7 @@ QUICK = {
     "ablate": [*SHORT, "--no-pretrained"],
     "suspects": ["--epochs", "1", "--folds", "2"],
     "retrain": ["--epochs", "1"],
+    "label": ["--no-app", "--set", "epochs=1"],
     "review": ["--no-app"],
     "annotate": ["--no-app", "--overwrite", "--suspicion", "0"],
     "export": ["--max-drop", "100"],
