@@ -88,7 +88,7 @@ class Run:
         """The data as it was at training. Images that were renamed since are found again."""
         return found_again(self._snapshot.dataset, self._snapshot.stamps)
 
-    @cached_property
+    @property
     def card(self) -> ModelCard | None:
         path = self.folder / CARD
         return records.load(path, ModelCard) if path.is_file() else None
