@@ -6,9 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer.main
 
-from nodule_data.cli.main import app
+from nodule_data.cli.stages import COMMANDS
 from tests.forking import TRAINING, forking
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,7 +18,7 @@ PAGES = [
     if page.stem not in ("commands", "benchmarks")
 ]
 EXAMPLE = re.compile(
-    rf"^(?: {{4}})?nodule-data (?P<line>(?:{'|'.join(typer.main.get_command(app).commands)}) .*)$"
+    rf"^(?: {{4}})?nodule-data (?P<line>(?:{'|'.join(COMMANDS)}) .*)$"
     r"|^\|.*\| `nodule-data (?P<cell>.*)` \|$"
     r"|```python\n(?P<python>(?s:.*?))```",
     re.MULTILINE,
