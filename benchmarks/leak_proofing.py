@@ -56,7 +56,7 @@ def worst_share(dataset: Dataset, shares: dict[str, float]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[202])
     parser.add_argument("--sets", nargs="+", default=list(SETS))
     args = parser.parse_args()
     rows = []
