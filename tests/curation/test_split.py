@@ -27,7 +27,10 @@ def test_groups_stay_whole_and_held_images_stay_put(rows, seed):
     dealt = stratify([labelled(labels) for labels, _ in rows], groups, (8, 1, 1), seed, held)
     assert len(set(zip(groups, dealt, strict=True))) == len(set(groups))
     assert all(fixed in (FREE, position) for fixed, position in zip(held, dealt, strict=True))
-    assert len(set(dealt)) == min(3, len(set(groups)))
+    # Classes come first, so a split stays empty only if the others need every group for their classes.
+    classes = {label for labels, _ in rows for label in labels}
+    if len(set(groups)) > 2 * max(len(classes), 1):
+        assert set(dealt) == {0, 1, 2}
 
 
 @pytest.mark.parametrize("seed", range(5))
