@@ -1,7 +1,7 @@
 """Labelme with a key for "done", and a file list that follows the pages of `label`. This module is its program.
 
-It runs in the folder of pages, and takes the path of a Labelme configuration. All that depends on Labelme's internals
-is here.
+It runs in the folder of pages, and takes its parent's process id and the path of a Labelme configuration.
+All that depends on Labelme's internals is here.
 """
 
 import json
@@ -17,7 +17,7 @@ from PyQt5 import QtCore, QtWidgets
 
 from nodule_data.annotation import open_pages
 from nodule_data.annotation.open_pages import DONE, DONE_KEY
-from nodule_data.system.parallel import end_with_parent
+from nodule_data.system.parent import end_with
 
 _LOOK_EVERY_MS = 300
 _HERE = Path()
@@ -106,7 +106,8 @@ class DoneWindow(MainWindow):
             return False
         with partial.open("r+b") as file:
             os.fsync(file)
-        partial.replace(label_path)
+        with open_pages.locked(_HERE):  # Windows cannot replace a file while `label` reads it
+            partial.replace(label_path)
         self._label_file_path = label_path
         for item in self._files.findItems(self._image_path, QtCore.Qt.MatchFlag.MatchExactly):
             item.setCheckState(_CHECKED if _is_done(item.text()) else _UNCHECKED)
@@ -114,7 +115,7 @@ class DoneWindow(MainWindow):
 
 
 def main() -> int:
-    end_with_parent()
+    end_with(int(sys.argv[1]))
     logger.remove()
     app = QtWidgets.QApplication(["labelme"])
     app.setStyle("Fusion")
@@ -123,7 +124,7 @@ def main() -> int:
     translator = QtCore.QTranslator()
     translator.load(QtCore.QLocale.system().name(), str(Path(labelme.__file__).with_name("translate")))
     app.installTranslator(translator)
-    window = DoneWindow(Path(sys.argv[1]))
+    window = DoneWindow(Path(sys.argv[2]))
     window.showMaximized()
     return app.exec_()
 

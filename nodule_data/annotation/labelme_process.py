@@ -48,7 +48,7 @@ def open_labelme(folder: Path, sent: Sent) -> None:
 
 def labelme_with_done_key(folder: Path, classes: Sequence[str]) -> AbstractContextManager[subprocess.Popen[bytes]]:
     """The window of `label`. Its classes may not be known yet, so Labelme chooses the colours."""
-    command = [sys.executable, "-P", "-m", "nodule_data.annotation.done_window"]
+    command = [sys.executable, "-P", "-m", "nodule_data.annotation.done_window", str(os.getpid())]
     return _running(command, folder, _settings(classes, {}) | {"shape_color": "auto", "with_image_data": False})
 
 
@@ -59,12 +59,7 @@ def _running(command: list[str], folder: Path, settings: dict[str, Any]) -> Iter
         config = Path(scratch, "labelmerc")
         config.write_text(yaml.safe_dump(settings), "ascii")
         with subprocess.Popen(
-            [*command, str(config)],
-            cwd=folder,
-            env=_environment(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
+            [*command, str(config)], cwd=folder, env=_environment(), stdout=subprocess.DEVNULL, stderr=errors
         ) as window:
             try:
                 yield window

@@ -16,7 +16,7 @@ from nodule_data.converters.edit import edit_source
 from nodule_data.converters.edits.changes import ImageChanges
 from nodule_data.converters.table import reader_named
 from nodule_data.dataset.makers import HOLD_MAKERS
-from nodule_data.dataset.model import Sample
+from nodule_data.dataset.model import IGNORED, Sample
 from nodule_data.system.findings import Finding, NoduleError
 
 
@@ -85,7 +85,7 @@ def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pendin
         rewrites.append(hard_list)
     plan.hard += newly_hard
     labels = {after.label for image in images for _, after in image.changes if after}
-    plan.new_classes += sorted(labels - {*original.dataset.classes, *plan.new_classes})
+    plan.new_classes += sorted(labels - {IGNORED, *original.dataset.classes, *plan.new_classes})
     plan.images += images
     plan.rewrites += rewrites
     plan.roots += [root] * bool(rewrites)

@@ -3,15 +3,12 @@
 The run keeps a list of them, so that `retrain` takes in what has been labelled there without being told.
 """
 
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from nodule_data.dataset.model import Source
 from nodule_data.runs.run import Run
 from nodule_data.system import records
-
-log = logging.getLogger(__name__)
 
 
 class _Lots(records.Record, tag="lots"):
@@ -31,9 +28,4 @@ def add_lots(run: Run, sources: Iterable[Source]) -> None:
     listed = lots(run)
     known = [*run.stored_dataset.originals, *(source.path for source in listed)]
     if new := [source for source in sources if not any(map(Path(source.path).is_relative_to, known))]:
-        try:
-            records.save(_file(run), _Lots([*listed, *new]))
-        except OSError as error:
-            log.warning(
-                "%s: cannot be written (%s). Give the folder to `retrain` with --add.", run.folder, error.strerror
-            )
+        records.save(_file(run), _Lots([*listed, *new]))

@@ -25,17 +25,6 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def end_with_parent() -> None:
-    """For a program whose standard input is a pipe from its parent: exit when that closes."""
-
-    def wait() -> None:
-        while os.read(0, 1):
-            pass
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
-
-
 def map_threads(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
     """For work that releases the GIL: copying, decoding and encoding."""
     return _map(ThreadPoolExecutor(cores()), function, items, description)

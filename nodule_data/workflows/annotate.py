@@ -103,7 +103,10 @@ def annotate(
     ranked = bool(maker) or names != sorted(names)
     sent = write_folder(out, dataset, offers, ranked, overwrite, name_of(maker) if maker else "")
     if model and (parent := run_behind(model)) and not all(sample.labelled for sample, _ in offers):
-        add_lots(parent, labelled_sources(dataset, options or ReadOptions()).values())
+        try:
+            add_lots(parent, labelled_sources(dataset, options or ReadOptions()).values())
+        except OSError as error:
+            log.warning("%s: %s. Give the new images to `retrain` with --add.", parent.folder, error.strerror)
     findings += [*(() if run else dataset.findings), *_read_only_sources(offers)]
     if app and not has_screen():
         app, message = False, "there is no screen here. Open the folder in Labelme on a machine that has one."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nodule_data.annotation import journal
+from nodule_data.annotation import journal, open_pages
 from nodule_data.annotation.credit import credited
 from nodule_data.annotation.edits import NEW, Edits, ImageEdits
 from nodule_data.annotation.journal import Rewrite, read_if_there
@@ -53,7 +53,8 @@ class Intake:
         findings: list[Finding] = []
         stamps = {offer.number: stamp(str(self._pages.file(offer))) for offer in self._pages.offers}
         changed = [offer for offer in self._pages.offers if stamps[offer.number] != self._stamps.get(offer.number)]
-        finished = list(self._finished(changed, findings))
+        with open_pages.locked(self._work.pages):
+            finished = list(self._finished(changed, findings))
         plan = self._plan(finished, dataset)
         if _conflicts(plan):  # one page must not hold the others back
             findings += _conflicts(plan)

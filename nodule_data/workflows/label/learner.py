@@ -18,7 +18,7 @@ from nodule_data.runs.run import Run, fingerprint
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import exclusive
-from nodule_data.system.parallel import end_with_parent
+from nodule_data.system.parent import end_with
 from nodule_data.workflows.label.choice import teaching_order
 from nodule_data.workflows.label.work import Work
 
@@ -49,10 +49,6 @@ def placed(dataset: Dataset) -> dict[str, tuple[str, int]]:
     return {sample.origin.digest or "": (sample.split, len(sample.boxes)) for sample in dataset.samples}
 
 
-def save_forecast(work: Work, forecast: Forecast) -> None:
-    records.save(work.folder / _FORECAST, forecast, indent=False)
-
-
 def load_forecast(work: Work) -> Forecast:
     path = work.folder / _FORECAST
     return records.load(path, Forecast) if path.exists() else Forecast()
@@ -73,7 +69,7 @@ def learn(work: Work, lesson: Lesson) -> None:
         }
         unreadable = [sample.digest or "" for sample in lesson.pool if sample.digest not in suggestions]
         model, splits = (run.model_name, placed(run.stored_dataset)) if run else ("", {})
-        save_forecast(work, Forecast(labels, model, suggestions, unreadable, splits))
+        records.save(work.folder / _FORECAST, Forecast(labels, model, suggestions, unreadable, splits), indent=False)
 
 
 def _train(work: Work, lesson: Lesson) -> None:
@@ -81,10 +77,8 @@ def _train(work: Work, lesson: Lesson) -> None:
     from nodule_data.workflows.retrain import rebuild
 
     dataset, recipe = lesson.labelled, None
-    if parent := work.parent:  # with its own images too, or it would forget them
-        roots = {sample.origin.root for sample in dataset.samples}
-        dataset = rebuild(parent, [source.path for root, source in dataset.originals.items() if root in roots])
-        recipe = replace(parent.record.recipe, device=None)
+    if parent := work.parent:  # the photographs are among its lots. Without its own images, it would forget them
+        dataset, recipe = rebuild(parent), replace(parent.record.recipe, device=None)
     work.clear_for_training()
     try:
         train_model(dataset, work.run_folder, recipe=recipe, settings=lesson.settings, start=work.run)
@@ -115,7 +109,7 @@ def _predict(run: Run, pool: list[Sample]) -> tuple[list[Sample], Proposals]:
 
 if __name__ == "__main__":
     psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
-    end_with_parent()
+    end_with(int(sys.argv[2]))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("nodule_data").setLevel(logging.INFO)
     try:

@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from nodule_data.annotation import open_pages
@@ -16,7 +17,7 @@ from nodule_data.workflows.label.work import Work
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY_S = 0.25
+_LOOK_EVERY_S, _TRY_AGAIN_S = 0.25, 3
 _FIRST_LESSON_MINUTES = 0.5  # somebody is waiting for it
 
 
@@ -26,10 +27,17 @@ class _Learner:
     def __init__(self, work: Work, lesson: Lesson) -> None:
         records.save(work.folder / LESSON, lesson, indent=False)
         self._log = work.folder / "learning.log"
-        command = [sys.executable, "-P", "-m", "nodule_data.workflows.label.learner", str(work.folder)]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "nodule_data.workflows.label.learner",
+            str(work.folder),
+            str(os.getpid()),
+        ]
         env = os.environ | {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "PYTHONIOENCODING": "utf-8"}
         with self._log.open("wb") as output:
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=env)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
 
     def stop(self) -> str:
         """Returns why it failed, if it did."""
@@ -65,6 +73,7 @@ class _Loop:
             taken = self._session.take_in()
         except NoduleError as error:  # the page keeps its flag, and is tried again
             self._report(str(error))
+            time.sleep(_TRY_AGAIN_S)
             return
         learned = self._finish_lesson()
         if taken or learned or self._wanted() != self._unmet:

@@ -1,50 +1,34 @@
-"""`label --no-app`, with a stand-in for the model: it finds all of an image's boxes but the first, a little off."""
+"""`label --no-app`, with a stand-in for the model."""
 
 import json
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from nodule_data import Box, NoduleError, ReadOptions, convert, label, read_dataset
-from nodule_data.annotation.suggestions import Proposals, Suggestion
 from nodule_data.dataset.model import MadeBy
-from nodule_data.runs.recipe import Recipe
-from nodule_data.runs.run import Run, RunRecord, fingerprint
 from nodule_data.workflows.label.effort import Effort, count_edits, still_pays
 from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.annotation.reviewer import FORMATS, labels, snapshot
 from tests.workflows.label.person import correct, finish_all, photographs, shapes_of
+from tests.workflows.label.stand_in import stand_in
 
 
 class Job:
-    def __init__(self, folder, count=12):
+    def __init__(self, folder):
         self.photos, self.work = folder / "photos", folder / "work"
-        self.truth, self.lessons = photographs(self.photos, count), []
+        self.truth = photographs(self.photos, 12)
 
     def step(self, **options):
         return label(self.photos, self.work, app=False, **options)
 
-    def train(self, work, lesson):
-        self.lessons.append(lesson.labelled)
-        run = Run(work.run_folder)
-        run.save_record(RunRecord(Recipe(), fingerprint(lesson.labelled), {}, finished=True))
-        run.save_dataset(lesson.labelled)
-
-    def predict(self, run, pool):
-        def found(boxes):
-            return [Suggestion("missing", b.label, (b.xyxy[0] + 0.25, *b.xyxy[1:]), 0.9) for b in boxes[1:]]
-
-        return pool, Proposals({s.name: found(self.truth.get(Path(s.name).name, ())) for s in pool}, {})
-
 
 @pytest.fixture
 def job(tmp_path, monkeypatch):
-    job, learner = Job(tmp_path), import_module("nodule_data.workflows.label.learner")
-    monkeypatch.setattr(learner, "_train", job.train)
-    monkeypatch.setattr(learner, "_predict", job.predict)
+    job = Job(tmp_path)
+    job.lessons = stand_in(job.truth, monkeypatch.setattr)
     return job
 
 

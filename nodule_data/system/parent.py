@@ -1,0 +1,23 @@
+"""A helper program that must not outlive the command which started it, even if that is killed."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+
+_LOOK_EVERY_S = 0.5
+
+
+def end_with(pid: int) -> None:
+    """Exit at once when that process is gone."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_LOOK_EVERY_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
