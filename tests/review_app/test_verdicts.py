@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from nodule_data.converters.read import read_dataset
 from nodule_data.review_app.content import gather
 from nodule_data.review_app.desk import Desk, Target
 from nodule_data.review_app.load import fill
@@ -77,6 +78,7 @@ def test_an_accepted_box_can_be_deleted_after_it_was_applied(project, reopen, ma
     assert state(desk, accepted) == "pending"
     assert apply(arguments[0]).added == 1
     assert state(desk, accepted) == "applied"
+    assert sum(bool(box.made_by) for sample in read_dataset(project / "plates").samples for box in sample.boxes) == 1
     desk = reopen(*arguments)
     assert (state(desk, accepted), desk.survey()["waiting"]) == ("applied", 0)
     desk.judge([find(desk, 4, is_label=True, xyxy=(130, 90, 150, 110))], "delete")
