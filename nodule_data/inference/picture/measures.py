@@ -46,12 +46,13 @@ def _detail(pyramid: list[np.ndarray], rows: int, columns: int) -> np.ndarray:
     The rows of all scales are laid side by side, so that a few calls serve them all.
     """
     steps = [len(level) // (rows * _ROWS) for level in pyramid]
-    pyramid = [*pyramid[:-1], np.vstack([pyramid[-1], pyramid[-1][-1:]])]  # so that its last row has one below it
-    upper = np.hstack([level[:-1:step] for level, step in zip(pyramid, steps, strict=True)])
-    lower = np.hstack([level[1::step] for level, step in zip(pyramid, steps, strict=True)])
+    # Every row of the smallest is read, so its last needs one below it.
+    pyramid = [*pyramid[:-1], cv2.copyMakeBorder(pyramid[-1], 0, 1, 0, 0, cv2.BORDER_REPLICATE)]
+    upper = np.concatenate([level[:-1:step] for level, step in zip(pyramid, steps, strict=True)], axis=1)
+    lower = np.concatenate([level[1::step] for level, step in zip(pyramid, steps, strict=True)], axis=1)
     here, right, below, below_right = upper[:, :-1], upper[:, 1:], lower[:, :-1], lower[:, 1:]
     pairs = (here, right), (here, below), (here, below_right), (right, below)
-    totals = cv2.integral(np.vstack([cv2.absdiff(*pair) for pair in pairs]))[::_ROWS]
+    totals = cv2.integral(np.concatenate([cv2.absdiff(*pair) for pair in pairs]))[::_ROWS]
     starts, ends = _cell_columns(columns)
     sums = totals.take(ends, axis=1) - totals.take(starts, axis=1)
     means = (sums[1:] - sums[:-1]) / (_ROWS * (ends - starts)).astype(np.float32)
