@@ -1,7 +1,8 @@
 """`nodule-data.json`: where each image of an output came from, and what was written."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _BATCH = 1000
 
 
 class Entry(Struct, gc=False, omit_defaults=True):
-    source: Origin
+    source: Origin  # on the disk, only the first entry of a photograph has its signature
     split: str
     boxes: int
     ids: tuple[int, ...] | None = None  # the boxes' ids, unless they simply count up
@@ -60,7 +61,15 @@ def load_manifest(root: str) -> Manifest | None:
     kind = folder_kind(root)
     if kind in _NOT_DATASETS:
         raise NoduleError(f"{root}: {_NOT_DATASETS[kind]}")
-    return load(Path(root, MANIFEST), Manifest) if kind else None
+    if not kind:
+        return None
+    record = load(Path(root, MANIFEST), Manifest)
+    signatures: dict[tuple[str, str], bytes | None] = {}
+    for entry in record.images.values():
+        signature = signatures.setdefault(entry.source.photograph, entry.source.signature)
+        if signature and not entry.source.signature:
+            entry.source = replace(entry.source, signature=signature)
+    return record
 
 
 def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str], holds_crowds: bool) -> None:
@@ -74,11 +83,23 @@ def save_manifest(folder: Path, dataset: Dataset, digests: dict[str, str], holds
     head, _, tail = encode(record, indent=False, folder=folder).partition(b'"images":{}')
     with open(folder / MANIFEST, "wb") as file:
         file.write(head + b'"images":{')
+        named = _named_entries(dataset.samples, holds_crowds)
         for start in range(0, len(dataset.samples), _BATCH):
-            batch = _Entries({s.name: _entry(s, holds_crowds) for s in dataset.samples[start : start + _BATCH]})
+            batch = _Entries(dict(islice(named, _BATCH)))
             entries = to_relative(batch, os.path.realpath(folder)).images
             file.write((b"," if start else b"") + msgspec.json.encode(entries)[1:-1])
         file.write(b"}" + tail)
+
+
+def _named_entries(samples: Iterable[Sample], holds_crowds: bool) -> Iterator[tuple[str, Entry]]:
+    """A signature is most of an entry, so a photograph's other tiles and flips do not repeat it."""
+    signatures: dict[tuple[str, str], bytes | None] = {}
+    for sample in samples:
+        entry, origin = _entry(sample, holds_crowds), sample.origin
+        if origin.signature and signatures.get(origin.photograph) == origin.signature:
+            entry.source = replace(origin, signature=None)
+        signatures.setdefault(origin.photograph, origin.signature)
+        yield sample.name, entry
 
 
 def _entry(sample: Sample, holds_crowds: bool) -> Entry:

@@ -1,10 +1,12 @@
 import random
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from PIL import Image
+from threadpoolctl import threadpool_info
 
 from benchmarks.copies import EDITS, save_copy
 from benchmarks.leak_proofing import plant, worst_share
@@ -177,3 +179,9 @@ def test_planted_copies_in_real_steel(real_data, tmp_path):
 def test_look_alike_discs_are_grouped_only_with_their_flips(real_data):
     # The set is 100 photographs, each with the three flips that its authors added.
     assert Counter(map(len, families(real_data / "alu-sheet"))) == {4: 100}
+
+
+def test_the_search_gives_the_libraries_their_threads_back(plates):
+    before = cv2.getNumThreads(), threadpool_info()
+    families(plates)
+    assert (cv2.getNumThreads(), threadpool_info()) == before

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
-from nodule_data import NoduleError, audit, convert, expand, load_image, read_dataset, split, tile
+from nodule_data import NoduleError, audit, convert, expand, load_image, read_dataset, split, tile, write_dataset
 from nodule_data.curation.flips import FLIPS, flip
 from nodule_data.curation.split.split import training_splits
 from nodule_data.dataset.geometry import box_to_original, shape_bounds, union
@@ -184,3 +184,11 @@ def test_tiles_that_are_held_out_later_get_their_empty_ones_back(unsplit_tiles, 
 def test_empty_tiles_that_cannot_come_back_are_reported(unsplit_tiles, tmp_path):
     shutil.rmtree(tmp_path / "plates")
     assert "missing-tiles" in {finding.code for finding in training_splits(unsplit_tiles).findings}
+
+
+def test_a_photograph_s_signature_is_stored_once_and_read_back_for_every_tile(plates, tmp_path):
+    tiles = tile(plates, 64, empty=1)
+    write_dataset(tiles, tmp_path / "out", "coco")
+    assert len(tiles.samples) > 40 == (tmp_path / "out" / "nodule-data.json").read_text().count('"signature"')
+    signatures = {sample.origin.name: sample.origin.signature for sample in tiles.samples}
+    assert all(s.origin.signature == signatures[s.origin.name] for s in read_dataset(tmp_path / "out").samples)

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from nodule_data.curation.audit.checks import Evidence
+from nodule_data.curation.duplicates.disjoint_sets import DisjointSets
 from nodule_data.curation.split.groups import COPY_REASONS, REASONS, Link
 from nodule_data.dataset.model import Sample
 from nodule_data.system.findings import Finding
@@ -55,16 +54,16 @@ def copy_findings(samples: Sequence[Sample], links: Sequence[Link]) -> Iterator[
 
 def find_families(samples: Sequence[Sample], links: Sequence[Link]) -> tuple[Family, ...]:
     links = [link for link in links if link.reason in COPY_REASONS]
-    sets = DisjointSet(index for link in links for index in link[:2])
+    sets = DisjointSets()
     for link in links:
         sets.merge(link.first, link.second)
     by_family = defaultdict(list)
     for link in sorted(links):
         by_family[sets[link.first]].append(link)
     families = []
-    for root, own in by_family.items():
+    for own in by_family.values():
         kind, *others = {link.reason for link in own}
-        members = tuple(samples[index] for index in sorted(sets.subset(root)))
+        members = tuple(samples[index] for index in sorted({index for link in own for index in link[:2]}))
         families.append(Family(members, "near" if others else kind, any(_labels_differ(samples, x) for x in own)))
     return tuple(families)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
+from nodule_data.curation.duplicates.disjoint_sets import DisjointSets
 from nodule_data.curation.duplicates.overlay import WORK_SIDE, Photo, misfit_of
 from nodule_data.curation.duplicates.pose import Pose, Proposal, square_on
 from nodule_data.curation.duplicates.survey import load_grey, side_of
@@ -26,7 +26,7 @@ class Families:
     def __init__(self, samples: Sequence[Sample], intensity: Intensity | None) -> None:
         self.samples, self.intensity = samples, intensity
         self.matches: list[Match] = []
-        self._sets = DisjointSet(range(len(samples)))
+        self._sets = DisjointSets()
         self._angles: dict[int, list[float]] = defaultdict(list)  # at which each image has met others, blurred
         self._tried: dict[Pair, list[np.ndarray]] = defaultdict(list)  # the warps, from the lower to the higher
         self._photo = lru_cache(8)(lambda index, side: _photo(samples[index], intensity, side))
@@ -56,13 +56,11 @@ class Families:
         """The proposals to look at now, and those that can wait since these may make them needless."""
         now: list[Proposal] = []
         later: list[Proposal] = []
-        hoped = DisjointSet()
+        hoped = DisjointSets()
         for proposal in proposals:
             first, second = self._sets[proposal[0]], self._sets[proposal[1]]
             if first == second:
                 continue
-            hoped.add(first)
-            hoped.add(second)
             (now if hoped.merge(first, second) else later).append(proposal)
         return now, later
 

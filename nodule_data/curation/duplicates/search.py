@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nodule_data.curation.duplicates.families import Families, Match, Pair
 from nodule_data.curation.duplicates.landmarks import Landmarks
@@ -25,6 +28,19 @@ class Duplicates(NamedTuple):
     signatures: list[bytes | None]
 
 
+@contextmanager
+def _no_library_threads() -> Iterator[None]:
+    """The search gives each core its own images. Threads of BLAS and OpenCV would only spin, waiting for a core."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
+
+
+@_no_library_threads()
 def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = None) -> Duplicates:
     """Decode every image once, small, and look closely only at likely pairs.
 

@@ -3,8 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from scipy.cluster.hierarchy import DisjointSet
-
+from nodule_data.curation.duplicates.disjoint_sets import DisjointSets
 from nodule_data.curation.duplicates.search import find_duplicates
 from nodule_data.curation.split.name_groups import group_keys, named_copies
 from nodule_data.curation.split.recurring_parts import recurring_parts
@@ -61,15 +60,13 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
         *_equal(keys, "group"),
         *_equal((sample.group for sample in samples), "group"),
     ]
-    positions = range(len(samples))
-    sets = DisjointSet(positions)
+    sets = DisjointSets()
     links = [link for link in links if sets.merge(link.first, link.second) or link.reason in COPY_REASONS]
     unreadable = {
         index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
         for index, why in sorted(duplicates.unreadable.items())
     }
-    firsts: dict[int, int] = {}
-    groups = [firsts.setdefault(sets[index], index) for index in positions]
+    groups = [sets[index] for index in range(len(samples))]
     if not pattern:
         findings += recurring_parts(samples, groups)
     return Grouping(groups, links, unreadable, findings, duplicates.flat, duplicates.signatures)
