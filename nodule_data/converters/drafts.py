@@ -13,15 +13,18 @@ from nodule_data.converters.class_names import tidy
 from nodule_data.converters.split_lists import SplitLists
 from nodule_data.converters.tree import Tree, stem
 from nodule_data.converters.unread_fields import NUMBERS_IN_A_BOX, judge_field, numbers_in
-from nodule_data.dataset.geometry import MIN_THICKNESS, area, clip, shape_bounds, thickened
+from nodule_data.converters.verdicts import doubtful_tags, may_say_defective
+from nodule_data.dataset.geometry import MIN_THICKNESS, area, bounds, clip, shape_bounds, thickened
 from nodule_data.dataset.headers import CODECS, Header, read_header
-from nodule_data.dataset.model import UNSPLIT, Box, Origin, Sample
+from nodule_data.dataset.model import UNSPLIT, XYXY, Box, Origin, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError, Severity
 from nodule_data.system.parallel import map_processes
 
 _ROUNDING_PX = 0.05  # a box that overhangs by less is clipped without a word
 _FARTHEST_PX = 2**21  # a drawing keeps its points when its box is clipped, and filling it takes memory by its length
+LARGEST_SHARE = 1.5  # of the image's size: a box may overhang
+DOUBTED = "maybe-defective"
 
 
 class Reading(Struct, gc=False):
@@ -31,6 +34,15 @@ class Reading(Struct, gc=False):
     image: str | None
     findings: tuple[Finding, ...]
     annotation: str | None = None  # the file that was used
+
+    @property
+    def is_doubted(self) -> bool:
+        """Whether the image has no shapes, but something speaks against calling it good."""
+        return any(finding.code == DOUBTED for finding in self.findings)
+
+
+def doubt_message(reason: str) -> str:
+    return f"has no shapes, but {reason}: not taken as good. Draw its defects. If it has none, remove that sign."
 
 
 class Contents(NamedTuple):
@@ -62,6 +74,9 @@ class Draft:
         self.findings: list[Finding] = []
         self.labelled = True  # False: the file lists the image, but says nothing about its defects
         self.is_annotation = True
+        self.in_pixels = True  # False: the reader has turned shares of the image's size into pixels
+        self.doubts: list[str] = []  # why the image would not be good, if it has no shapes
+        self.fields: list[tuple[str, str]] = []  # the unknown ones, as text
         self._unread_shapes: list[str] = []
         self._header: Header | None = None
 
@@ -75,10 +90,24 @@ class Draft:
 
     def unread(self, name: str, text: str) -> None:
         """Tell of a field that the reader does not know, and of its content as text."""
+        self.fields.append((name, text))
         if judged := judge_field(name, text):
             self.findings.append(Finding("unread-field", judged[0], self.tree.name(self.annotation or ""), judged[1]))
             if len(numbers_in(text)) >= NUMBERS_IN_A_BOX:
                 self._unread_shapes.append(name)
+
+    def add_tags(self, kind: str, tags: Iterable[str]) -> None:
+        """Tell of words that are set on the whole image. `kind` is what the format calls one."""
+        self.doubts += (f"has the {kind} {tag!r:.60}" for tag in doubtful_tags(tags))
+
+    def ordered(self, xyxy: XYXY) -> XYXY:
+        """A box whose format gives the top left corner first."""
+        x0, y0, x1, y1 = xyxy
+        if x0 <= x1 and y0 <= y1:
+            return xyxy
+        message = f"a box from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}) runs backwards: its corners are swapped."
+        self.note("swapped", "warning", message)
+        return bounds(((x0, y0), (x1, y1)))
 
     def add_shape(self, index: int, decode: Callable[..., Box], *arguments: Any) -> None:
         """Decode one shape. A bad one is an error, and the rest are still checked."""
@@ -145,13 +174,17 @@ class Draft:
             )
         if pages > 1:
             self.note("multi-page", "warning", f"{name} has {pages} pages: only the first is used.")
+        boxes = tuple(self._checked(width, height))
+        if not boxes and (reason := self._doubt()):
+            self.labelled = False
+            self.note(DOUBTED, "warning", doubt_message(reason))
         return Sample(
             name,
             self.image or (self.annotation if self.embedded else None) or os.path.join(self.tree.root, name),
             width,
             height,
             Origin(self.tree.root, name, self.format, self.annotation, self.coco_id),
-            tuple(self._checked(width, height)),
+            boxes,
             self.split,
             self.labelled,
             coco_id=self.coco_id,
@@ -161,6 +194,12 @@ class Draft:
             deep=deep,
             extra=self.extra,
         )
+
+    def _doubt(self) -> str | None:
+        if self.boxes:
+            return "had one that was dropped"
+        said = [f"its {name!r:.60} is {text:.60}" for name, text in self.fields if may_say_defective(name, text)]
+        return next(iter(self.doubts + said), None)
 
     def _name(self, codec: str) -> str:
         if self.image and self.tree.holds(self.image):
@@ -174,6 +213,11 @@ class Draft:
         for box in self.boxes:
             x0, y0, x1, y1 = box.xyxy
             too_far = box.shapes and any(max(map(abs, shape_bounds(shape))) > _FARTHEST_PX for shape in box.shapes)
+            if x1 <= LARGEST_SHARE and self.in_pixels and _is_in_shares(box):
+                # Beside real pixels, it may as well be a slip of the mouse in the image's corner.
+                severity: Severity = "error" if all(map(_is_in_shares, self.boxes)) else "warning"
+                message = "its numbers look like shares of the image's size, not pixels. Multiply them by that size."
+                self.note("shares", severity, f"shape {box.id + 1} ({box.label}): {message}")
             if 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height and not too_far:
                 yield box
                 continue
@@ -196,6 +240,10 @@ class Draft:
                 if math.dist(box.xyxy, inside) > _ROUNDING_PX:
                     self.note("clipped", "warning", f"{which} reaches past the image's edge: clipped.")
                 yield replace(box, xyxy=inside)
+
+
+def _is_in_shares(box: Box) -> bool:
+    return max(map(abs, box.xyxy)) <= LARGEST_SHARE and area(box.xyxy) > 0 and any(value % 1 for value in box.xyxy)
 
 
 def _read_file(tree: Tree, options: ReadOptions, format: str, fill: Callable[[Draft], None], path: str) -> Reading:

@@ -1,4 +1,4 @@
-"""The images of a file that labels many: where each is, and which words say that one is free of defects."""
+"""The images of a file that labels many: where each is, and its split."""
 
 import os
 import re
@@ -7,12 +7,6 @@ from nodule_data.converters.drafts import Draft
 from nodule_data.converters.tree import image_stem, split_named, stem
 
 DEFECT = "defect"  # the class of shapes whose source names none
-_GOOD = re.compile(r"(?i)((?!not|no[nt]?[-_ ])[a-z]+[-_ ])?(good|ok|free|normal)|no[-_ ]?defects?|defectfree")
-
-
-def says_good(word: str) -> bool:
-    """For a folder's name or an image's tag, such as `good`, `OK`, `defect-free` or `MT_Free`."""
-    return bool(_GOOD.fullmatch(word))
 
 
 def split_in_name(path: str) -> str | None:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nodule_data.converters.class_names import unify
 from nodule_data.converters.detect import detect_format, open_source
 from nodule_data.converters.drafts import Contents
+from nodule_data.converters.set_checks import check_corners, scored_labels
 from nodule_data.converters.split_lists import SplitLists, find_split_lists, settle
 from nodule_data.converters.table import reader_named
 from nodule_data.converters.text import read_lines
@@ -89,6 +90,9 @@ def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     samples, findings = _account(tree, format, contents, options, (record and record.files) or ())
     if format not in HOLD_MAKERS:
         samples = with_makers(samples, tree.root)
+    check_corners(tree, samples, findings)
+    if not record and format != "yolo":  # whose reader asks whether they are scores at all
+        findings += scored_labels(tree, samples)
     categories = contents.categories
     declared = tuple(categories[key] for key in sorted(categories))
     source = Source(tree.only or tree.root, replace(options, format=format, need_images=True))
@@ -121,7 +125,7 @@ def _account(
     used = {path for reading in contents.readings for path in (reading.image, reading.annotation) if path}
     used.update(contents.used, lists.files)
     used.update(os.path.join(tree.root, *name.split("/")) for name in own_files)
-    unread = UnreadFiles(tree, used)
+    unread = UnreadFiles(tree, used, options)
     readings, unlabelled = with_unlabelled(tree, format, contents, unread, options)
     findings = [*contents.findings, *lists.findings, *unlabelled]
     if not tree.only:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from nodule_data.converters.signatures import glance
 from nodule_data.converters.text import read_lines
 from nodule_data.converters.tree import Tree, image_stem, split_named, stem
 from nodule_data.dataset.headers import IMAGE_EXTENSIONS
@@ -17,6 +18,8 @@ _BOTH = "trainval"
 _FILLER = r"[-_ ]?(?:list|files?|names|ids|split)"
 # A line starts with an image. PaddleDetection adds its annotation file, and others add columns of numbers.
 _LINE = rf'(?i)"?(.+?\.(?:{"|".join(kind[1:] for kind in IMAGE_EXTENSIONS)}|xml|json|txt))"?(?:[\s,;]+(.*))?'
+_VOC_TASKS = ("layout", "segmentation", "action")
+_CLASS_ROW = r"\s*[^\r\n]+?[ \t]+(-1|0|1)[ \t]*([\r\n]|\Z)"  # an image, and whether it shows the list's class
 
 
 def settle(splits: Iterable[str], name: str, findings: list[Finding]) -> str:
@@ -108,4 +111,20 @@ def find_split_lists(tree: Tree, encoding: str | None) -> SplitLists:
         first = min(folders, key=lambda folder: (os.path.basename(folder).lower() != "main", len(folder), folder))
         for path, split in folders[first].items():
             lists.add_list(tree, path, split, encoding, os.path.join(base, ""))
+        if os.path.basename(first).lower() == "main":
+            _pass_over_voc_lists(tree, first, lists)
     return lists
+
+
+def _pass_over_voc_lists(tree: Tree, main: str, lists: SplitLists) -> None:
+    """VOC repeats the splits of `ImageSets/Main` for each class and for each other task."""
+    sets, repeats = os.path.join(os.path.dirname(main), ""), []
+    for path in tree.others[".txt"]:
+        if path.startswith(sets) and path not in lists.files:
+            task = os.path.dirname(path).removeprefix(sets).lower()
+            if task in _VOC_TASKS or (task == "main" and "_" in stem(path) and re.match(_CLASS_ROW, glance(path))):
+                repeats.append(path)
+    if repeats:
+        lists.files.update(repeats)
+        message = f"has {len(repeats):,} lists for single classes or for VOC's other tasks: passed over."
+        lists.findings.append(Finding("not-annotation", "info", tree.name(os.path.dirname(main)), message))

@@ -1,10 +1,10 @@
-"""Images with no annotation. One counts as free of defects only where the user, or its format's rule, says so."""
+"""Images with no shapes. One counts as free of defects only on evidence, and if nothing speaks against that."""
 
 from functools import partial
 
 from msgspec.structs import replace
 
-from nodule_data.converters.drafts import Contents, Draft, Reading
+from nodule_data.converters.drafts import DOUBTED, Contents, Draft, Reading, doubt_message
 from nodule_data.converters.tree import Tree
 from nodule_data.converters.unread_files import UnreadFiles
 from nodule_data.dataset.options import ReadOptions
@@ -20,12 +20,17 @@ def with_unlabelled(
     """The reader's readings and those of the other images, less the images that are left out."""
     claimed = {reading.image for reading in contents.readings}.union(contents.used)
     images = [image for image in (contents.presumed_good if tree.only else tree.images) if image not in claimed]
-    readings = [r for r in contents.readings if not (r.sample and not r.sample.labelled)]
-    listed = [r for r in contents.readings if r.sample and not r.sample.labelled]  # but with no word on their defects
+    readings: list[Reading] = []
+    listed: list[Reading] = []  # but with no word on their defects
+    for reading in contents.readings:
+        if reading.sample and not reading.sample.boxes:
+            reading = _unless_doubted(tree, reading, unread, options)
+        is_listed = reading.sample and not reading.sample.labelled and not reading.is_doubted
+        (listed if is_listed else readings).append(reading)
     if not images and not listed:
         return readings, []
     images = [image for image in images if image not in unread.formats]  # a mask is an annotation
-    elsewhere = unread.labelling(options)
+    elsewhere = unread.beside | unread.with_shapes
     presumed, findings = _presumed_good(tree, contents, set(images) - elsewhere.keys(), options)
     reported = set(contents.presumed_good) if findings else set()
 
@@ -50,6 +55,16 @@ def with_unlabelled(
         else:
             leave_out(reading.sample.image)
     return readings, findings
+
+
+def _unless_doubted(tree: Tree, reading: Reading, unread: UnreadFiles, options: ReadOptions) -> Reading:
+    """For an image with an empty annotation. Not even `--unlabelled good` makes it good against a sign of a defect."""
+    sample = reading.sample
+    if sample and sample.labelled and (other := unread.with_shapes.get(sample.image)):
+        message = doubt_message(f"may have some in {tree.name(other)}, which is not read")
+        findings = (*reading.findings, Finding(DOUBTED, "warning", sample.name, message))
+        reading = replace(reading, sample=replace(sample, labelled=False), findings=findings)
+    return replace(reading, sample=None) if reading.is_doubted and options.unlabelled != "keep" else reading
 
 
 def _presumed_good(

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
+from nodule_data.converters.other_tools import advice_on_export, is_companion
 from nodule_data.converters.signatures import glance
 from nodule_data.converters.table import READERS
 from nodule_data.converters.tree import ARCHIVES, Tree, extension, stem
@@ -20,9 +21,9 @@ _WORDS_SEARCHED = 200
 
 
 class UnreadFiles:
-    def __init__(self, tree: Tree, used: set[str]) -> None:
+    def __init__(self, tree: Tree, used: set[str], options: ReadOptions) -> None:
         """`used` holds the files and images that the reader took."""
-        self._tree = tree
+        self._tree, self._options = tree, options
         self._unused = set(tree.images).union(*tree.others.values()) - used
 
     @cached_property
@@ -46,23 +47,28 @@ class UnreadFiles:
         ]
         return found + [finding for path in self._others if (finding := describe_other(self._tree, path))]
 
-    def labelling(self, options: ReadOptions) -> dict[str, str]:
-        """For each image that may have shapes in an unread file, that file."""
+    @property
+    def beside(self) -> dict[str, str]:
+        """For each image with a data file of its name and of an unknown kind, that file."""
+        return {image: path for path in self._others for image in _images_beside(self._tree, path)}
+
+    @cached_property
+    def with_shapes(self) -> dict[str, str]:
+        """For each image that may have shapes in an unread file of a known format, that file."""
         tree, by_format = self._tree, defaultdict(list)
         files: dict[str, str] = {}
-        for path in self._others:
-            files |= dict.fromkeys(_images_beside(tree, path), path)
         for path, name in self.formats.items():
             by_format[name].append(path)
         for name, paths in by_format.items():
             try:
-                readings = READERS[name].read(tree, options).readings
+                readings = READERS[name].read(tree, self._options).readings
             except NoduleError:
                 files |= dict.fromkeys(tree.images, paths[0])
                 continue
             for reading in readings:
-                if reading.image and (reading.sample is None or reading.sample.boxes):
-                    files[reading.image] = reading.annotation or paths[0]
+                has_shapes = reading.sample is None or reading.sample.boxes or reading.is_doubted
+                if reading.image and reading.annotation and reading.annotation in self._unused and has_shapes:
+                    files[reading.image] = reading.annotation
         return files
 
 
@@ -73,12 +79,16 @@ def describe_other(tree: Tree, path: str) -> Finding | None:
         return None
     if kind in ARCHIVES:
         return Finding("unread-file", "warning", name, "is an archive, and is not read. Unpack it first.")
+    if _TEXT.fullmatch(kind) and (advice := advice_on_export(path)):
+        return Finding("unread-file", "warning", name, advice)
     if images := _images_beside(tree, path):
         message = f"is not read, but may hold labels of {tree.name(images[0])}. Export it in a known format."
         return Finding("unread-file", "warning", name, message)
     if _BINARY_TABLE.fullmatch(kind) or (_TEXT.fullmatch(kind) and _names_images(tree, path)):
         message = "is not read, but may hold labels or a split. A split's list is named train.txt, val.txt or test.txt."
         return Finding("unread-file", "warning", name, message)
+    if is_companion(path):
+        return Finding("not-annotation", "info", name, "is a list of classes or settings, and is not needed here.")
     return Finding("not-annotation", "info", name, "is not read: it is empty, cut off or of another kind.")
 
 

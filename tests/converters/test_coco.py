@@ -117,7 +117,8 @@ def test_single_defects_are_told_from_crowds(tmp_path, annotations, crowds, foun
     image(tmp_path / "in/p.jpg")
     put(tmp_path / "in/a.json", coco(annotations))
     dataset = read(tmp_path / "in")
-    assert [box.crowd for box in dataset.samples[0].boxes] == crowds and codes(dataset) == found
+    assert [box.crowd for box in dataset.samples[0].boxes] == crowds
+    assert [code for code in codes(dataset) if "crowd" in code] == found
     write_dataset(dataset, tmp_path / "out", "coco")
     assert [box.crowd for box in read(tmp_path / "out").samples[0].boxes] == crowds
 

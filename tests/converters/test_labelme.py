@@ -79,9 +79,9 @@ def test_renaming_does_not_join_instances(plate, tmp_path):
     ],
 )
 def test_repairs_are_stated(plate, drawn, code, kept):
-    dataset = read(plate(drawn))
+    dataset = read(plate(drawn, shape()))
     assert codes(dataset) == [code]
-    assert [xyxy for _, xyxy in boxes(dataset)] == kept
+    assert [xyxy for _, xyxy in boxes(dataset)] == [*kept, BOX]
     assert dataset.findings[0].shapes == 1 - len(kept)
 
 

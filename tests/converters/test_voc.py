@@ -48,7 +48,7 @@ def test_split_lists(tmp_path):
         put(tmp_path / f"ImageSets/Main/{name}.txt", text)
     dataset = read(tmp_path)
     assert list(splits(dataset).values()) == ["train", "val", "test", "test", "all"]
-    assert codes(dataset) == ["leakage", "no-split", "unread-file"]
+    assert codes(dataset) == ["leakage", "no-split", "not-annotation"]
 
 
 def test_split_lists_place_good_images_too(plate):
@@ -76,7 +76,6 @@ def test_filename_pairs_second(tmp_path):
     "text",
     [
         voc(voc_object(" a\n", (" 10.0 ", "\n20", "3e1", 40))),
-        voc(voc_object(box=(30, 40, 10, 20))),
         voc(voc_object(more="<difficult/><!-- checked -->")),
         voc(size=("100.0", " 80 ")),
         '\n  <?xml version="1.0"?>' + voc(),

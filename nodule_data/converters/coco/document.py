@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -29,6 +29,8 @@ class Annotation(Struct, gc=False):
     difficult: int | bool | None = 0
     score: float | None = None
     attributes: Any = None  # CVAT's and Datumaro's
+    bbox_mode: Any = None  # Detectron2's
+    area: Any = None
 
 
 class Image(Struct, gc=False):
@@ -57,14 +59,24 @@ class Document(Struct):
 
 # The fields that are read, and those that change no shape.
 _KNOWN = {
-    "annotations": {*Annotation.__struct_fields__, "id", "area"},
+    "annotations": {*Annotation.__struct_fields__, "id"},
     "images": {*Image.__struct_fields__, "license", "date_captured", "coco_url", "flickr_url", "url", "depth"},
 }
 _KNOWN_PARTS = {*Document.__struct_fields__, "licenses", "type"}
 
 
-def load(path: str, tree: Tree, encoding: str | None) -> tuple[Document, list[tuple[str, str]]] | None:
-    """The file, and its unknown fields with their values as text. None for other JSON.
+class Loaded(NamedTuple):
+    document: Document
+    unknown: list[tuple[str, str]]  # examples of its unknown fields, with their values as text
+    raw_images: list[Raw]
+
+    def unknown_of_image(self, place: int) -> list[tuple[str, str]]:
+        fields = msgspec.json.decode(self.raw_images[place], type=dict[str, Raw])
+        return [(name, bytes(value).decode()) for name, value in fields.items() if name not in _KNOWN["images"]]
+
+
+def load(path: str, tree: Tree, encoding: str | None) -> Loaded | None:
+    """None for other JSON.
 
     A broken COCO file stops even `--skip-bad`: nothing tells which images it labelled.
     """
@@ -79,12 +91,23 @@ def load(path: str, tree: Tree, encoding: str | None) -> tuple[Document, list[tu
         if "images" not in parts or "categories" not in parts:
             return None
         document: Document = decode_json(data, Document)
-        return document, _examples(chain(_unknown_fields(parts), _unknown_attributes(document)))
+        _check_categories(document.categories)
+        unknown = _examples(chain(_unknown_fields(parts), _unknown_attributes(document)))
+        return Loaded(document, unknown, msgspec.json.decode(parts["images"], type=list[Raw]))
     except ValueError as error:
         if data.strip() and not re.search(rb'"(images|annotations|categories|info)"', data):
             return None
         finding = Finding("bad-annotation", "error", tree.name(path), f"{error}.")
         raise NoduleError(f"{tree.root}: a COCO file cannot be read.", [finding]) from None
+
+
+def _check_categories(categories: list[Category]) -> None:
+    names: dict[str, str | int] = {}
+    for category in categories:
+        if (first := names.setdefault(str(category.id), category.name)) != category.name:
+            raise ValueError(
+                f"the categories {first!r:.60} and {category.name!r:.60} share the id {category.id}. Give each its own"
+            )
 
 
 def _unknown_fields(parts: dict[str, Raw]) -> Iterator[tuple[str, bytes]]:

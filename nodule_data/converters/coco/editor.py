@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from nodule_data.converters.coco.document import Annotation, Id
-from nodule_data.converters.coco.reader import decode_annotation
+from nodule_data.converters.coco.reader import SIZE_MODE, decode_annotation
 from nodule_data.converters.coco.writer import encode_annotation
 from nodule_data.converters.edits.changes import DECIMALS, ImageChanges, find_name
 from nodule_data.converters.edits.json_text import Container, escape
@@ -95,6 +95,8 @@ class _File:
                     dropped.add(places[str(image_id)][before.id])
                 elif after:
                     record = self._record(after, sample, next_id, image_id)
+                    if len(items) and "bbox_mode" in items[-1]:
+                        record["bbox_mode"] = SIZE_MODE
                     items.append(
                         {key: record[key] for key in (items[-1] if len(items) else ()) if key in record} | record
                     )
@@ -127,12 +129,12 @@ class _File:
         annotation = msgspec.convert(record, Annotation, strict=False)
         written = decode_annotation(annotation, before.id, before.label, (sample.width, sample.height))
         box = reshape(written, before, after)
-        fresh = self._record(box, sample, 0, 0) | {"difficult": int(after.difficult)}
+        fresh = self._record(box, sample, 0, 0) | {"difficult": int(after.difficult), "bbox_mode": SIZE_MODE}
         keys = ["category_id"] * (after.label != before.label) + ["difficult"] * (after.difficult != before.difficult)
         if (box.xyxy, box.shapes) != (written.xyxy, written.shapes):
             keys += [
                 "bbox",
-                *["area"] * ("area" in record),
+                *(key for key in ("area", "bbox_mode") if key in record),
                 *["segmentation"] * bool(written.shapes or fresh["segmentation"]),
             ]
         return record | {key: fresh[key] for key in keys}

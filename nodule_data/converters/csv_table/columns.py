@@ -42,6 +42,7 @@ class Columns(NamedTuple):
     split: int | None
     score: int | None
     difficult: int | None
+    folder: int | None  # of the image
 
     @property
     def used(self) -> set[int | None]:
@@ -91,4 +92,5 @@ def find_columns(header: Sequence[str]) -> Columns | None:
         take("split", "subset", "set"),
         take("score", "confidence", "conf"),
         take("difficult"),
+        take("folder", "subfolder", "foldername", "imagefolder", "directory", "dir", "imagedir"),
     )

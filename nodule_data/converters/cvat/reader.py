@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from nodule_data.converters.cvat.frames import Frame, frames_of
 from nodule_data.converters.cvat.shapes import KNOWN_KEYS, decode_drawing
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size
-from nodule_data.converters.listed_images import find_listed, says_good, split_in_name
+from nodule_data.converters.listed_images import find_listed, split_in_name
 from nodule_data.converters.signatures import signature
 from nodule_data.converters.tree import Tree, split_named
 from nodule_data.converters.voc.reader import parse
@@ -41,9 +41,7 @@ def _fill(frame: Frame, split: str | None, draft: Draft) -> None:
                 draft.unread(name, text)
     if frame.between_key_frames:
         raise ValueError("a track passes through it, but has only key frames. Export it again, as CVAT for images")
-    if not draft.shape_count and (doubts := [tag for tag in tags if not says_good(tag)]):
-        draft.labelled = False
-        draft.note("tag-only", "warning", f"has the tag {doubts[0]!r:.60}, but no shape. Draw the defect, if any.")
+    draft.add_tags("tag", tags)
 
 
 def _read_frame(

@@ -22,8 +22,6 @@ def _decode_row(words: list[str], index: int) -> Box:
     difficult = len(rest) > 1 and rest[-1] in ("0", "1", "2") and rest.pop() != "0"  # 2: cut by the edge of a tile
     if len(rest) > 1 and any(re.fullmatch(r"[-+\d.]+", word) for word in rest):
         raise ValueError(f"it has more than a class and a difficulty after its corners: {' '.join(rest):.40}")
-    if 0 < max(numbers) <= 1:
-        raise ValueError("its numbers look like shares of the image's size, but DOTA's are pixels")
     shape = Shape("polygon", tuple(zip(numbers[::2], numbers[1::2], strict=True)))
     return Box(label_of(" ".join(rest)), shape_bounds(shape), index, (shape,), difficult)
 

@@ -152,6 +152,8 @@ def _fill(draft: Draft) -> None:
     for index, record in enumerate(document["shapes"]):
         draft.add_shape(index, decode_shape, record, index)
     _note_unread(draft, draft.extra)
+    if not draft.boxes:
+        draft.add_tags("flag", (name for name, ticked in clean_flags(document.get("flags")).items() if ticked))
     draft.image = _find_image(draft, path, bool(document.get("imageData")))
     draft.split = tree.split_of(path, draft.image)
     if (embedded := document.get("imageData")) and isinstance(embedded, str):

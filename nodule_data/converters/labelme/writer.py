@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nodule_data.converters.labelme.reader import MADE_BY, clean_flags, group_id_of
 from nodule_data.converters.tree import stem
+from nodule_data.converters.verdicts import doubtful_tags
 from nodule_data.dataset.geometry import bounds, clip, corners, same_place, shape_bounds, union
 from nodule_data.dataset.model import Box, Dataset, Sample, Shape
 
@@ -60,9 +61,12 @@ def _shapes_agree(box: Box, width: int, height: int) -> bool:
 
 def encode(sample: Sample, image_path: str, shapes: list[dict[str, Any]] | None = None) -> bytes:
     extra = sample.extra or {}
+    flags = clean_flags(extra.get("flags"))
+    if sample.labelled and not sample.boxes:  # such as a bare tile: the flags of its photograph would cast doubt on it
+        flags |= dict.fromkeys(doubtful_tags(flags), False)
     document = {
         "version": VERSION,
-        "flags": clean_flags(extra.get("flags")),
+        "flags": flags,
         "shapes": encode_boxes(sample.boxes, sample.width, sample.height) if shapes is None else shapes,
         "imagePath": image_path,
         "imageData": None,

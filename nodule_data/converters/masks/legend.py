@@ -9,6 +9,7 @@ from nodule_data.converters.tree import Tree, stem
 from nodule_data.converters.yolo.class_lists import ClassList, ClassLists, name_files
 from nodule_data.dataset.model import IGNORED
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.system.findings import NoduleError
 
 BACKGROUND = "_background_"
 _COLOURED = re.compile(r"(.+?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(:.*)?")
@@ -37,12 +38,15 @@ def read_legend(tree: Tree, options: ReadOptions) -> Legend:
     """Value 0 is the background, whether a list starts with it or not."""
     legend = Legend(ClassLists([], dict(enumerate(options.classes, 1))), {})
     own = [path for path in tree.others[".txt"] if stem(path).lower() in ("labelmap", "class_names")]
-    for path in own + name_files(tree):
-        names, colours = [], {}
+    for path in own + name_files(tree, may_be_labels=False):
+        names = []
+        colours: dict[int, str] = {}
         for line in map(str.strip, read_text(path, options.encoding).strip().splitlines()):
             if coloured := _COLOURED.fullmatch(line):
                 line = coloured[1].strip()
-                colours[int(coloured[2]) << 16 | int(coloured[3]) << 8 | int(coloured[4])] = line
+                colour = int(coloured[2]) << 16 | int(coloured[3]) << 8 | int(coloured[4])
+                if (first := colours.setdefault(colour, line)) != line:
+                    raise NoduleError(f"{path}: {first!r:.60} and {line!r:.60} share a colour. Give each its own.")
             if not line.startswith("# ") and line != IGNORED:
                 names.append(line)
         if background := next(filter(_is_background, names if colours else names[:1]), None):

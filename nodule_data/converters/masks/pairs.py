@@ -4,8 +4,8 @@ import os
 import re
 from functools import lru_cache
 
-from nodule_data.converters.listed_images import says_good
 from nodule_data.converters.tree import Tree, extension, image_stem, lot_of, split_named, stem
+from nodule_data.converters.verdicts import says_good
 
 _MASK = r"masks?|ground[-_ ]?truths?|gts?|labels?|ann(?:os?|s|otations?|_dir)?|seg(?:s|mentation(?:s|class|object)?)?"
 _MASK_FOLDER = re.compile(rf"(?i)(?:(.+)[-_ ])?(?:{_MASK})(?:[-_ ](train|val|valid|test|png|dir))?")
@@ -32,7 +32,12 @@ def is_named_mask(tree: Tree, path: str) -> bool:
     if _is_mask_folder(_folder(tree, path)):
         return True
     own = stem(path)
-    return bool(_SUFFIX.search(own)) and (len(tree.with_stem(own)) == 1 or bool(tree.with_stem(_SUFFIX.sub("", own))))
+    if not _SUFFIX.search(own):
+        return False
+    words, folders = _words(_folder(tree, path)), [_folder(tree, other) for other in tree.with_stem(own)]
+    if any(_is_mask_folder(folder) and _words(folder) == words for folder in folders):
+        return False
+    return len(folders) == 1 or bool(tree.with_stem(_SUFFIX.sub("", own)))
 
 
 def candidates(tree: Tree) -> list[str]:
@@ -67,7 +72,7 @@ def _words(folder: str) -> frozenset[str]:
 def image_of(tree: Tree, mask: str, masks: frozenset[str]) -> str | None:
     """Raises `ValueError` if two images fit equally well."""
     own = _words(_folder(tree, mask))
-    for wanted in dict.fromkeys((_SUFFIX.sub("", stem(mask)), image_stem(stem(mask)))):
+    for wanted in dict.fromkeys((image_stem(stem(mask)), _SUFFIX.sub("", stem(mask)))):
         images = [image for image in tree.with_stem(wanted) if image not in masks]
         if len(images) == 1:
             return images[0]

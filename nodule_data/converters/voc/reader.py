@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nodule_data.converters.drafts import Contents, Draft, declared_size, finite, label_of, read_each
 from nodule_data.converters.text import RESTORE
 from nodule_data.converters.tree import Tree, image_stem, stem
+from nodule_data.converters.unread_fields import numbers_in
 from nodule_data.dataset.geometry import bounds, shape_bounds, turned_rectangle
 from nodule_data.dataset.model import XYXY, Box, Shape
 from nodule_data.dataset.options import ReadOptions
@@ -24,7 +25,9 @@ _DRAWINGS = ("robndbox", "bndbox", "polygon")  # of several kinds in one object,
 # Tags that change no shape, or are read elsewhere.
 _FILE_NOTES = frozenset({"folder", "path", "source", "segmented", "owner"})
 _OBJECT_NOTES = frozenset({"pose", "truncated", "occluded", "type", "actions", "id", "bndbox", "robndbox"})
+_SCORES = ("score", "confidence")
 Unread = Callable[[str, str], None]
+Order = Callable[[XYXY], XYXY]
 
 
 @cache
@@ -73,10 +76,16 @@ def drawings_of(element: "Element") -> list["Element | None"]:
 
 
 def decode_object(
-    element: "Element", drawing: "Element | None", index: int, devkit: bool = False, unread: Unread = lambda *_: None
+    element: "Element",
+    drawing: "Element | None",
+    index: int,
+    devkit: bool = False,
+    unread: Unread = lambda *_: None,
+    ordered: Order = lambda xyxy: bounds((xyxy[:2], xyxy[2:])),
 ) -> Box:
     """One of an `<object>`'s drawings, unclipped."""
     label, difficult, crowd, degrees, polygons = None, False, False, 0.0, []
+    score = None
     for child in element:
         tag = child.tag
         if tag in _OBJECT_NOTES:
@@ -91,20 +100,24 @@ def decode_object(
             polygons.append(child)
         elif tag == "attributes":
             degrees = _rotation(child, unread)
+        elif tag in _SCORES and (numbers := numbers_in(_all_text(child))):
+            score = numbers[0]
         elif isinstance(tag, str):
             unread(tag, _all_text(child))
     if drawing is None:
         raise ValueError("it has no <bndbox>")
-    xyxy, shapes = _decode_drawing(drawing, devkit, degrees, unread)
+    xyxy, shapes = _decode_drawing(drawing, devkit, degrees, unread, ordered)
     if polygons and not shapes:
         if len(polygons) == 1 == len(drawings_of(element)):
             shapes = (_polygon(polygons[0]),)
         else:
             unread("polygon", _all_text(polygons[0]))
-    return Box(label_of(label), xyxy, index, shapes, difficult, crowd)
+    return Box(label_of(label), xyxy, index, shapes, difficult, crowd, score)
 
 
-def _decode_drawing(drawing: "Element", devkit: bool, degrees: float, unread: Unread) -> tuple[XYXY, tuple[Shape, ...]]:
+def _decode_drawing(
+    drawing: "Element", devkit: bool, degrees: float, unread: Unread, ordered: Order
+) -> tuple[XYXY, tuple[Shape, ...]]:
     if drawing.tag == "polygon":
         shape = _polygon(drawing)
     elif drawing.tag == "robndbox":
@@ -112,7 +125,7 @@ def _decode_drawing(drawing: "Element", devkit: bool, degrees: float, unread: Un
         shape = turned_rectangle((x - width / 2, y - height / 2, x + width / 2, y + height / 2), radians)
     else:
         x0, y0, x1, y1 = _numbers(drawing, CORNERS, unread)
-        x0, y0, x1, y1 = bounds(((x0, y0), (x1, y1)))
+        x0, y0, x1, y1 = ordered((x0, y0, x1, y1))
         if not degrees % 360:
             return (x0 - devkit, y0 - devkit, x1, y1), ()
         shape = turned_rectangle((x0 - devkit, y0 - devkit, x1, y1), math.radians(degrees))
@@ -160,7 +173,7 @@ def _fill(draft: Draft) -> None:
         if tag == "object":
             for drawing in drawings_of(child):
                 index = draft.shape_count
-                draft.add_shape(index, decode_object, child, drawing, index, devkit, draft.unread)
+                draft.add_shape(index, decode_object, child, drawing, index, devkit, draft.unread, draft.ordered)
         elif tag == "size":
             size = {part.tag: part.text for part in child}
         elif tag == "filename":

@@ -1,10 +1,13 @@
 """The class lists of a YOLO source, and which one speaks for a label file."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nodule_data.converters.text import read_text
+from msgspec import Struct
+
+from nodule_data.converters.text import decode_json, read_text
 from nodule_data.converters.tree import Tree, extension, lot_of, stem
 from nodule_data.system.findings import Finding, NoduleError
 
@@ -17,6 +20,18 @@ class ClassList(NamedTuple):
     folder: str  # that it speaks for, with those parallel to it and below it
     names: Names
 
+    @property
+    def is_yaml(self) -> bool:
+        return extension(self.path).startswith(".y")
+
+    def is_part_of(self, other: "ClassList") -> bool:
+        return self.names.items() <= other.names.items()
+
+
+def speaks_for(folder: str, label_folder: str) -> bool:
+    """Whether a list in `folder` is in the labels' lot, or in a lot above it."""
+    return lot_of(label_folder)[: len(lot_of(folder))] == lot_of(folder)
+
 
 @dataclass
 class ClassLists:
@@ -26,8 +41,7 @@ class ClassLists:
 
     def _own(self, folder: str) -> list[ClassList]:
         """The lists of the folder's lot, else of the nearest lot above it."""
-        lot = lot_of(folder)
-        above = [each for each in self.lists if lot[: len(lot_of(each.folder))] == lot_of(each.folder)]
+        above = [each for each in self.lists if speaks_for(each.folder, folder)]
         nearest = max((len(lot_of(each.folder)) for each in above), default=0)
         return [each for each in above if len(lot_of(each.folder)) == nearest]
 
@@ -41,7 +55,7 @@ class ClassLists:
                     "Copy the right one into its folder"
                 )
             # A YAML file is what training reads. Of the others, LabelImg keeps the true one among the labels.
-            own.sort(key=lambda each: (not extension(each.path).startswith(".y"), each.folder != folder))
+            own.sort(key=lambda each: (not each.is_yaml, each.folder != folder))
             self._chosen[folder] = next(iter(own or self.lists), None)
         return self._chosen[folder]
 
@@ -62,17 +76,51 @@ class ClassLists:
             if chosen and all(each.names != found.names for found in chosen.values()):
                 message = "names other classes than the list that is used. If it is the right one, remove the others."
                 findings.append(Finding("class-list", "warning", tree.name(each.path), message))
-            elif len(each.names) <= max(each.names) and not extension(each.path).startswith(".y"):
+            elif each.is_yaml:
+                findings += _overruling(tree, each, chosen)
+            elif len(each.names) <= max(each.names) and extension(each.path) != ".json":
                 message = "has a blank line. It takes up a class id, as in LabelImg."
                 findings.append(Finding("class-list", "warning", tree.name(each.path), message))
         return findings
 
 
-def name_files(tree: Tree) -> list[str]:
-    """`classes.txt` and the like, Darknet's `.names` and Roboflow's `_darknet.labels`."""
-    texts = [p for p in tree.others[".txt"] if (name := stem(p).lower()) in _NAME_FILES and not tree.with_stem(name)]
+def _overruling(tree: Tree, yaml: ClassList, chosen: dict[str, ClassList]) -> list[Finding]:
+    """The lists of single lots that are used in place of a YAML file above them."""
+    lists = {own.path: own for folder, own in chosen.items() if speaks_for(yaml.folder, folder) and not own.is_yaml}
+    message = f"differs from {tree.name(yaml.path)}, and is used for its own lot. If it is wrong, remove it."
+    return [Finding("class-list", "warning", tree.name(p), message) for p in lists if not lists[p].is_part_of(yaml)]
+
+
+def name_files(tree: Tree, may_be_labels: bool = True) -> list[str]:
+    """`classes.txt` and the like, Darknet's `.names` and Roboflow's `_darknet.labels`.
+
+    Where text files may be labels, `classes.txt` beside `classes.jpg` is that image's.
+    """
+    texts = [path for path in tree.others[".txt"] if stem(path).lower() in _NAME_FILES]
+    texts = [path for path in texts if not (may_be_labels and tree.with_stem(stem(path)))]
     texts.sort(key=lambda path: _NAME_FILES.index(stem(path).lower()))
     return tree.others[".names"] + tree.others[".labels"] + texts
+
+
+class _Category(Struct):
+    id: int
+    name: str
+
+
+class _Notes(Struct):
+    categories: list[_Category]
+
+
+def read_notes(tree: Tree, encoding: str | None) -> list[ClassList]:
+    """Label Studio's `notes.json`. Other files of that name are reported with the files that are not read."""
+    lists = []
+    for path in tree.others[".json"]:
+        if stem(path).lower() == "notes":
+            with suppress(ValueError, NoduleError):
+                notes: _Notes = decode_json(read_text(path, encoding).encode(), _Notes)
+                if names := {category.id: category.name for category in notes.categories}:
+                    lists.append(ClassList(path, os.path.dirname(path), dict(sorted(names.items()))))
+    return lists
 
 
 def names_by_line(text: str) -> Names:

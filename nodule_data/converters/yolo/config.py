@@ -2,12 +2,20 @@
 
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from nodule_data.converters.split_lists import SplitLists, find_split_lists
 from nodule_data.converters.tree import Tree, extension, lot_of, open_tree, split_named, stem
-from nodule_data.converters.yolo.class_lists import ClassList, ClassLists, name_files, read_name_file
+from nodule_data.converters.yolo.class_lists import (
+    ClassList,
+    ClassLists,
+    name_files,
+    read_name_file,
+    read_notes,
+    speaks_for,
+)
 from nodule_data.converters.yolo.columns import find_key_points
 from nodule_data.dataset.model import UNSPLIT
 from nodule_data.dataset.options import ReadOptions
@@ -28,6 +36,7 @@ class Config:
     label_files: list[str]
     key_point_values: int = 0  # the numbers after each row's box, which are not read
     findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Label Studio's files that name classes
 
 
 def load_yaml(path: str, encoding: str | None = None) -> dict[str, Any]:
@@ -40,10 +49,21 @@ def load_yaml(path: str, encoding: str | None = None) -> dict[str, Any]:
             raise ValueError("the file is past the limit of 1 MiB")
         if not data.strip():
             raise ValueError("the file is empty")
-        document = yaml.load(to_text(data, encoding), yaml.BaseLoader)
+        text = to_text(data, encoding)
+        document = yaml.load(text, yaml.BaseLoader)
+        _check_class_ids(yaml.compose(text, yaml.BaseLoader))
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise NoduleError(f"{path}: cannot be read ({' '.join(str(error).split()):.200}). Mend or remove it.") from None
     return document if isinstance(document, dict) else {}
+
+
+def _check_class_ids(root: Any) -> None:
+    """Of two equal keys, YAML's loader keeps the last without a word."""
+    for key, names in root.value if root and root.id == "mapping" else ():
+        if key.value == "names" and names.id == "mapping":
+            ids = Counter(class_id.value for class_id, _ in names.value)
+            if twice := [class_id for class_id, count in ids.items() if count > 1]:
+                raise ValueError(f"two classes share the id {twice[0]}")
 
 
 def _names(path: str, names: Any) -> dict[int, str]:
@@ -148,11 +168,6 @@ def read_config(tree: Tree, options: ReadOptions) -> Config:
     config = Config(ClassLists([], dict(enumerate(options.classes))), SplitLists(), [], [])
     documents = _read_yamls(config, tree, options)
     names = name_files(tree)
-    if not (tree.only and config.classes.lists):
-        has_yaml = bool(config.classes.lists)
-        config.classes.lists += [
-            read_name_file(path, options.encoding) for path in names if os.path.getsize(path) or not has_yaml
-        ]
     if not config.splits.members:
         config.splits = find_split_lists(tree, options.encoding)
     # `train` and `val` naming the same images is how people say that there is no split.
@@ -162,8 +177,21 @@ def read_config(tree: Tree, options: ReadOptions) -> Config:
     config.label_files = [path for path in tree.others[".txt"] if path not in others]
     if tree.only:
         config.label_files = _labels_of_yaml(config, tree)
+    _add_class_lists(config, names, tree, options.encoding)
     _find_key_points(config, documents, tree, options)
     return config
+
+
+def _add_class_lists(config: Config, paths: list[str], tree: Tree, encoding: str | None) -> None:
+    lists, notes = config.classes.lists, read_notes(tree, encoding)
+    config.notes, has_yaml = [each.path for each in notes], bool(lists)
+    if tree.only and has_yaml:  # the lists of its neighbours do not count
+        folders = set(map(os.path.dirname, config.label_files))
+        paths = [path for path in paths if any(speaks_for(os.path.dirname(path), folder) for folder in folders)]
+        notes = [each for each in notes if any(speaks_for(each.folder, folder) for folder in folders)]
+    lists += [read_name_file(path, encoding) for path in paths if os.path.getsize(path) or not has_yaml]
+    # Label Studio also writes its names to `classes.txt`, and classes are added only there.
+    lists += [own for own in notes if not any(own.folder == each.folder and own.is_part_of(each) for each in lists)]
 
 
 def _labels_of_yaml(config: Config, tree: Tree) -> list[str]:

@@ -22,7 +22,7 @@ def _fill(config: Config, draft: Draft) -> None:
     if not tree.with_stem(stem(path)) and not re.match(FIRST_ROW, glance(path)):
         return draft.pass_over()
     rows = [words for line in to_text(read_bytes(path), draft.options.encoding).splitlines() if (words := line.split())]
-    draft.shape_count = len(rows)
+    draft.shape_count, draft.in_pixels = len(rows), False
     draft.image = tree.find_image(path, [stem(path)])
     draft.split = tree.split_of(draft.image)
     width, height = draft.header[:2]
@@ -50,7 +50,7 @@ def read(tree: Tree, options: ReadOptions) -> Contents:
     good = [
         i for i in tree.images if i not in claimed and (os.path.dirname(i) in folders or config.splits.splits_of(i))
     ]
-    used = {*config.yamls, *(each.path for each in config.classes.lists)}
+    used = {*config.yamls, *config.notes, *(each.path for each in config.classes.lists)}
     return Contents(readings, _categories(config, samples), findings, used, config.splits, good)
 
 
