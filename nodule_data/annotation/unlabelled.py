@@ -21,7 +21,7 @@ def read_with_unlabelled(data: Data, options: ReadOptions) -> Dataset:
     dataset = read_dataset(data, options)
     if options.unlabelled == "good" or not reader_named(dataset.format).missing_is_good:
         return dataset
-    samples = (replace(sample, labelled=bool(sample.origin.annotation or sample.boxes)) for sample in dataset.samples)
+    samples = (s if s.origin.annotation or s.boxes else replace(s, labelled=False) for s in dataset.samples)
     return replace(dataset, samples=tuple(samples))
 
 

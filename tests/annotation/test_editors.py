@@ -222,6 +222,24 @@ def test_voc_changes_only_what_was_fixed(tmp_path, send):
     assert file.read_bytes() == "".join(lines).replace("\n", "\r\n").encode("gbk")
 
 
+def test_coco_boxes_as_corners_keep_their_meaning(tmp_path, send):
+    image(tmp_path / "source/a.png")
+    record = {"image_id": 1, "category_id": 1, "bbox_mode": 0}
+    document = {
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "annotations": [record | {"id": 1, "bbox": [10, 10, 20, 20]}, record | {"id": 2, "bbox": [30, 30, 50, 50]}],
+        "categories": [{"id": 1, "name": "pit"}],
+    }
+    (tmp_path / "source/a.json").write_text(json.dumps(document))
+    folder = send(tmp_path / "source")
+    with folder.shapes("a") as shapes:
+        move(shapes[0], (10, 10, 25, 25))
+        shapes.append(rectangle("pit", (60, 60, 70, 80)))
+    apply(folder)
+    (sample,) = read_dataset(tmp_path / "source").samples
+    assert [box.xyxy for box in sample.boxes] == [(10, 10, 25, 25), (30, 30, 50, 50), (60, 60, 70, 80)]
+
+
 def test_coco_keeps_ids_and_stretches_polygons(tmp_path, send):
     for split in ("train", "val"):
         image(tmp_path / "source" / split / f"{split}.png")

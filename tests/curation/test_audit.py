@@ -24,7 +24,7 @@ def dirty(tmp_path_factory, surface, save):
         "both": [box("scratch"), box("<b>dent</b>")],
         "typo": [box("scrach")],
         "clipped": [box("scratch", x1=500)],
-        "click": [box("scratch", x1=10, y1=10)],
+        "click": [box("scratch"), box("scratch", x1=10, y1=10)],
         "pinhole": [box("scratch", x1=10.3)],
         "hair": [box("scratch", x1=120, y1=11)],
         "cut": [box("scratch")],

@@ -32,6 +32,9 @@ _ADVICE = {
     "rare-class": Advice("Classes with few boxes", "Label more of them, or merge them into another with --rename."),
     "absent-class": Advice("Classes missing from a split", "Label more of them, or run `nodule-data split`."),
     "unlabelled": Advice("Images with no annotation", "Label them. If they show no defect, pass --unlabelled good."),
+    "maybe-defective": Advice(
+        "Images with no shapes, but a sign of a defect", "Draw their defects, or remove the sign that is named below."
+    ),
     "no-group": Advice("Names that --group does not match", "Rename them, or change the pattern."),
     "unused-class": Advice("Classes with no box", "Nothing needs doing, unless their labels were lost."),
 }
