@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.fitness import LIMIT, PLATE_ERRORS, fitness, over_limit
-from nodule_data.evaluation.gate import Gate
+from nodule_data.evaluation.fitness import LIMIT, PLATE_ERRORS, fitness, is_rare, over_limit
+from nodule_data.evaluation.gate import Gate, same_predictions
 from nodule_data.evaluation.titles import plain_title
+from nodule_data.system.plurals import counted
 
 _WHAT_HAPPENS = {"passed_share": "bad plates pass", "rejected_share": "good plates are rejected"}
+_BY_LUCK = "Not shown to be fit: it fails bad plates without finding their defects."
 _PLATES_FOR_LIMIT = 92  # with no error among this many, the interval ends under `LIMIT`
 
 
@@ -55,6 +57,13 @@ def _export_step(evaluation: Evaluation) -> tuple[str, str]:
     return "Export it", f"{_command('export', evaluation)} {shlex.join(['--out', 'model.zip', *options])}"
 
 
+def _fair_test_step(evaluation: Evaluation) -> tuple[str, str]:
+    if {"val", "test"} <= set(evaluation.predicted_splits):
+        return "Score it on test images, with thresholds from val", f"{_command('evaluate', evaluation)} --split test"
+    step = "Score it on images that it has not learned from, with the threshold that the line will use"
+    return step, "nodule-data evaluate DATA PREDICTIONS --conf THRESHOLD"
+
+
 def evaluation_answer(evaluation: Evaluation) -> Answer:
     lines, scarce = [], []
     for name, (kind, wrong, count) in _plate_errors(evaluation).items():
@@ -64,22 +73,28 @@ def evaluation_answer(evaluation: Evaluation) -> Answer:
         lines.append(f"{title}: {told if count else _none_shown(kind)}")
         if figure.photographs < _PLATES_FOR_LIMIT:
             scarce.append(kind)
+    plates, unseen = evaluation.plates, evaluation.figures["unseen_share"]
+    if lucky := int((plates.bad & ~plates.passed & ~plates.tp.any(1)).sum()):
+        lines.append(f"Failed only through false alarms, with no defect found: {counted(lucky, 'bad plate')}.")
     lines.append(f"Grades: {evaluation.grades.text()} A plate passes if it is graded Good.")
     lines.append(f"Fit means that both errors are under {LIMIT:.0%}, with 95% confidence.")
     review = "Look at the errors, and fix wrong labels", _command("review", evaluation)
     if over := over_limit(evaluation.figures):
         what = ", and too many ".join(_WHAT_HAPPENS[name] for name in over)
         return Answer("no", f"Not fit for the line: too many {what}.", tuple(lines), *review)
-    if evaluation.plates.truths.any() and not evaluation.plates.bad.any():
+    if plates.truths.any() and not plates.bad.any():
         headline = "Not shown to be fit: these grades let every plate pass, with or without defects."
         step = "If any defect must fail a plate, score it so", f"{_command('evaluate', evaluation)} --grades 0,0"
         return Answer("unsure", headline, tuple(lines), *step)
+    if lucky and (unseen.value or 0) > LIMIT:
+        return Answer("unsure", _BY_LUCK, tuple(lines), *review)
     if not evaluation.is_test:
         headline = "Not shown to be fit: the model or its thresholds were fitted to these images."
-        step = "Score it on test images, with thresholds from val", f"{_command('evaluate', evaluation)} --split test"
-        return Answer("unsure", headline, tuple(lines), *step)
+        return Answer("unsure", headline, tuple(lines), *_fair_test_step(evaluation))
     if fitness(evaluation.figures, tested=True) == "yes":
         return Answer("yes", "Fit for plates like these.", tuple(lines), *_export_step(evaluation))
+    if not is_rare(unseen) and all(is_rare(evaluation.figures[name]) for name in PLATE_ERRORS):
+        return Answer("unsure", _BY_LUCK, tuple(lines), *review)
     if not scarce or any((evaluation.figures[name].value or 0) > LIMIT for name in PLATE_ERRORS):
         return Answer("unsure", f"Not shown to be fit: errors may be over {LIMIT:.0%}.", tuple(lines), *review)
     kinds = " and ".join(scarce)
@@ -99,8 +114,13 @@ def comparison_answer(base: Evaluation, other: Evaluation, verdicts: Mapping[str
     if slight := [plain_title(m) for m, verdict in verdicts.items() if verdict == "worse" and m not in gate.worse]:
         lines.append(f"It loses a little, within the margin, in: {', '.join(slight)}.")
     lines += gate.reasons
+    if gate.same_model:
+        lines.append("The same model was given twice, so there is nothing to compare.")
+    elif same_predictions(base, other):
+        lines.append("Both give the same boxes on these images. On other images they may differ.")
     if gate.passed:
-        lines.append(f"With 95% confidence, it loses at most {100 * gate.margin:g} points in 100.")
+        if not gate.same_model:
+            lines.append(f"With 95% confidence, it loses at most {100 * gate.margin:g} points in 100.")
         return Answer("yes", f"{other.name} is no worse than {base.name}.", tuple(lines), *_export_step(other))
     if gate.worse:
         headline = f"{other.name} is {'in part ' if better else ''}worse than {base.name}."

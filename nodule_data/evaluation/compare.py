@@ -1,6 +1,6 @@
 """Models side by side on the same images: paired differences, and the defects that changed hands."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,13 +14,14 @@ from nodule_data.converters.predictions.names import listed
 from nodule_data.dataset.geometry import same_labels
 from nodule_data.evaluation.answer import Answer, comparison_answer
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.gate import MARGIN, Gate, judge_gate, same_predictions
+from nodule_data.evaluation.gate import MARGIN, Gate, judge_gate
 from nodule_data.evaluation.intervals import RISK, Figure, Interval, Share, difference
 from nodule_data.evaluation.plates import count_plates
 from nodule_data.evaluation.summary import images_text, number, span, text_table
 from nodule_data.evaluation.thresholds import other_thresholds
-from nodule_data.evaluation.titles import LOWER_IS_BETTER, METRICS, metric_title
+from nodule_data.evaluation.titles import LOWER_IS_BETTER, METRICS, metric_title, split_title
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.plurals import counted
 
 _EXAMPLES = 5
 _LUCK_DRAWS = 30
@@ -35,6 +36,7 @@ class Comparison:
     evaluations: tuple[Evaluation, ...]
     margin: float = MARGIN
     doubts: tuple[str, ...] = ()  # reasons why these figures may not be those of the line. They keep the gate shut
+    repeats: frozenset[str] = frozenset()  # the names of those that are the baseline's own run or model file
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -45,7 +47,7 @@ class Comparison:
         tail = RISK / 2 / max(len(others) * sum(base.figures[m].value is not None for m in metrics), 1)
         base_luck, rows = _threshold_luck(base), []
         for other in others:
-            luck, twins = _threshold_luck(other), same_predictions(base, other)
+            luck, twins = _threshold_luck(other), other.name in self.repeats
             for metric in metrics:
                 before, after = base.figures[metric], other.figures[metric]
                 interval = difference(before, after, tail, base_luck.get(metric, 0) + luck.get(metric, 0))
@@ -65,7 +67,10 @@ class Comparison:
     def gates(self) -> dict[str, Gate]:
         """For each run, whether it is shown to be no worse than the baseline."""
         base, *others = self.evaluations
-        return {other.name: judge_gate(base, other, self.rows(other), self.margin, self.doubts) for other in others}
+        return {
+            other.name: judge_gate(base, other, self.rows(other), self.margin, self.doubts, other.name in self.repeats)
+            for other in others
+        }
 
     def answer(self, other: Evaluation) -> Answer:
         return comparison_answer(self.evaluations[0], other, dict(self.rows(other).verdict), self.gates[other.name])
@@ -126,7 +131,7 @@ class Comparison:
 
     def text(self) -> str:
         base, *others = self.evaluations
-        lines = [f"Against {base.name}, on {base.split}: {images_text(base)}"]
+        lines = [f"Against {base.name}, on {split_title(base.split)}: {images_text(base)}"]
         for other in others:
             rows = [["", "verdict", base.name, other.name, "difference", "95% interval"], *self.cells(other)]
             changes = self.changes[self.changes.run == other.name]
@@ -134,7 +139,7 @@ class Comparison:
             for change, verb in (("found", "missed"), ("lost", "found")):
                 images = changes.image[changes.change == change]
                 where = f", most on {', '.join(images.value_counts().index[:_EXAMPLES])}" if len(images) else ""
-                lines.append(f"{other.name} {change} {len(images):,} defects that {base.name} {verb}{where}.")
+                lines.append(f"{other.name} {change} {counted(len(images), 'defect')} that {base.name} {verb}{where}.")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
@@ -158,9 +163,12 @@ def _threshold_luck(evaluation: Evaluation) -> dict[str, float]:
 
 
 def compare_evaluations(
-    evaluations: Sequence[Evaluation], margin: float = MARGIN, doubts: Sequence[str] = ()
+    evaluations: Sequence[Evaluation], margin: float = MARGIN, doubts: Sequence[str] = (), repeats: Collection[int] = ()
 ) -> Comparison:
-    """Compare evaluations on the same images and labels with the first, and by its grades."""
+    """Compare evaluations on the same images and labels with the first, and by its grades.
+
+    `repeats` are the positions of those that come from the same run or model file as the first.
+    """
     learned = {name for evaluation in evaluations for name in evaluation.left_out}
     evaluations = [evaluation.without(learned) for evaluation in evaluations]
     names = [evaluation.name for evaluation in evaluations]
@@ -174,7 +182,8 @@ def compare_evaluations(
         for other in others
         if other.grades != base.grades
     ]
-    return Comparison((base, *(_aligned(base, other) for other in others)), margin, (*doubts, *other_rules))
+    repeated = frozenset(other.name for place, other in enumerate(others, 1) if place in repeats)
+    return Comparison((base, *(_aligned(base, other) for other in others)), margin, (*doubts, *other_rules), repeated)
 
 
 def _named_alike(base: Evaluation, other: Evaluation) -> Evaluation:

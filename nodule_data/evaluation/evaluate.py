@@ -20,9 +20,11 @@ from nodule_data.evaluation.guesses import guess_notes, is_prelabelled_test, wit
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import collection_paused
 from nodule_data.evaluation.thresholds import choose_point, given_point
+from nodule_data.evaluation.titles import split_title
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
+from nodule_data.system.plurals import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,11 +77,11 @@ def evaluate(
         chosen = labelled if split == UNSPLIT else labelled & (splits == split)
         if not chosen.any() and prelabelled[(splits == split) | (split == UNSPLIT)].any():
             raise NoduleError(
-                f"All images of split {split} were pre-labelled by a model, so a score on them would only tell how "
-                "alike two models are. Label some images without suggestions."
+                f"All images of {split_title(split)} were pre-labelled by a model, so a score on them would only "
+                "tell how alike two models are. Label some images without suggestions."
             )
         if not chosen.any():
-            raise NoduleError(f"No labelled images in split {split}. The data has: {', '.join(dataset.splits)}.")
+            raise NoduleError(f"No labelled images in {split_title(split)}. The data has: {', '.join(dataset.splits)}.")
         samples = tuple(dataset.samples[position] for position in np.flatnonzero(chosen))
         truth = truth_boxes([without_guesses(sample) for sample in samples], classes)
         matching = Matching(truth, predicted.on_images(chosen).ranked(), len(classes), iou)
@@ -95,7 +97,9 @@ def evaluate(
     cautions = _cautions(scored, split, covered, point.chosen_on)
     cautions += guess_notes([sample for sample in dataset.samples if split in (sample.split, UNSPLIT)])
     grades = grades_for(grades, run.card.grades if run and run.card else default_grades(dataset), classes)
-    evaluation = Evaluation(name, scored, split, matching, point, grades, run, tuple(cautions))
+    evaluation = Evaluation(
+        name, scored, split, matching, point, grades, run, tuple(cautions), predicted_splits=tuple(covered)
+    )
     if not run:
         return evaluation
     from nodule_data.runs.lineage import learned_images
@@ -172,7 +176,8 @@ def _cautions(scored: Dataset, split: str, covered: list[str], chosen_on: str | 
     if "train" in scored.splits:
         notes.append("Images of the train split are among those scored, so this is no test of the model.")
     if unpredicted := [name for name in scored.splits if name not in covered]:
-        notes.append(f"There are no predictions for {' or '.join(unpredicted)}: every defect there counts as missed.")
+        where = " or ".join(unpredicted) if len(scored.splits) > 1 else split_title(unpredicted[0])
+        notes.append(f"There are no predictions for {where}: every defect there counts as missed.")
     if skipped := sorted({finding.file for finding in scored.findings if finding.message.startswith("Left out: ")}):
-        notes.append(f"--skip-bad left out what has errors in {len(skipped):,} files: {listed(skipped)}.")
+        notes.append(f"--skip-bad left out what has errors in {counted(len(skipped), 'file')}: {listed(skipped)}.")
     return notes

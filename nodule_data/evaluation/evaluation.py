@@ -20,8 +20,10 @@ from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import SIZES, CocoFigures, coco_figures
 from nodule_data.evaluation.plates import Plates, count_plates, share
 from nodule_data.evaluation.thresholds import OperatingPoint, choose_point
+from nodule_data.evaluation.titles import split_title
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.plurals import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +40,7 @@ class Evaluation:
     run: Run | None = None
     cautions: tuple[str, ...] = ()  # about the images scored
     left_out: frozenset[str] = frozenset()  # the names of images that a model has learned from
+    predicted_splits: tuple[str, ...] = ()  # scored or not
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r}, {self.split!r}, {len(self.dataset.samples)} images)"
@@ -49,8 +52,9 @@ class Evaluation:
         if kept.all():
             return self
         if not kept.any():
+            which = f"all {len(samples):,} images were" if len(samples) > 1 else "its only image was"
             raise NoduleError(
-                f"{self.name} cannot be tested on {self.split}: all {len(samples):,} images were used in training a "
+                f"{self.name} cannot be tested on {split_title(self.split)}: {which} used in training a "
                 "model that is scored. Give images that it has not learned from."
             )
         return replace(
@@ -66,7 +70,7 @@ class Evaluation:
     def notes(self) -> list[str]:
         """Cautions about the images and the thresholds."""
         names = sorted(self.left_out)
-        learned = [f"Left out, since a model learned from them: {len(names):,} images ({listed(names)})."]
+        learned = [f"Left out, since a model learned from them: {counted(len(names), 'image')} ({listed(names)})."]
         return [*(learned if names else ()), *self.cautions, *self.point.notes]
 
     @property
@@ -194,7 +198,8 @@ class Evaluation:
         for name, row in per_class.items():
             reached_there = point.recall is not None and name not in point.unreached and row["recall"] is not None
             if reached_there and row["recall"] < (point.recall or 0) - 1e-9:
-                notes.append(f"Recall for {name} is {row['recall']:.3f} on {self.split}, short of {point.recall:g}.")
+                where = split_title(self.split)
+                notes.append(f"Recall for {name} is {row['recall']:.3f} on {where}, short of {point.recall:g}.")
         return notes
 
     def summary(self) -> dict[str, Any]:

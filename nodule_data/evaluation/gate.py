@@ -28,10 +28,11 @@ class Gate:
     margin: float
     reasons: tuple[str, ...]  # why not
     worse: tuple[str, ...]  # the metrics whose loss is clear and not allowed
+    same_model: bool = False  # one run or model file was given twice, so it needs no evidence
 
 
 def same_predictions(first: Evaluation, second: Evaluation) -> bool:
-    """Whether the two are one model: every box and score is the same, and so are the thresholds."""
+    """Whether every box and score is the same, and so are the thresholds."""
 
     def rows(evaluation: Evaluation) -> "pd.DataFrame":
         columns = ["sample", "label", *CORNERS, "score"]
@@ -41,7 +42,9 @@ def same_predictions(first: Evaluation, second: Evaluation) -> bool:
     return first.thresholds == second.thresholds and len(set(counts)) == 1 and rows(first).equals(rows(second))
 
 
-def judge_gate(base: Evaluation, other: Evaluation, rows: "pd.DataFrame", margin: float, doubts: Sequence[str]) -> Gate:
+def judge_gate(
+    base: Evaluation, other: Evaluation, rows: "pd.DataFrame", margin: float, doubts: Sequence[str], same_model: bool
+) -> Gate:
     """`rows` are those of the comparison's table, by metric."""
     lows = rows[rows.verdict == "worse"].low
     worse = [metric for metric, low in lows.items() if metric in _STRICT or low < -margin]
@@ -50,10 +53,12 @@ def judge_gate(base: Evaluation, other: Evaluation, rows: "pd.DataFrame", margin
         reasons.append(f"There are too few images: a difference needs {MIN_PHOTOGRAPHS} unrelated ones at least.")
     elif not base.plates.bad.any():
         reasons.append("By these grades the data has no bad plate, so it cannot show that bad plates are caught.")
-    elif not (worse or same_predictions(base, other)):
+    elif not other.plates.tp.any():
+        reasons.append("It finds none of the defects.")
+    elif not (worse or same_model):
         reasons += filter(None, [_loss(base, other, metric, margin) for metric in _GUARDED])
         reasons += filter(None, [_rejections(base, other, margin)])
-    return Gate(not (reasons or doubts), margin, (*reasons, *doubts), tuple(worse))
+    return Gate(not (reasons or doubts), margin, (*reasons, *doubts), tuple(worse), same_model)
 
 
 def _loss(base: Evaluation, other: Evaluation, metric: str, margin: float) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nodule_data.dataset.model import Box, Sample
+from nodule_data.system.plurals import counted
 
 
 def is_prelabelled_test(sample: Sample) -> bool:
@@ -31,7 +32,7 @@ def guess_notes(samples: Sequence[Sample]) -> list[str]:
     assisted = [sample for sample in samples if sample.split != "train" and sample.assisted]
     notes = []
     if images := sum(sample.prelabelled for sample in assisted):
-        notes.append(f"Left out, since a model pre-labelled them: {images:,} images.")
+        notes.append(f"Left out, since a model pre-labelled them: {counted(images, 'image')}.")
     if boxes := sum(_is_guess(box) for sample in assisted if not sample.prelabelled for box in sample.boxes):
-        notes.append(f"Not scored, since a model drew them: {boxes:,} boxes. Draw them by hand to have them count.")
+        notes.append(f"Not scored, since a model drew them: {counted(boxes, 'box')}. Only boxes drawn by hand count.")
     return notes

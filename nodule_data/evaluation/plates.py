@@ -65,6 +65,7 @@ class Plates:
             # If every plate has one true grade, a model that always gives that grade would score 100%.
             "grade_accuracy": (varied & (self.true_grades == self.predicted_grades), varied),
             "passed_share": (self.bad & self.passed, self.bad),
+            "unseen_share": (self.bad & (self.passed | (tp == 0)), self.bad),
             "rejected_share": (~self.bad & ~self.passed, ~self.bad),
         }
 

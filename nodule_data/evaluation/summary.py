@@ -6,6 +6,8 @@ from typing import Any
 from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 from nodule_data.evaluation.evaluation import Evaluation
+from nodule_data.evaluation.titles import split_title
+from nodule_data.system.plurals import counted
 
 NOT_MEASURED = "not measured"
 
@@ -30,13 +32,14 @@ def text_table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
 def images_text(evaluation: Evaluation) -> str:
     images, photographs = len(evaluation.dataset.samples), evaluation.photographs
     related = f" (which count as {photographs:,}, since some are related)" if photographs < images else ""
-    return f"{images:,} image{'s' if images > 1 else ''}{related}"
+    return f"{counted(images, 'image')}{related}"
 
 
 def operating_point(summary: Mapping[str, Any]) -> str:
+    where = split_title(summary["conf_chosen_on"])
     rule = {
-        "f1": f"each class's threshold at or near the best F1 on {summary['conf_chosen_on']}",
-        "recall": f"each class's threshold for recall {summary['recall_target']} on {summary['conf_chosen_on']}",
+        "f1": f"each class's threshold at or near the best F1 on {where}",
+        "recall": f"each class's threshold for recall {summary['recall_target']} on {where}",
         "given": "the threshold given",
         "default": "the default threshold",
     }[summary["conf_rule"]]
@@ -63,7 +66,7 @@ def count_sentence(plates: Mapping[str, Any]) -> str:
 def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -> str:
     summary = summary or evaluation.summary()
     lines = [
-        f"{evaluation.name} on {summary['split']}: {images_text(evaluation)}",
+        f"{evaluation.name} on {split_title(summary['split'])}: {images_text(evaluation)}",
         "",
         evaluation_answer(evaluation).text(),
         "",

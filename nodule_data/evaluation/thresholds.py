@@ -7,12 +7,14 @@ import numpy as np
 
 from nodule_data.converters.predictions.names import listed
 from nodule_data.evaluation.matching import Matching
+from nodule_data.evaluation.titles import split_title
 from nodule_data.system.findings import NoduleError
 
 FALLBACK_CONF = 0.25
 MIN_TRUTHS = 10  # a threshold fitted to fewer defects is mostly chance
 F1_SLACK = 0.01  # what F1 may give up for a truer count
 _MIN_TRUTHS_TO_BALANCE = 100
+_BEYOND_CHANCE = 2  # standard deviations between misses and false alarms. A smaller gap is not worth evening out
 _LOWEST = 0.001  # stored predictions end here, so a lower threshold would count boxes that were never scored
 
 
@@ -46,10 +48,13 @@ def _choose(matching: Matching, rows: np.ndarray, truths: int, recall: float | N
     cuts = np.flatnonzero(scores > following)  # equal scores cannot be parted
     counted = right[cuts] + wrong[cuts]
     f1 = 2 * right[cuts] / (counted + truths)
+    best = np.argmax(f1)
+    false_alarms, misses = wrong[cuts[best]], truths - right[cuts[best]]
+    lopsided = abs(false_alarms - misses) > _BEYOND_CHANCE * (false_alarms + misses) ** 0.5
     if recall is not None:
         cut = cuts[np.argmax(right[cuts] >= min(recall * truths - 1e-9, right[-1]))]
-    elif truths < _MIN_TRUTHS_TO_BALANCE:
-        cut = cuts[np.argmax(f1)]
+    elif truths < _MIN_TRUTHS_TO_BALANCE or not lopsided:
+        cut = cuts[best]
     else:
         # The very best F1 often misses more than it invents, so every plate's count would come out low.
         cut = cuts[np.argmin(np.where(f1 >= f1.max() - F1_SLACK, np.abs(counted - truths), np.inf))]
@@ -71,23 +76,24 @@ def choose_point(
         ranked = [np.repeat(rows, times[matching.predicted.image[rows]]) for rows in ranked]
         defects = np.bincount(truth.label, times[truth.image], len(classes))
     pooled, _ = _choose(matching, ranked[0], defects.sum(), recall)
+    where = split_title(split)
     thresholds, unreached, rare, notes = {}, [], [], []
     for label, rows, truths in zip(classes, ranked[1:], defects, strict=True):
         own, reach = _choose(matching, rows, truths, recall)
         if recall is not None and truths and reach < recall - 1e-9:
             unreached.append(label)
-            notes.append(f"Recall {recall:g} cannot be reached for {label}: at most {reach:.3f} on {split}.")
+            notes.append(f"Recall {recall:g} cannot be reached for {label}: at most {reach:.3f} on {where}.")
         if own is not None and truths >= MIN_TRUTHS:
             thresholds[label] = own
         elif pooled is not None:
             thresholds[label] = pooled if recall is None or own is None else min(own, pooled)
             rare.append(label)
     if pooled is None:
-        notes.append(f"No prediction on {split} is right, so the threshold is the default, {FALLBACK_CONF}.")
+        notes.append(f"No prediction on {where} is right, so the threshold is the default, {FALLBACK_CONF}.")
         defaults = dict.fromkeys(classes, FALLBACK_CONF)
         return OperatingPoint(defaults, "default", None, recall, tuple(unreached), tuple(notes))
     if rare and len(classes) > 1:
-        notes.append(f"Too few defects found on {split} for a threshold of their own: {listed(rare)}.")
+        notes.append(f"Too few defects found on {where} for a threshold of their own: {listed(rare)}.")
     return OperatingPoint(
         thresholds, "f1" if recall is None else "recall", split, recall, tuple(unreached), tuple(notes), matching
     )

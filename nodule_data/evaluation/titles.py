@@ -1,5 +1,7 @@
 """The figures that models are compared by, and what people call them."""
 
+from nodule_data.dataset.model import UNSPLIT
+
 METRICS = {
     "passed_share": "bad plates passed",
     "rejected_share": "good plates rejected",
@@ -31,6 +33,11 @@ TERMS = (
 def plain_title(metric: str) -> str:
     """For a reader who has not met `TERMS` yet."""
     return (METRICS | _PLAIN).get(metric) or f"the class {metric.partition(':')[2]}"
+
+
+def split_title(split: str) -> str:
+    """A split as a sentence names it."""
+    return "the whole dataset" if split == UNSPLIT else split
 
 
 def metric_title(metric: str) -> str:

@@ -68,11 +68,20 @@ def compare(
     check_settings(conf, iou, recall)
     settings = _Settings(split, conf, iou, recall, options, grades)
     if data is None:
-        return compare_evaluations([_as_stored(source, settings) for source in sources], margin)
+        return compare_evaluations([_as_stored(source, settings) for source in sources], margin, (), _repeats(sources))
     models = [source for source in sources if not isinstance(source, Evaluation)]
     if len(models) < len(sources):
         raise NoduleError("An evaluation has its own data. With `data`, give runs, exported files or results files.")
     return _on_data(models, data, settings, margin)
+
+
+def _repeats(sources: Sequence[StrPath | Run | Evaluation]) -> list[int]:
+    """The positions at which the first run or model file is given again. A results file does not tell its model."""
+    paths = [
+        None if isinstance(s, Evaluation) or _is_results(s) else Path(s.folder if isinstance(s, Run) else s).resolve()
+        for s in sources
+    ]
+    return [place for place, path in enumerate(paths) if place and path and path == paths[0]]
 
 
 def _as_stored(source: StrPath | Run | Evaluation, settings: _Settings) -> Evaluation:
@@ -120,7 +129,7 @@ def _on_data(
         for place, share in held.items()
         if place and share > held.get(0, 0) + margin
     ]
-    return compare_evaluations(evaluations, margin, doubts)
+    return compare_evaluations(evaluations, margin, doubts, _repeats(sources))
 
 
 def _open(source: StrPath | Run) -> _Model:

@@ -26,8 +26,8 @@ def test_the_same_model_differs_by_nothing_in_whatever_order_the_data_was_read()
     samples = tuple(replace(s, boxes=s.boxes[::-1]) for s in DATA.samples[::-1])
     shuffled = replace(DATA, samples=samples, classes=DATA.classes[::-1])
     comparison = compare([evaluate(DATA, WEAK), evaluate(shuffled, WEAK)])
-    assert comparison.table[["difference", "low", "high"]].abs().max().max() < 1e-6
-    assert set(comparison.table.dropna().verdict) == {"no clear change"}
+    assert comparison.table.difference.abs().max() < 1e-6
+    assert set(comparison.table.verdict) <= {"no clear change", "too few"}
     assert comparison.changes.empty
 
 

@@ -50,6 +50,21 @@ def test_no_clear_change_on_few_plates_does_not_open_the_gate():
     assert gate(found(few), found(few, 0.8), few, margin=0.2).passed
 
 
+def test_identical_predictions_are_no_better_evidence_than_nearly_identical_ones():
+    few = dataset(*DATA.samples[:30])
+    assert gate(found(few), found(few), few) == gate(found(few), found(few, 0.8), few)
+    assert "may differ" in compare([evaluate(few, found(few), conf=0.5)] * 2).text()
+    assert gate(frame(), frame()).reasons == ("It finds none of the defects.",)
+
+
+def test_one_run_given_twice_passes_and_claims_no_confidence(tmp_path):
+    data = drawn(tmp_path, 9)
+    run, twin = (save_run(tmp_path / name, data, found(data)) for name in ("run", "twin"))
+    comparison = compare([run, run.folder, twin])
+    assert [result.passed for result in comparison.gates.values()] == [True, False]
+    assert "given twice" in comparison.text() and "95% confidence" not in comparison.text()
+
+
 def test_the_gate_stays_shut_for_more_plates_passed_or_rejected():
     assert "bad plates passed" in gate(found(DATA), found(DATA, misses=range(40))).reasons[0]
     assert "more of every 100 good plates" in gate(found(DATA), found(DATA, strays=(0, 3, 6))).reasons[-1]
@@ -94,5 +109,5 @@ def test_images_that_a_run_learned_from_are_no_part_of_its_test(tmp_path):
     sound = save_run(tmp_path / "sound", data, detector(data, 1))
     summary = evaluate(leaky).summary()
     assert (summary["images"], evaluate(sound).summary()["images"]) == (8, 9)
-    assert "learned from them: 1 images (1.png)" in summary["notes"][0]
+    assert "learned from them: 1 image (1.png)" in summary["notes"][0]
     assert compare([sound, leaky]).summary()["images"] == 8

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from nodule_data import compare
 from nodule_data.cli.main import app
 from nodule_data.converters.predictions.frame import write_predictions
 from nodule_data.converters.write import write_dataset
+from nodule_data.curation.audit.audit import audit
 from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.evaluation.report.comparison_page import write_comparison
@@ -127,6 +129,37 @@ def test_a_faultless_model_is_fit_only_if_enough_plates_show_it(bad, good, fit):
     evaluation = evaluate(data, frame(*[(str(number), *grid(1)[0], 0.9) for number in range(bad)]), conf=0.5)
     assert evaluation.summary()["fit"] == fit
     assert ("too few" in evaluation_answer(evaluation).headline) == (fit != "yes")
+
+
+@pytest.mark.parametrize("blind", [100, 2])
+def test_a_model_that_fails_bad_plates_by_false_alarms_is_not_called_fit(blind):
+    data = dataset(*(sample(str(number), grid(number < 100)) for number in range(200)))
+    evaluation = evaluate(data, frame(*[(str(n), *grid(2)[n < blind], 0.9) for n in range(100)]), conf=0.5)
+    assert evaluation.summary()["fit"] == "not shown"
+    assert "without finding their defects" in evaluation_answer(evaluation).headline
+
+
+@pytest.mark.parametrize(
+    ("splits", "option"), [(("all",), "--conf"), (("val",), "--conf"), (("val", "test"), "--split")]
+)
+def test_a_test_split_is_advised_only_where_there_is_one(splits, option):
+    data = plates(8, splits=splits)
+    evaluation = evaluate(data, detector(data, 0, found=1, jitter=0, strays=0), splits[0], grades="0,0")
+    assert option in evaluation_answer(evaluation).command
+
+
+@pytest.mark.parametrize(("labels", "boxes"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_every_page_reads_well_with_one_box_or_none(tmp_path, labels, boxes):
+    data = dataset(sample("a.png", grid(labels), "all", (40, 40), tmp_path, codec="PNG"))
+    draw(data)
+    evaluation = evaluate(data, frame(*[("a.png", *box, 0.9) for box in grid(boxes)]))
+    comparison = compare([evaluate(data, frame()), evaluation])
+    write_report(evaluation, tmp_path / "report.html")
+    write_comparison(comparison, tmp_path / "compare.html")
+    audit(data, report=tmp_path / "audit.html")
+    text = " ".join([comparison.text(), *(page.read_text("utf-8") for page in tmp_path.glob("*.html"))])
+    wrong = r"\b1 (defects|images|boxes)|(on|for) all\b|Each range holds|intervals hold|train on it|\bnan\b"
+    assert not re.findall(wrong, re.sub('"data:[^"]*"', "", text))
 
 
 def test_the_next_command_exports_the_grades_that_were_found_fit(tmp_path):

@@ -23,7 +23,7 @@ def test_the_threshold_is_near_each_class_s_best_f1_on_val():
         assert all(f1(best[label]) >= f1(others[label]) - 0.01 for label in DATA.classes)
 
 
-@pytest.mark.parametrize(("missed", "counted"), [(3, 200), (40, 163)])
+@pytest.mark.parametrize(("missed", "counted"), [(3, 197), (5, 200), (40, 163)])
 def test_misses_are_balanced_against_false_alarms_where_f1_allows(missed, counted):
     boxes = grid(260)
     # Every defect but those missed is found first; after them come only false alarms.
@@ -31,6 +31,12 @@ def test_misses_are_balanced_against_false_alarms_where_f1_allows(missed, counte
     val = dataset(sample("v", boxes[:200], "val"))
     assert evaluate(val, guesses).plates.predicted.sum() == pytest.approx(counted, abs=1)
     assert evaluate(val, guesses, recall=0.5).plates.predicted.sum() == 100
+
+
+def test_no_true_box_is_dropped_to_even_out_one_false_alarm():
+    boxes = grid(133)
+    guesses = frame(*[("v", *box, 0.9 - place / 400) for place, box in enumerate(boxes)])
+    assert evaluate(dataset(sample("v", boxes[1:], "val")), guesses).plates.fn.sum() == 0
 
 
 def test_test_predictions_have_no_say_in_the_threshold():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nodule_data.dataset.geometry import box_iou
 from nodule_data.dataset.model import IGNORED, SPLIT_ORDER, Box, Dataset, Sample
 from nodule_data.system.findings import Finding, Severity
+from nodule_data.system.plurals import counted
 
 _SAME_BOX_IOU = 0.9
 _RARE_BOXES, _RARE_SHARE = 10, 0.01  # too few to learn or to score; or this share of the commonest class
@@ -94,13 +95,13 @@ def _lost_boxes(subject: _Subject) -> Iterator[Evidence]:
                 thin.append(box)
         if small:
             message = (
-                f"{len(small)} of its {len(sample.boxes)} boxes shrink to {_LOST_SIDE} px or less at input size "
-                f"{subject.imgsz}, too small to learn. Use tiles or a larger --imgsz."
+                f"{len(small)} of its {counted(len(sample.boxes), 'box')} would shrink to {_LOST_SIDE} px or less "
+                f"at input size {subject.imgsz}, too small to learn. Use tiles or a larger --imgsz."
             )
             yield _on(sample, "small-box", message, *small)
         if thin:
             message = (
-                f"{len(thin)} of its {len(sample.boxes)} boxes are {_LOST_ASPECT} times as long as wide or more, "
+                f"has {counted(len(thin), 'box')} {_LOST_ASPECT} times as long as wide or more, "
                 "which stock augmentation discards. Use tiles, or draw them in parts."
             )
             yield _on(sample, "thin-box", message, *thin)
@@ -115,7 +116,7 @@ def _similar_classes(subject: _Subject) -> Iterator[Evidence]:
         for match in get_close_matches(key, known, 1, _NAME_LIKENESS) or [k for k in swapped if k in known][:1]:
             other = known[match]
             message = (
-                f"class {label!r} ({count:,} boxes) looks like {other!r} ({subject.totals[other]:,}). "
+                f"class {label!r} ({counted(count, 'box')}) looks like {other!r} ({subject.totals[other]:,}). "
                 f'If they are one class, pass --rename "{label}={other}".'
             )
             yield _on_doubtful_class(subject, label, "similar-class", message)
@@ -129,7 +130,7 @@ def _rare_classes(subject: _Subject) -> Iterator[Evidence]:
         if not count:
             yield Evidence(Finding("unused-class", "info", label, "is in the class list, but no box has it."))
         elif count < max(_RARE_BOXES, _RARE_SHARE * commonest):
-            message = f"class {label!r} has only {count:,} boxes. Label more, or merge it with --rename."
+            message = f"class {label!r} has only {counted(count, 'box')}. Label more, or merge it with --rename."
             yield _on_doubtful_class(subject, label, "rare-class", message)
 
 

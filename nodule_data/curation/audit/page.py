@@ -12,7 +12,7 @@ from nodule_data.curation.audit.advice import advice_on
 from nodule_data.curation.audit.checks import Evidence, class_counts
 from nodule_data.curation.audit.copies import COPY_CODES, describe
 from nodule_data.curation.audit.result import Audit
-from nodule_data.dataset.model import IGNORED, Box, Sample
+from nodule_data.dataset.model import IGNORED, UNSPLIT, Box, Sample
 from nodule_data.evaluation.answer import Answer
 from nodule_data.evaluation.report.page import Page, Picture
 from nodule_data.evaluation.report.thumbnails import ERROR, Mark, Request, thumbnails
@@ -31,8 +31,8 @@ def write_report(audit: Audit, path: StrPath) -> None:
         raise NoduleError(f"{path}: the report is a web page. Give a name that ends in .html.")
     dataset, summary = audit.dataset, audit.summary()
     page = Page("Dataset audit", ", ".join(Path(source).name for source in dataset.sources))
-    splits = ", ".join(f"{count:,} {name}" for name, count in summary["splits"].items())
-    copies = f"and {audit.copy_count:,} copies" if audit.copy_count else ""
+    splits = ", ".join(f"{count:,} {name}" for name, count in summary["splits"].items() if name != UNSPLIT)
+    copies = f"and {audit.copy_count:,} {'copies' if audit.copy_count > 1 else 'copy'}" if audit.copy_count else ""
     page.figures(
         {
             "Labelled images": f"{summary['images']:,}\n{splits}",
@@ -69,6 +69,9 @@ def _answer(audit: Audit, kinds: Kinds) -> Answer:
     lines += describe(audit.families)
     if audit.count("error"):
         return Answer("no", "Fix the errors before you trust a score on this data.", tuple(lines), "", "")
+    if not any(class_counts(audit.dataset).values()):
+        headline = "This data has no labelled defect, so no model can be trained on it."
+        return Answer("unsure", headline, tuple(lines), "", "")
     if doubts:
         return Answer("unsure", "This data can be used. Look at the warnings first.", tuple(lines), "", "")
     return Answer("yes", "The audit found nothing to fix.", tuple(lines), "train on it", "nodule-data train DATA")
@@ -112,7 +115,8 @@ def _pictures(samples: Sequence[Sample], boxes: Sequence[Box], audit: Audit) -> 
 
 
 def _caption(sample: Sample) -> str:
-    return f"{sample.name.rpartition('/')[2]} ({sample.split})"
+    name = sample.name.rpartition("/")[2]
+    return name if sample.split == UNSPLIT else f"{name} ({sample.split})"
 
 
 def _statistics(page: Page, audit: Audit) -> None:

@@ -9,13 +9,16 @@ from nodule_data.evaluation.report.galleries import Shot, add_gallery, add_plate
 from nodule_data.evaluation.report.page import Page
 from nodule_data.evaluation.report.thumbnails import ERROR, TRUTH, Mark
 from nodule_data.evaluation.summary import images_text
-from nodule_data.evaluation.titles import TERMS
+from nodule_data.evaluation.titles import TERMS, split_title
 from nodule_data.system.output import StrPath
+from nodule_data.system.plurals import counted
 
 
 def write_comparison(comparison: Comparison, path: StrPath) -> None:
     base, *others = comparison.evaluations
-    page = Page(f"Against {base.name}, on {base.split}", f"{images_text(base)}. Grades: {base.grades.text()}")
+    page = Page(
+        f"Against {base.name}, on {split_title(base.split)}", f"{images_text(base)}. Grades: {base.grades.text()}"
+    )
     for other in others:
         page.answer(comparison.answer(other))
     page.notes(comparison.notes)
@@ -27,14 +30,16 @@ def write_comparison(comparison: Comparison, path: StrPath) -> None:
 def _model(page: Page, comparison: Comparison, other: Evaluation) -> None:
     base, changes = comparison.evaluations[0], comparison.changes[comparison.changes.run == other.name]
     found, lost = (int((changes.change == change).sum()) for change in ("found", "lost"))
-    page.section(other.name, f"Found {found:,} defects that {base.name} missed, and lost {lost:,}.")
+    page.section(other.name, f"Found {counted(found, 'defect')} that {base.name} missed, and lost {lost:,}.")
     page.text(TERMS)
     columns = ["Figure", "Verdict", "Baseline", "This model", "Difference", "Interval"]
     page.table(pd.DataFrame(comparison.cells(other), columns=columns))
-    page.text(
-        "The intervals hold all together with 95% confidence. A verdict is better or worse only if its interval leaves "
-        "out 0. “Too few” means that more images are needed to say."
-    )
+    if comparison.rows(other).low.notna().any():
+        page.text(
+            "The intervals hold all together with 95% confidence. A verdict is better or worse only if its interval "
+            "leaves out 0."
+        )
+    page.text("“Too few” means that more images are needed to say.")
     before, after = base.plates, other.plates
     add_plates(page, other, after.bad & after.passed & ~before.passed, "Bad plates that only this model passes")
     add_plates(page, other, after.bad & after.passed & before.passed, "Bad plates that both pass")

@@ -14,10 +14,11 @@ from nodule_data.evaluation.report.page import Page
 from nodule_data.evaluation.report.thumbnails import ERROR, PREDICTION, TRUTH, Mark
 from nodule_data.evaluation.summary import count_sentence, images_text, number, operating_point, span
 from nodule_data.evaluation.suspects.ranking import KINDS, load_suspects
-from nodule_data.evaluation.titles import TERMS
+from nodule_data.evaluation.titles import TERMS, split_title
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
+from nodule_data.system.plurals import counted
 
 _PLATES = 10
 _NAMED_COLUMNS = 45  # letters in all class names. With more, the confusion matrix numbers its columns
@@ -33,7 +34,10 @@ _SLICE_TITLES = {
 def write_report(evaluation: Evaluation, path: StrPath) -> None:
     summary = evaluation.summary()
     defects = summary["tp"] + summary["fn"]
-    page = Page(f"{evaluation.name} on {evaluation.split}", f"{images_text(evaluation)} with {defects:,} defects.")
+    page = Page(
+        f"{evaluation.name} on {split_title(evaluation.split)}",
+        f"{images_text(evaluation)} with {counted(defects, 'defect')}.",
+    )
     page.answer(evaluation_answer(evaluation))
     try:
         slices, advice = evaluation.slices(contrast=True), evaluation.advice(contrast=True)
@@ -44,11 +48,12 @@ def write_report(evaluation: Evaluation, path: StrPath) -> None:
     page.section("Defects", TERMS)
     headline = {"recall": "Recall", "precision": "Precision", "map50": "mAP@0.5", "map": "mAP@0.5:0.95"}
     page.figures(
-        {"Missed": f"{summary['fn']:,}\nof {defects:,} defects"}
-        | {"False alarms": f"{summary['fp']:,}\nof {summary['tp'] + summary['fp']:,} boxes"}
+        {"Missed": f"{summary['fn']:,}\nof {counted(defects, 'defect')}"}
+        | {"False alarms": f"{summary['fp']:,}\nof {counted(summary['tp'] + summary['fp'], 'box')}"}
         | {title: f"{number(summary[key])}\n{span(summary['intervals'][key])}" for key, title in headline.items()}
     )
-    page.text(f"{operating_point(summary)} Each range holds the true figure with 95% confidence.")
+    ranged = any(summary["intervals"][key] for key in headline)
+    page.text(operating_point(summary) + (" Each range holds the true figure with 95% confidence." if ranged else ""))
     page.notes(advice)
     _causes(page, evaluation, summary)
     _slices(page, slices)
@@ -107,6 +112,8 @@ def _slices(page: Page, slices: list[dict[str, Any]]) -> None:
 
 
 def _classes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> None:
+    if not summary["per_class"]:
+        return
     page.section("Classes")
     classes = {name: row | {"ap50_interval": span(row["ap50_interval"])} for name, row in summary["per_class"].items()}
     table = pd.DataFrame.from_dict(classes, "index").rename_axis("Class")
@@ -121,7 +128,8 @@ def _classes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> 
             curves[name] = np.linspace(0, 1, 101), evaluation.coco.precision[0, :, label, 0]
             if evaluation.iou == 0.5 and row["precision"] is not None:
                 marks[name] = row["recall"], row["precision"]
-    page.lines(curves, "Precision and recall at IoU 0.5 (dots: the thresholds)", "recall", "precision", marks)
+    if curves:
+        page.lines(curves, "Precision and recall at IoU 0.5 (dots: the thresholds)", "recall", "precision", marks)
     sizes = pd.DataFrame.from_dict(summary["per_size"], "index").rename(columns=titles | {"ar": "Mean recall"})
     sizes.index = pd.Index(["small (to 32 px)", "medium (to 96 px)", "large"], name="Size")
     page.table(sizes, index=True, title="COCO's sizes, in pixels of the image")
@@ -153,7 +161,7 @@ def _suspects(page: Page, run: Run) -> None:
     likely = suspects[suspects.likely]
     page.section(
         "Suspect labels",
-        f"{len(likely):,} likely label errors, found by models that did not train on these images. "
+        f"{counted(len(likely), 'likely label error')}, found by models that did not train on these images. "
         "Judge them with `review` or `annotate`.",
     )
     if likely.empty:

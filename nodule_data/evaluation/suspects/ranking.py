@@ -14,6 +14,7 @@ from nodule_data.evaluation.tables import named
 from nodule_data.runs.run import Run
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.plurals import counted
 
 LIKELY = 0.5
 LISTED = 0.02  # less suspicion than this is left out of the table
@@ -106,4 +107,4 @@ def describe_suspects(suspects: pd.DataFrame) -> str:
         for row in likely[:_EXAMPLES].itertuples()
     ]
     ending = "They are in the run's report.html. Judge them with `review` or `annotate`."
-    return "\n".join([f"{len(likely):,} likely label errors: {counts}.", *examples, ending])
+    return "\n".join([f"{counted(len(likely), 'likely label error')}: {counts}.", *examples, ending])
