@@ -29,6 +29,7 @@ def command(
     iou: Iou = 0.5,
     recall: Recall = None,
     grades: GradeLimits = None,
+    line: Annotated[Path | None, typer.Option(metavar="FILE", help="Also grade plates by this line file.")] = None,
     report: Report = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every box with its outcome.")] = None,
     as_json: Json = False,
@@ -58,4 +59,11 @@ def command(
         write_csv(evaluation.boxes.reset_index(names="row").drop(columns="sample"), csv)
     findings = {"findings": evaluation.dataset.findings} if evaluation.dataset.findings and not evaluation.run else {}
     summary = evaluation.summary()
-    emit(as_json, summary | findings, describe(evaluation, summary))
+    text = describe(evaluation, summary)
+    if line:
+        from nodule_data.line.labelled_plates import describe_plates, score_plates
+        from nodule_data.line.line_file import read_line_file
+
+        summary["line"] = score_plates(evaluation, read_line_file(line), with_limits=bool(grades))
+        text += f"\n\n{describe_plates(summary['line'])}"
+    emit(as_json, summary | findings, text)

@@ -10,7 +10,16 @@ Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: a GPU
 Watch = Annotated[bool, typer.Option("--watch", help="Go on taking images as they arrive in the folder.")]
 Log = Annotated[Path | None, typer.Option(help="The SQLite line log. A live source has one in the user's data folder.")]
 Keep = Annotated[Path | None, typer.Option(help="The folder for doubtful plates. Default: beside the log.")]
-Every = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Take one frame of a video or camera this often.")]
+Every = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="With --trigger frame: take one frame this often.")
+]
+LineFile = Annotated[
+    Path | None, typer.Option("--line", metavar="FILE", help="A line file: scale, regions, rules and outputs.")
+]
+Trigger = Annotated[
+    Literal["passage", "frame", "plc"] | None,
+    typer.Option(help="What a plate is. Default: each that passes, or each file."),
+]
 Resolution = Annotated[
     str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Of a numbered camera. Default: its largest.")
 ]

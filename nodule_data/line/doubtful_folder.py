@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 
 from nodule_data.dataset.pixels import encode_image
+from nodule_data.line.frame import Frame
 from nodule_data.line.grader import Result
 from nodule_data.line.pictures import frame_stem, save_new
 from nodule_data.line.plate import printable
@@ -33,7 +34,7 @@ class DoubtfulFolder:
             self._full = self._room <= 0
         if self._full:
             return None
-        self._room -= 1
+        self._room -= len(result.frames)
         try:
             return self.keep(result)
         except OSError as error:
@@ -41,11 +42,15 @@ class DoubtfulFolder:
             return None
 
     def keep(self, result: Result) -> str:
-        """Save the file's own bytes, or a frame's pixels with no loss."""
-        frame = result.frame
+        """Save every face. Gives the place of the first."""
+        paths = [self._save(frame, result.plate.time) for frame in result.frames]
+        return paths[0]
+
+    def _save(self, frame: Frame, time: float) -> str:
+        """The file's own bytes, or a frame's pixels with no loss."""
         if frame.file:
             extension, data = os.path.splitext(frame.name)[1], frame.file.data
         else:
             extension, data = ".png", encode_image(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR), ".png")
-        stem = f"{datetime.fromtimestamp(result.plate.time):%Y%m%d-%H%M%S}-{frame_stem(frame)}"
+        stem = f"{datetime.fromtimestamp(time):%Y%m%d-%H%M%S}-{frame_stem(frame)}"
         return printable(str(save_new(self.path, stem, extension, data)))

@@ -7,7 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Size
+
+Window = tuple[float, float, float, float]  # left, top, right and bottom, as shares of a picture
 
 
 class Stamp(NamedTuple):
@@ -52,9 +55,16 @@ class Frame(NamedTuple):
     file: ImageFile | None = None  # if it came from one
     seconds: float = 0  # on the clock of its video or camera
     skipped: int = 0  # live frames passed over since the last one
+    decoded_for: ModelCard | None = None  # a file's pixels are only as large as this model needs
+    camera: str | None = None  # its name in the line file
+    id: str | None = None  # of its plate
+    signal: int | None = None  # the number of the PLC's signal that took it
+    window: Window | None = None  # the part that is this plate's, if others are in view
 
     def refused(self, error: str) -> "Frame":
         return self._replace(pixels=None, error=error)
 
+
+IDLE = Frame("")  # nothing has happened, but time has passed
 
 Frames = Generator[Frame, None, None]  # close it to release the source

@@ -1,63 +1,108 @@
-"""From one frame to one plate's row, through the model and the rules."""
+"""From the pictures of one plate to its row, through the model and the rules."""
 
 import dataclasses
+import hashlib
 import time
 from functools import partial
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import grades_for
 from nodule_data.inference.predictor import Prediction, Predictor
 from nodule_data.inference.runtimes import load_exported
 from nodule_data.line.frame import Frame
+from nodule_data.line.line_file import LineFile
 from nodule_data.line.options import LineOptions
-from nodule_data.line.plate import ERROR, Plate, Thresholds, printable
-from nodule_data.line.verdict import Verdict, judge, weakest_score
+from nodule_data.line.plate import ERROR, Defect, Plate, Thresholds, printable
+from nodule_data.line.rules import Specification
+from nodule_data.line.verdict import Sight, Verdict, judge_plate, weakest_score
+from nodule_data.line.view import view_of
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
+_PATCH = 256  # the side of the picture's centre on which its sharpness is measured
+
 
 class Result(NamedTuple):
-    """A plate with all that is known of it. There is no prediction if there was no picture, or the model failed."""
+    """A plate with all that is known of it. It has a sight and a verdict for each frame, or none at all."""
 
     plate: Plate
-    frame: Frame
-    prediction: Prediction | None = None
-    verdict: Verdict | None = None
-    key: str = ""  # of its row in the log
+    frames: tuple[Frame, ...]
+    sights: tuple[Sight, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    specification: Specification | None = None
 
     @property
     def model_failed(self) -> bool:
-        return self.prediction is None and self.frame.pixels is not None
+        return not self.sights and all(frame.pixels is not None for frame in self.frames)
+
+    @property
+    def worst(self) -> int:
+        """The face to show."""
+        faults = [
+            (bool(sight.prediction.unfit), len(verdict.unfamiliar), len(verdict.defects.scores))
+            for sight, verdict in zip(self.sights, self.verdicts, strict=True)
+        ]
+        return faults.index(max(faults))
 
 
 class Grader:
-    def __init__(self, model: StrPath | Predictor, options: LineOptions, lowest: float = 1) -> None:
-        """`lowest` is the least confidence at which a result may be judged again later."""
-        predictor = model if isinstance(model, Predictor) else load_exported(model, options.device)
+    def __init__(
+        self, model: StrPath | Predictor | None, options: LineOptions, setup: LineFile | None = None, lowest: float = 1
+    ) -> None:
+        """With no `model`, it is the line file's. `lowest` is the least confidence for judging a result again."""
+        self.setup = setup or LineFile()
+        self._given, self._options, self._least_conf = model, options, lowest
+        if not (model := model or self.setup.model):
+            raise NoduleError("Give a model: an exported file as the first argument, or `model` in the line file.")
+        if isinstance(model, Predictor):
+            predictor, self.file, self._hash = model, None, None
+        else:
+            predictor, self.file = load_exported(model, options.device), str(model)
+            with open(model, "rb") as file:
+                self._hash = hashlib.file_digest(file, "sha256").hexdigest()
         card = predictor.card
         self.card = replace(card, grades=grades_for(options.grades, card.grades, card.classes))
+        limits = self.card.grades if options.grades or not self.setup.rule else None
+        self.specification = Specification(card.classes, limits, self.setup.rule)
         self.thresholds = Thresholds(options.conf, options.iou)  # another thread may set them between plates
         self._predictor = dataclasses.replace(predictor, card=self.card)
-        self._name = printable(str(card.about.get("model", "") if isinstance(model, Predictor) else model))
+        self._name = printable(self.file or str(card.about.get("model", "")))
         self._lowest = weakest_score(self.card, lowest)
         self._warm = False
 
-    def grade(self, frame: Frame) -> Result:
+    def renewed(self, setup: LineFile) -> "Grader":
+        """The same, from its files as they are now."""
+        return Grader(self._given, self._options, setup, self._least_conf)
+
+    def grade(self, *frames: Frame) -> Result:
         """Never raises for a bad frame or a model that fails: that gives a plate whose grade is "Error"."""
-        plate = partial(Plate, time.time(), printable(frame.name), model=self._name)
-        if frame.pixels is None:
-            return Result(plate(ERROR, error=printable(frame.error or "there is no picture.")), frame)
+        frames = tuple(map(self._with_camera, frames))
+        name = printable(" + ".join(frame.name for frame in frames if frame.name))
+        plate = partial(
+            Plate,
+            time.time(),
+            name,
+            id=printable(frames[0].id or ""),
+            line=self.setup.name or None,
+            model=self._name,
+            model_hash=self._hash,
+            rules=self.specification.text,
+        )
+        if errors := [frame.error or "there is no picture." for frame in frames if frame.pixels is None]:
+            return Result(plate(ERROR, error=printable(errors[0])), frames)
         conf, iou = thresholds = self.thresholds
         try:
-            prediction, start = self._predict(frame, conf)
-        except NoduleError:
-            try:  # a driver's failure is often over at once, and the plate may not come again
-                prediction, start = self._predict(frame, conf)
-            except NoduleError as error:
-                return Result(plate(ERROR, error=printable(str(error))), frame)
-        verdict = judge(prediction, thresholds)
+            self.warm_up(frames[0])
+            start = time.perf_counter()
+            sights = tuple(self._look(frame, conf) for frame in frames)
+        except NoduleError as error:
+            return Result(plate(ERROR, error=printable(str(error))), frames)
+        verdicts = tuple(judge_plate(sights, thresholds, self.specification))
+        verdict, (brightness, sharpness) = verdicts[0], np.mean([_look_of(frame) for frame in frames], axis=0).tolist()
         graded = plate(
             verdict.grade,
             count=verdict.total,
@@ -65,17 +110,70 @@ class Grader:
             error=verdict.error,
             doubtful=verdict.doubtful,
             reason=verdict.reason,
+            defects=[defect for face in zip(sights, verdicts, strict=True) for defect in _defects(*face)],
+            brightness=round(brightness, 1),
+            sharpness=round(sharpness, 2),
             latency_ms=round((time.perf_counter() - start) * 1000, 2),
             conf=min(self.card.thresholds(conf)),
             iou=self.card.iou if iou is None else iou,
         )
-        return Result(graded, frame, prediction, verdict)
+        return Result(graded, frames, sights, verdicts, self.specification)
 
-    def _predict(self, frame: Frame, conf: float | None) -> tuple[Prediction, float]:
-        """The prediction, and when the work on it began."""
-        assert frame.pixels is not None
-        if not self._warm:  # the first pass compiles the graph, which is no part of a plate's latency
-            self._predictor.predict(frame.pixels, frame.size)
+    def warm_up(self, frame: Frame) -> None:
+        """The first pass compiles the graph, which is no part of a plate's latency."""
+        if not self._warm:
+            self._predict(frame, None)
             self._warm = True
-        start, lowest = time.perf_counter(), min(weakest_score(self.card, conf), self._lowest)
-        return self._predictor.predict(frame.pixels, frame.size, conf=conf, lowest=lowest), start
+
+    def count(self, frame: Frame) -> int | None:
+        """Of all that the model finds in a picture. None if it fails."""
+        try:
+            return len(self._predict(frame, self.thresholds.conf).instances.scores)
+        except NoduleError:
+            return None
+
+    def _with_camera(self, frame: Frame) -> Frame:
+        if camera := self.setup.camera_of(frame.name, frame.camera):
+            return frame._replace(camera=camera.name)
+        return frame.refused(frame.error or "its name does not tell which [[camera]] of the line file took it.")
+
+    def _look(self, frame: Frame, conf: float | None) -> Sight:
+        camera = self.setup.camera_of(frame.name, frame.camera)
+        assert camera is not None and frame.size is not None
+        return Sight(self._predict(frame, conf), view_of(camera, frame.size, frame.window))
+
+    def _predict(self, frame: Frame, conf: float | None) -> Prediction:
+        assert frame.pixels is not None
+        lowest = min(weakest_score(self.card, conf), self._lowest)
+        predict = partial(self._predictor.predict, frame.pixels, frame.size, conf=conf, lowest=lowest)
+        try:
+            return predict()
+        except NoduleError:  # a driver's failure is often over at once, and the plate may not come again
+            return predict()
+
+
+def _defects(sight: Sight, verdict: Verdict) -> list[Defect]:
+    measured, camera, classes = verdict.measured, sight.view.camera, sight.prediction.card.classes
+
+    def rounded(values: np.ndarray, digits: int) -> list:
+        return values.astype(float).round(digits).tolist()
+
+    columns = [
+        [classes[label] for label in measured.found.labels.tolist()],
+        rounded(measured.found.xyxy, 1),
+        rounded(measured.found.scores, 3),
+        rounded(sight.view.places(measured), 3),
+        [camera.name or None] * len(measured.lengths),
+    ]
+    if camera.has_scale:
+        columns += [rounded(measured.lengths, 2), rounded(measured.areas, 2)]
+    return [Defect(*fields) for fields in zip(*columns, strict=True)]
+
+
+def _look_of(frame: Frame) -> tuple[float, float]:
+    """Brightness and sharpness, for the report to show their drift."""
+    assert frame.pixels is not None
+    top, left = (max((side - _PATCH) // 2, 0) for side in frame.pixels.shape[:2])
+    centre = cv2.cvtColor(frame.pixels[top : top + _PATCH, left : left + _PATCH], cv2.COLOR_RGB2GRAY)
+    step = max(frame.pixels.shape[1] // 64, 1)
+    return float(frame.pixels[::step, ::step].mean()), cv2.meanStdDev(cv2.Laplacian(centre, cv2.CV_16S))[1].item()

@@ -14,12 +14,14 @@ import numpy as np
 from nodule_data.inference.predictor import Predictor
 from nodule_data.line.engine import Line
 from nodule_data.line.grader import Grader, Result
+from nodule_data.line.intake import Intake
+from nodule_data.line.line_file import read_line_file
 from nodule_data.line.log import LineLog, default_log
 from nodule_data.line.options import LineOptions
 from nodule_data.line.outputs.callback import Callback
 from nodule_data.line.outputs.output import Output
 from nodule_data.line.plate import OUTCOMES, Plate, describe_totals
-from nodule_data.line.sources.find import Sources, find_source
+from nodule_data.line.sources.find import Sources
 from nodule_data.system.output import StrPath
 
 logger = logging.getLogger(__name__)
@@ -82,33 +84,36 @@ class Inspection(Output):
 
 
 def inspect(
-    model: StrPath | Predictor,
-    source: Sources,
+    model: StrPath | Predictor | None = None,
+    source: Sources | None = None,
     options: LineOptions | None = None,
     *,
     on_plate: Callable[[Plate], None] | None = None,
     stop: threading.Event | None = None,
     **changes: Any,
 ) -> Inspection:
-    """Grade images, a folder, a watched folder, a video, a camera number or a stream's address.
+    """Grade images, a folder, a watched folder, a video, a camera, or the pictures that an iterator gives.
 
     Any field of `LineOptions` may also be given as a keyword. A watched folder or a camera runs until `limit` plates,
     `stop` or Ctrl-C, and is always logged. With `on_plate`, which is handed each plate at once, or with such a
-    source, the result lists only the latest plates.
+    source, the result lists only the latest plates. The line file, `line`, may name the model and the source.
     """
     options = dataclasses.replace(options or LineOptions(), **changes)
-    found = find_source(source, options)
-    grader = Grader(model, options)
-    log = options.log or (default_log() if found.endless else None)
-    result = Inspection(deque(maxlen=RECENT_PLATES) if found.endless or on_plate else [], log=str(log) if log else None)
+    setup = read_line_file(options.line)
+    intake = Intake(source, options, setup)
+    grader = Grader(model, options, setup)
+    log = options.log or setup.log or (default_log() if intake.endless or setup.output else None)
+    result = Inspection(
+        deque(maxlen=RECENT_PLATES) if intake.endless or on_plate else [], log=str(log) if log else None
+    )
     outputs: list[Output] = [result]
     if on_plate:
         outputs.append(Callback(lambda graded: on_plate(graded.plate)))
     with LineLog(log) if log else nullcontext() as logbook:
-        line = Line(found, grader, options, logbook, outputs)
-        if found.endless:
+        line = Line(intake, grader, options, logbook, outputs)
+        if intake.endless:
             logger.info("Running until Ctrl-C. Logging to %s.", log)
         line.run(stop or threading.Event())
     result.keep = str(line.doubtful.path) if line.doubtful else None
-    result.skipped, result.repeated = line.trigger.skipped, line.trigger.repeated
+    result.skipped, result.repeated = intake.skipped, intake.repeated
     return result

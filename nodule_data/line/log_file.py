@@ -14,14 +14,19 @@ from nodule_data.system.records import FORMAT_VERSION
 _APPLICATION_ID = 0x4E444C47
 _SCHEMA = (
     """CREATE TABLE plates (
-        id INTEGER PRIMARY KEY, time REAL NOT NULL, file TEXT NOT NULL, grade TEXT NOT NULL, count INTEGER, counts TEXT,
-        error TEXT, doubtful INTEGER, kept TEXT, latency_ms REAL, model TEXT, conf REAL, iou REAL, stamp TEXT,
-        reason TEXT, digest TEXT, key TEXT
+        number INTEGER PRIMARY KEY, time REAL NOT NULL, file TEXT NOT NULL, grade TEXT NOT NULL, count INTEGER,
+        counts TEXT, error TEXT, doubtful INTEGER, kept TEXT, latency_ms REAL, model TEXT, conf REAL, iou REAL,
+        stamp TEXT, reason TEXT, digest TEXT, key TEXT, id, line TEXT, defects TEXT, model_hash TEXT, rules TEXT,
+        brightness REAL, sharpness REAL, override TEXT, override_reason TEXT, override_time REAL
     )""",
-    "CREATE INDEX plates_by_time ON plates (time)",
+    # It has all that the report sums up, so the rows with their defects need not be read.
+    "CREATE INDEX plates_by_time ON plates (time, grade, count, doubtful, brightness, sharpness, override)",
     "CREATE INDEX plates_by_stamp ON plates (stamp) WHERE stamp IS NOT NULL",
     "CREATE INDEX plates_by_digest ON plates (digest) WHERE digest IS NOT NULL",
     "CREATE UNIQUE INDEX plates_by_key ON plates (key)",
+    "CREATE TABLE other_faces (stamp TEXT PRIMARY KEY, digest TEXT)",  # the files of a plate after its first
+    "CREATE INDEX other_faces_by_digest ON other_faces (digest)",
+    "CREATE TABLE delivered (line TEXT, receiver TEXT, key TEXT, PRIMARY KEY (line, receiver))",
     "CREATE TABLE shifts (start REAL NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
 )
@@ -58,29 +63,43 @@ class LogFile:
         """On Linux and macOS, SQLite goes on writing to a file that was deleted."""
         return self._identity() != self._opened
 
-    def insert(self, rows: Sequence[dict[str, Any]]) -> None:
+    def insert(self, rows: Sequence[dict[str, Any]], other_faces: Sequence[Sequence[str]] = ()) -> None:
         """A row whose key is there already is passed over."""
         with self._transaction():
             for row in rows:
                 names, marks = ", ".join(row), ", ".join(f":{name}" for name in row)
                 self.db.execute(f"INSERT INTO plates ({names}) VALUES ({marks}) ON CONFLICT (key) DO NOTHING", row)
+            self.db.executemany("INSERT OR IGNORE INTO other_faces VALUES (?, ?)", other_faces)
+
+    def write_if_free(self, sql: str, *values: Any) -> bool:
+        """False, at once, if the file is locked."""
+        with self._unless_locked():
+            self.db.execute(sql, values)
+            return True
+        return False
 
     def move_rows_to(self, other: "LogFile") -> bool:
         """False, at once, if the other is locked. After a kill half-way, doing it again repeats no row."""
-        other._wait(0)
-        try:
+        with other._unless_locked():
             other.insert([])  # finds the lock before any row is read
             with self._transaction():
-                rows = self.db.execute("SELECT * FROM plates ORDER BY id")
-                other.insert([dict(row) | {"id": None} for row in rows])
+                rows = [dict(row) | {"number": None} for row in self.db.execute("SELECT * FROM plates ORDER BY number")]
+                other.insert(rows, self.db.execute("SELECT * FROM other_faces").fetchall())
                 self.db.execute("DELETE FROM plates")
+                self.db.execute("DELETE FROM other_faces")
+            return True
+        return False
+
+    @contextmanager
+    def _unless_locked(self) -> Iterator[None]:
+        self._wait(0)
+        try:
+            yield
         except sqlite3.OperationalError as error:
             if not is_locked(error):
                 raise
-            return False
         finally:
-            other._wait(_ROW_WAIT_MS)
-        return True
+            self._wait(_ROW_WAIT_MS)
 
     def _prepare(self, create: bool) -> None:
         db = self.db

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from nodule_data.dataset.grades import GivenGrades
 from nodule_data.inference.inputs import Size
@@ -9,12 +10,16 @@ from nodule_data.inference.runtimes import Device
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
+Trigger = Literal["passage", "frame", "plc"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class LineOptions:
     """The options of `inspect` and `station`, under the same names."""
 
+    line: StrPath | None = None  # the line file
     # The source
+    trigger: Trigger | None = None  # None: `passage` for a video or camera, and `frame` for files
     watch: bool = False
     every: float = 0  # seconds between the frames that are taken
     resolution: str | None = None  # of a numbered camera, as "1920x1080". None: its largest

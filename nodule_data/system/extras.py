@@ -8,8 +8,10 @@ EXTRAS = {
     "train": ("torch", "ultralytics", "timm"),
     "review": ("fiftyone",),
     "annotate": ("labelme",),
-    "inspect": ("openvino", "onnxruntime", "av"),
-    "station": ("PySide6",),
+    "inspect": ("openvino", "onnxruntime", "av", "watchdog"),
+    "station": ("PySide6", "tomlkit"),
+    "plant": ("pymodbus", "asyncua", "paho"),
+    "basler": ("pypylon",),
     "ray": ("ray",),
 }
 

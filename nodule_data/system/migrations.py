@@ -66,6 +66,18 @@ _LOG_STEPS = {
         "ALTER TABLE plates ADD COLUMN key TEXT",
         "CREATE INDEX plates_by_digest ON plates (digest) WHERE digest IS NOT NULL",
         "CREATE UNIQUE INDEX plates_by_key ON plates (key)",
+        "ALTER TABLE plates RENAME COLUMN id TO number",
+        "ALTER TABLE plates ADD COLUMN id",
+        "UPDATE plates SET id = number",
+        *(f"ALTER TABLE plates ADD COLUMN {name} TEXT" for name in ("line", "defects", "model_hash", "rules")),
+        *(f"ALTER TABLE plates ADD COLUMN {name} REAL" for name in ("brightness", "sharpness")),
+        *(f"ALTER TABLE plates ADD COLUMN {name} TEXT" for name in ("override", "override_reason")),
+        "ALTER TABLE plates ADD COLUMN override_time REAL",
+        "DROP INDEX plates_by_time",
+        "CREATE INDEX plates_by_time ON plates (time, grade, count, doubtful, brightness, sharpness, override)",
+        "CREATE TABLE other_faces (stamp TEXT PRIMARY KEY, digest TEXT)",
+        "CREATE INDEX other_faces_by_digest ON other_faces (digest)",
+        "CREATE TABLE delivered (line TEXT, receiver TEXT, key TEXT, PRIMARY KEY (line, receiver))",
         # Version 1 noted a file as seen even if the model had failed on it.
         "UPDATE plates SET stamp = NULL WHERE error LIKE '%: the model failed (%' OR error LIKE 'The model''s output%'",
     )

@@ -27,6 +27,7 @@ _PROBES = {
     "inspect": "import nodule_data.inference, onnxruntime, openvino\n"
     "print('ONNX Runtime', onnxruntime.__version__ + ', OpenVINO', openvino.__version__.partition('-')[0])",
     "station": "import PySide6.QtWidgets; print('PySide6', PySide6.__version__)",
+    "plant": "import asyncua, paho.mqtt.client, pymodbus; print('pymodbus', pymodbus.__version__)",
 }
 _PROBE_TIMEOUT_S = 180
 _OPENCV_WHEELS = ("opencv-python", "opencv-contrib-python", "opencv-python-headless", "opencv-contrib-python-headless")

@@ -3,6 +3,7 @@
 import socket
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
@@ -10,18 +11,22 @@ import numpy as np
 import pytest
 
 from nodule_data.inference.predictor import Predictor
-from nodule_data.line import trigger
-from nodule_data.line.inspect import inspect
+from nodule_data.line.inspect import inspect as inspect_passages
 from nodule_data.line.log import read_log
+from nodule_data.line.triggers import each_picture
 from nodule_data.system.findings import NoduleError
+from nodule_data.workflows.conveyor import conveyor
 from tests.inference.spots import CARD, encoded, plate
+from tests.line.marks import mark_model, marked
+
+inspect = partial(inspect_passages, trigger="frame")
 
 
 @pytest.fixture
 def camera(monkeypatch):
     """An MJPEG camera. It shows `count` nodules, and drops its connections while that is None.
 
-    Unless it is `frozen`, a mark that is no defect moves along the last rows.
+    Unless it is `frozen`, a mark that is no defect moves along its height.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -34,7 +39,7 @@ def camera(monkeypatch):
             while (count := server.count) is not None:
                 pixels = plate(count)
                 server.mark += not server.frozen
-                pixels[-8:, server.mark % 48 * 8 :][:, :8, 0] = 255
+                pixels[:, server.mark % 48 * 8 :][:, :8, 0] = 30
                 data = encoded(pixels, ".jpg")
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(data)}\r\n\r\n"
                 try:
@@ -91,7 +96,7 @@ def test_a_camera_that_never_answers_is_named_without_its_password(spot_model, t
 
 
 def test_a_frozen_camera_is_one_plate_and_one_error(spot_model, camera, stop, tmp_path, monkeypatch):
-    monkeypatch.setattr(trigger, "FROZEN_S", 0.2)
+    monkeypatch.setattr(each_picture, "FROZEN_S", 0.2)
     camera.frozen = True
 
     def thaw(plate):
@@ -133,3 +138,27 @@ def test_a_numbered_camera_opens_at_its_largest_size(spot_model, tmp_path, monke
     assert np.shape(cv2.imread(graded.kept)) == shape
     with pytest.raises(NoduleError, match="Its nearest is 768x576"):
         inspect(spot_model, 0, log=tmp_path / "line.sqlite", resolution="800x600")
+
+
+def test_a_slow_model_misses_no_plate_that_passes_a_camera(tmp_path, monkeypatch, stop):
+    frames = list(conveyor([marked(count, size=(128, 104)) for count in (1, 2, 3)], (192, 144)))
+    played = threading.Event()
+
+    def read(_):
+        if not frames:
+            played.set()
+            return False, None
+        return True, frames.pop(0)[..., ::-1].copy()
+
+    monkeypatch.setattr(cv2, "VideoCapture", type("Belt", (Webcam,), {"read": read}))
+    result = inspect_passages(mark_model(), 0, log=tmp_path / "l", limit=3, on_plate=lambda _: played.wait(), stop=stop)
+    assert [plate.count for plate in result.plates] == [1, 2, 3]
+
+
+def test_a_basler_camera_on_its_emulator(spot_model, tmp_path, monkeypatch, stop):
+    monkeypatch.setenv("PYLON_CAMEMU", "1")
+    result = inspect(spot_model, "basler://emulator", log=tmp_path / "line.sqlite", limit=2, stop=stop)
+    assert all(plate.file.startswith("basler://emulator#") and plate.brightness for plate in result.plates)
+    assert len(result.plates) == 2
+    with pytest.raises(NoduleError, match="serial numbers found are: 0815-0000"):
+        inspect(spot_model, "basler://emulator/1234", log=tmp_path / "line.sqlite")

@@ -1,12 +1,14 @@
 """Taking files as they arrive. The tests do the polling and own the clock."""
 
 import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from nodule_data.line.sources import inbox
 from nodule_data.line.sources.inbox import Inbox
+from nodule_data.line.sources.notices import Notices
 from tests.inference.spots import encoded, plate
 
 
@@ -19,7 +21,7 @@ def folder(tmp_path):
 @pytest.fixture
 def watcher(folder, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(inbox, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(inbox, "time", SimpleNamespace(monotonic=lambda: now[0], time_ns=time.time_ns))
     box = Inbox(str(folder), lambda _: False)
 
     def wait(seconds):
@@ -107,3 +109,20 @@ def test_a_broken_file_is_handed_on_in_the_end_and_a_folder_that_goes_is_one_err
     (folder / "b.png").write_bytes(data := encoded(plate(1)))
     watcher.wait(1)
     assert watcher.taken() == ["the watched folder is gone. Waiting for it to come back.", data]
+
+
+@pytest.mark.parametrize("saved_as", ["latest.png", "part.tmp", "part.png"])
+def test_files_that_are_replaced_between_two_polls_are_counted(watcher, folder, monkeypatch, saved_as):
+    notices = Notices(str(folder))
+    monkeypatch.setattr(watcher.box, "_notices", notices)
+    notices.start()
+    for count in range(1, 6):
+        (folder / saved_as).write_bytes(encoded(plate(count)))
+        (folder / saved_as).replace(folder / "latest.png")
+    (folder / "last.png").write_bytes(encoded(plate(9)))
+    while str(folder / "last.png") not in notices.waiting():
+        time.sleep(0.01)
+    notices.close()
+    watcher.wait(1)
+    missed = ["the file was replaced or removed before it was seen."] * 4
+    assert sorted(watcher.taken(), key=str) == sorted([*missed, encoded(plate(5)), encoded(plate(9))], key=str)

@@ -51,7 +51,8 @@ def test_the_commands_grade_at_the_limits_with_no_torch_and_no_telemetry(spot_fi
     def run(*args):
         environment = {"HOME": str(home), "LANG": "C"}  # without the opt-outs of this process, or a CI flag
         done = subprocess.run([sys.executable, "-c", LIGHT, *args, "--json"], capture_output=True, env=environment)
-        assert (done.returncode, done.stderr) == (0, b"")
+        assert done.returncode == 0
+        assert all(b"Export its run again" in line for line in done.stderr.splitlines())  # it has no picture check
         return json.loads(done.stdout)
 
     result = run("inspect", spot_files["onnx"], plates)
@@ -133,11 +134,14 @@ def test_annotated_pictures_show_boxes_and_replace_nothing(spot_model, tmp_path)
         inspect(spot_model, tmp_path / "plates", annotated=tmp_path / "plates" / "out")
 
 
-def test_video_frames_are_plates(spot_model, tmp_path):
+def test_video_frames_are_plates_with_the_trigger_frame(spot_model, tmp_path):
     video = write_video(tmp_path / "line.avi", [plate(count) for count, _ in EDGES], fps=10)
-    assert outcomes(inspect(spot_model, video)) == EDGES
-    assert [plate.file for plate in inspect(spot_model, video, every=0.2).plates] == [f"{video}#{n}" for n in (1, 3, 5)]
-    assert outcomes(inspect(spot_model, video, limit=2)) == EDGES[:2]
+    each = LineOptions(trigger="frame")
+    assert outcomes(inspect(spot_model, video, each)) == EDGES
+    assert [plate.file for plate in inspect(spot_model, video, each, every=0.2).plates] == [
+        f"{video}#{n}" for n in (1, 3, 5)
+    ]
+    assert outcomes(inspect(spot_model, video, each, limit=2)) == EDGES[:2]
 
 
 def test_options_are_one_value_or_keywords(spot_model, tmp_path):

@@ -33,7 +33,7 @@ def logbook(tmp_path):
 
 @pytest.fixture
 def window(app, logbook):
-    window = Window(logbook, LineOptions(device="cpu"))
+    window = Window(logbook, LineOptions(device="cpu", trigger="frame"))
     window.show()
     yield window
     window.close()
@@ -194,7 +194,7 @@ def test_a_slow_model_skips_frames_of_a_video(window, spot_model, tmp_path):
     window.start(Predictor(CARD, slow), str(write_video(tmp_path / "line.avi", map(plate, range(1, 41)), fps=50)))
     wait(lambda: "End of the source" in window.status.text())
     assert verdict(window)[0] == "40"
-    assert window.feed.line.trigger.skipped == 40 - window.history.rowCount() > 20
+    assert window.feed.line.intake.skipped == 40 - window.history.rowCount() > 20
 
 
 def test_pausing_a_live_source_freezes_the_picture_but_not_the_log(window, spot_model, tmp_path):

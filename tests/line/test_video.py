@@ -1,13 +1,16 @@
 """Videos as cameras and editors really write them."""
 
 from fractions import Fraction
+from functools import partial
 
 import av
 import numpy as np
 import pytest
 
-from nodule_data.line.inspect import inspect
+from nodule_data.line.inspect import inspect as inspect_passages
 from tests.inference.spots import HEIGHT, WIDTH, plate, write_video
+
+inspect = partial(inspect_passages, trigger="frame")
 
 
 def record(path, frames, ticks=None, sound_s=0, rotation=0, crf="5"):

@@ -17,9 +17,8 @@ class AnnotatedPictures(Output):
         self.folders = [Path(folder)]
 
     def send(self, result: Result) -> None:
-        if result.verdict is None:
-            return
         try:
-            save_new(self.folders[0], frame_stem(result.frame), ".jpg", annotated_jpeg(result.frame, result.verdict))
+            for frame, verdict in zip(result.frames, result.verdicts, strict=False):
+                save_new(self.folders[0], frame_stem(frame), ".jpg", annotated_jpeg(frame, verdict))
         except OSError as error:  # the grade matters more than its picture
             log.warning("%s: its picture was not saved (%s).", result.plate.file, error.strerror)

@@ -1,9 +1,12 @@
 """Hands each plate to a Python function."""
 
+import logging
 from collections.abc import Callable
 
 from nodule_data.line.grader import Result
 from nodule_data.line.outputs.output import Output
+
+log = logging.getLogger(__name__)
 
 
 class Callback(Output):
@@ -11,4 +14,7 @@ class Callback(Output):
         self._function = function
 
     def send(self, result: Result) -> None:
-        self._function(result)
+        try:
+            self._function(result)
+        except Exception:
+            log.exception("%s: the function that is given each plate has failed. The line goes on.", result.plate.file)

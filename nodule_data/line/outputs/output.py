@@ -12,6 +12,9 @@ class Output(ABC):
 
     folders: Sequence[Path] = ()  # those that it saves pictures in
 
+    def start(self) -> None:  # noqa: B027  (most outputs have nothing to do)
+        """Called once, before the first plate."""
+
     @abstractmethod
     def send(self, result: Result) -> None:
         """Called for each plate in turn, errors included. The next plate waits for it."""

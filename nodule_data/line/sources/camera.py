@@ -5,13 +5,17 @@ import os
 import re
 import threading
 import time
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from itertools import count
 
 import cv2
 import numpy as np
 
 from nodule_data.dataset.pixels import to_rgb
 from nodule_data.inference.inputs import Size
-from nodule_data.line.frame import Frame, Frames
+from nodule_data.line.frame import IDLE, Frame, Frames
 from nodule_data.line.sources.source import POLL_S, Context, Source
 from nodule_data.system.findings import NoduleError
 
@@ -20,6 +24,7 @@ log = logging.getLogger(__name__)
 TIMEOUT_S = 5.0  # a camera that is silent for this long is lost
 RETRY_S = 1.0
 
+_BACKLOG = 2**28  # bytes of frames that wait while a plate is graded
 _SIDES = (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
 _LARGEST = (10_000, 10_000)  # a driver takes the nearest size that it has. Unasked, OpenCV takes 640x480
 
@@ -35,80 +40,120 @@ def live_name(source: str) -> str:
     return f"camera {source}" if source.isdecimal() else re.sub(r"[?#].*", "", re.sub(r"://.*@", "://", source))
 
 
-class Camera(Source):
-    """Reads on a thread of its own and holds only the newest frame, so a slow model skips frames and never lags."""
+class Driver(ABC):
+    """One make of camera."""
 
-    endless = True
+    name: str  # for logs and messages
 
-    def __init__(self, source: str, every: float = 0, size: Size | None = None) -> None:
-        self._source, self._name, self._every, self._size = source, live_name(source), every, size
-        if size and not source.isdecimal():
-            raise NoduleError(f"{self._name}: --resolution is for numbered cameras. Set a stream's in the camera.")
-        self._changed = threading.Condition()
-        self._newest: np.ndarray | None = None
-        self._number = self._losses = 0
-        self._closed = threading.Event()
+    @abstractmethod
+    def open(self) -> None:
+        """Raises NoduleError if the camera does not answer."""
 
-    def _connect(self) -> None:
-        self._capture = self._open()
+    @abstractmethod
+    def read(self) -> np.ndarray | None:
+        """Waits for the next picture, as RGB bytes. None if the camera is lost."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class OpenCv(Driver):
+    def __init__(self, source: str, size: Size | None) -> None:
+        self._source, self.name, self._size = source, live_name(source), size
+
+    def open(self) -> None:
+        if self._source.isdecimal():
+            self._capture = cv2.VideoCapture(int(self._source))
+            for side, pixels in zip(_SIDES, self._size or _LARGEST, strict=True):
+                self._capture.set(side, pixels)
+        else:
+            wait = int(TIMEOUT_S * 1000)
+            limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, wait, cv2.CAP_PROP_READ_TIMEOUT_MSEC, wait]
+            self._capture = cv2.VideoCapture(self._source, cv2.CAP_FFMPEG, limits)
         if not self._capture.isOpened():
-            raise NoduleError(f"{self._name}: does not answer. Check that it is on, and its number or address.")
+            raise NoduleError(f"{self.name}: does not answer. Check that it is on, and its number or address.")
         width, height = (round(self._capture.get(side)) for side in _SIDES)
         if self._size and self._size != (width, height):
-            self._capture.release()
-            raise NoduleError(f"{self._name}: does not offer that --resolution. Its nearest is {width}x{height}.")
-        log.info("%s gives %dx%d.", self._name, width, height)
+            self.close()
+            raise NoduleError(f"{self.name}: does not offer that --resolution. Its nearest is {width}x{height}.")
+        log.info("%s gives %dx%d.", self.name, width, height)
 
-    def _open(self) -> cv2.VideoCapture:
-        if self._source.isdecimal():
-            capture = cv2.VideoCapture(int(self._source))
-            for side, pixels in zip(_SIDES, self._size or _LARGEST, strict=True):
-                capture.set(side, pixels)
-            return capture
-        wait = int(TIMEOUT_S * 1000)
-        limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, wait, cv2.CAP_PROP_READ_TIMEOUT_MSEC, wait]
-        return cv2.VideoCapture(self._source, cv2.CAP_FFMPEG, limits)
+    def read(self) -> np.ndarray | None:
+        read, pixels = self._capture.read()
+        return to_rgb(pixels) if read else None
 
-    def _read(self) -> None:
-        while not self._closed.is_set():
-            read, pixels = self._capture.read()
-            with self._changed:
-                if read:
-                    self._newest, self._number = pixels, self._number + 1
-                else:
-                    self._losses += 1
-                self._changed.notify()
-            if not read:
-                self._capture.release()
-                if not self._closed.wait(RETRY_S):
-                    self._capture = self._open()
+    def close(self) -> None:
         self._capture.release()
 
+
+class Camera(Source):
+    """Reads on a thread of its own, so a slow model skips frames and never lags.
+
+    It holds only the newest frame, unless plates are followed from frame to frame.
+    """
+
+    endless = True
+    triggers = ("passage", "frame", "plc")
+
+    def __init__(self, driver: Driver, every: float = 0) -> None:
+        self._driver, self._every = driver, every
+        self._changed = threading.Condition()
+        self._waiting: deque[tuple[int, float, np.ndarray]] = deque()  # each with its number and its time
+        self._losses = 0
+        self._closed = threading.Event()
+        self.healthy = False
+
+    def _read(self, backlog: int) -> None:
+        numbers, connected = count(1), True
+        while not self._closed.is_set():
+            pixels = self._driver.read() if connected else None
+            with self._changed:
+                if pixels is None:
+                    self._losses += 1
+                else:
+                    while len(self._waiting) * pixels.nbytes > backlog:
+                        self._waiting.popleft()
+                    self._waiting.append((next(numbers), time.monotonic(), pixels))
+                self._changed.notify()
+            if pixels is None:
+                connected = self._reconnect()
+        self._driver.close()
+
+    def _reconnect(self) -> bool:
+        self._driver.close()
+        with suppress(NoduleError):
+            if not self._closed.wait(RETRY_S):
+                self._driver.open()
+                return True
+        return False
+
     def frames(self, context: Context) -> Frames:
-        """The newest frame each time, at most one in `every` seconds, and one error for each outage."""
-        self._connect()
-        every, stop = self._every, context.stop
-        reader = threading.Thread(target=self._read, daemon=True)
+        """At most one frame in `every` seconds, and one error for each outage."""
+        self._driver.open()
+        name, every = self._driver.name, self._every
+        reader = threading.Thread(target=self._read, args=[_BACKLOG * (context.trigger == "passage")], daemon=True)
         reader.start()
-        taken, losses, lost, heard = 0, 0, False, time.monotonic()
+        taken, losses, lost, heard, due = 0, 0, False, time.monotonic(), 0.0
         try:
-            while not stop.is_set():
+            while not context.stop.is_set():
                 with self._changed:
-                    if self._newest is None:
+                    if not self._waiting:
                         self._changed.wait(POLL_S)
-                    pixels, number, failed, losses = self._newest, self._number, self._losses > losses, self._losses
-                    self._newest = None
-                if pixels is not None:
-                    lost, heard = False, time.monotonic()
-                    size, skipped = (pixels.shape[1], pixels.shape[0]), 0 if every else number - taken - 1
-                    yield Frame(f"{self._name}#{number}", to_rgb(pixels), size, seconds=heard, skipped=skipped)
-                    taken = number
+                    newest = self._waiting.popleft() if self._waiting else None
+                    failed = not self._waiting and self._losses > losses  # after the frames that came before it
+                    losses = self._losses if failed else losses
+                frame = IDLE
+                if newest:
+                    (number, heard, pixels), lost, self.healthy = newest, False, True
+                    if heard >= due:
+                        size, skipped = (pixels.shape[1], pixels.shape[0]), 0 if every else number - taken - 1
+                        frame = Frame(f"{name}#{number}", pixels, size, seconds=heard, skipped=skipped)
+                        taken, due = number, heard + every
+                yield frame
                 # A driver may also block for ever, with no failure to report.
-                if not lost and (failed or (pixels is None and time.monotonic() - heard > TIMEOUT_S)):
-                    lost = True
-                    yield Frame(self._name, error="the camera is lost. Trying again until it is back.")
-                if pixels is not None:
-                    stop.wait(heard + every - time.monotonic())
+                if not lost and (failed or (not newest and time.monotonic() - heard > TIMEOUT_S)):
+                    lost, self.healthy = True, False
+                    yield Frame(name, error="the camera is lost. Trying again until it is back.")
         finally:
             self._closed.set()
             reader.join(TIMEOUT_S + 1)

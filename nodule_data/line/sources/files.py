@@ -1,6 +1,7 @@
 """Frames from image files and folders that are listed once."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def decoded(card: ModelCard, frame: Frame) -> Frame:
         pixels, size = load_file(path, card.intensity, long_side, data)
     except NoduleError as error:
         return frame.refused(str(error).removeprefix(f"{path}: "))
-    return frame._replace(pixels=pixels, size=size)
+    return frame._replace(pixels=pixels, size=size, decoded_for=card)
 
 
 def read_frame(card: ModelCard, path: str) -> Frame:
@@ -53,10 +54,11 @@ def read_frame(card: ModelCard, path: str) -> Frame:
 
 
 class ImageFiles(Source):
-    def __init__(self, names: list[str], every: float = 0) -> None:
+    def __init__(self, names: list[str], every: float, order: Callable[[str], str]) -> None:
+        """`order` brings the faces of each plate together."""
         self.folders = [name for name in names if os.path.isdir(name)]
         listed = [list_folder(name) if os.path.isdir(name) else ([name], []) for name in names]
-        self._paths = [path for paths, _ in listed for path in paths]
+        self._paths = sorted((path for paths, _ in listed for path in paths), key=order)
         self._errors = [error for _, errors in listed for error in errors]
         self._dwell = every or DWELL_S
         if not (self._paths or self._errors):

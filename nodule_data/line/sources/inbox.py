@@ -1,6 +1,6 @@
 """Takes the bytes of each image as it arrives in a folder, since its name may be reused before the model is free.
 
-Polling, unlike change notices, also works on a network share.
+Polling also works on a network share. Where there are change notices, they tell how many files it has missed.
 """
 
 import os
@@ -14,6 +14,7 @@ import numpy as np
 from nodule_data.dataset.headers import read_header
 from nodule_data.line.frame import Frame, Stamp, stamp_of
 from nodule_data.line.sources.files import list_folder, take_file
+from nodule_data.line.sources.notices import Notices
 from nodule_data.system.findings import NoduleError
 
 SETTLE_S = 0.5  # a file is finished once it is whole and has not changed for this long
@@ -22,6 +23,8 @@ MAX_HELD = 2**29  # bytes in memory. Past half of this, files with new names wai
 
 _LISTING_S = 0.1
 _RECENT_NAMES = 32  # these are looked at on every poll, and the rest only when the folder is listed
+_NOTICE_WAIT_S = 2.0  # for a file to be listed, or for the notice that it was only renamed
+_MOST_SIGHTINGS = 10_000
 _HEADER = 16  # writers of TIFF and WebP fill in these first bytes last
 _BLANK_TAIL = bytes(512)
 
@@ -56,15 +59,17 @@ def _continues(new: Frame, old: Frame) -> bool:
 class Inbox:
     """One thread calls `poll`, and another `take`. A file is first unread, then a draft, then finished."""
 
-    def __init__(self, folder: str, logged: Callable[[Stamp], bool]) -> None:
-        self._folder, self._logged = folder, logged
+    def __init__(self, folder: str, logged: Callable[[Stamp], bool], notices: Notices | None = None) -> None:
+        self._folder, self._logged, self._notices = folder, logged, notices
+        self._started = time.time_ns()
+        self._sightings: dict[str, int] = {}  # versions of each file that were seen, and that no notice has told of yet
         self._stamps: dict[str, Stamp] = {}  # of each file, when it was last looked at
         self._unread: dict[str, None] = {}  # oldest first
         self._drafts: dict[str, _Draft] = {}
         self._finished: deque[Frame] = deque()
         self._recent: deque[str] = deque(maxlen=_RECENT_NAMES)
         self._errors: list[Frame] = []  # of the last listing
-        self._next_listing = 0.0
+        self._next_listing, self._listed = 0.0, False
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
 
     def poll(self) -> None:
@@ -73,6 +78,8 @@ class Inbox:
         for path in list(self._recent):
             if stamp := stamp_of(path):
                 self._notice(path, stamp)
+        if self._notices:
+            self._count_missed(self._notices)
         self._read_unread()
         for path, draft in list(self._drafts.items()):
             if time.monotonic() - draft.read >= SETTLE_S:
@@ -100,6 +107,7 @@ class Inbox:
         changed = {path: stamp for path, stamp in stamps.items() if stamp != self._stamps.get(path)}
         for path in sorted(changed, key=lambda path: changed[path].mtime_ns):
             self._notice(path, changed[path])
+        self._listed = True
         if there and (gone := [path for path in self._stamps if path not in stamps]):
             self._read_unread()
             self._forget(gone, changed)
@@ -108,7 +116,7 @@ class Inbox:
         earlier = self._stamps.get(path)
         if stamp == earlier:
             return
-        self._stamps[path] = stamp
+        self._see(path, stamp)
         if path in self._recent:
             self._recent.remove(path)
         self._recent.append(path)
@@ -119,6 +127,28 @@ class Inbox:
             self._read(path)
         elif not self._logged(stamp):
             self._unread[path] = None
+
+    def _see(self, path: str, stamp: Stamp) -> None:
+        if stamp != self._stamps.get(path) and (self._listed or stamp.mtime_ns >= self._started):
+            self._sightings[path] = self._sightings.pop(path, 0) + 1
+            if len(self._sightings) > _MOST_SIGHTINGS:
+                del self._sightings[next(iter(self._sightings))]
+        self._stamps[path] = stamp
+
+    def _count_missed(self, notices: Notices) -> None:
+        for path, writes in notices.waiting().items():
+            there = path in self._stamps and stamp_of(path)
+            if not there and time.monotonic() - writes.last < _NOTICE_WAIT_S:
+                continue
+            written = notices.take(path)
+            if stamp := stamp_of(path):  # after `take`, so each of those writes has now been seen, or never will be
+                if not there:  # it is not listed yet, or is no plate
+                    continue
+                self._notice(path, stamp)
+            missed = written - self._sightings.pop(path, 0)
+            if missed < 0:  # the notice of the newest may still come
+                self._sightings[path] = 1
+            self._finished.extend([Frame(path, error="the file was replaced or removed before it was seen.")] * missed)
 
     def _held(self) -> int:
         return self._bytes_in - self._bytes_out
@@ -132,7 +162,7 @@ class Inbox:
     def _read(self, path: str) -> None:
         frame, now, old = take_file(path), time.monotonic(), self._drafts.get(path)
         if frame.file:
-            self._stamps[path] = frame.file.stamp
+            self._see(path, frame.file.stamp)
         elif old:  # locked by its writer, or gone: what was read before still stands
             self._drafts[path] = old._replace(read=now)
             return

@@ -23,18 +23,20 @@ _ROUNDING_S = 0.001  # Matroska stores times in milliseconds
 
 
 class Video(Source):
+    triggers = ("passage", "frame")
+
     def __init__(self, path: str, every: float = 0) -> None:
         self._path, self._every = path, every
 
     def frames(self, context: Context) -> Frames:
         """Each frame, or one for `every` seconds of video. With a pace, it plays as a camera would."""
-        frames = self._chosen(context.pace)
+        frames = self._chosen(context.pace, may_skip=context.trigger == "frame")
         for frame in frames if context.pace else ahead(lambda _: next(frames, None), count(), workers=1):
             if frame is None:
                 return
             yield frame
 
-    def _chosen(self, pace: Pace | None) -> Frames:
+    def _chosen(self, pace: Pace | None, may_skip: bool) -> Frames:
         due, skipped = 0.0, 0
         late = None  # the last frame that was skipped: the video must not end on an older one
         for number, (seconds, picture) in enumerate(_pictures(self._path), 1):
@@ -44,7 +46,7 @@ class Video(Source):
             elif not self._every or seconds + _ROUNDING_S >= due:
                 if self._every:
                     due = (math.floor((seconds + _ROUNDING_S) / self._every) + 1) * self._every
-                if pace and not pace(seconds):
+                if pace and not pace(seconds) and may_skip:
                     late, skipped = (name, picture, seconds), skipped + 1
                 else:
                     yield _frame(name, picture, seconds, skipped)

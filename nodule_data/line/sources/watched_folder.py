@@ -4,18 +4,19 @@ import logging
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
-from nodule_data.line.frame import Frame, Frames, Stamp, stamp_of
+from nodule_data.line.frame import IDLE, Frame, Frames, Stamp, stamp_of
 from nodule_data.line.log import LineLog
 from nodule_data.line.sources.files import decoded, list_folder
 from nodule_data.line.sources.inbox import Inbox
-from nodule_data.line.sources.source import Context, Source
+from nodule_data.line.sources.notices import Notices
+from nodule_data.line.sources.source import POLL_S, Context, Source
 from nodule_data.system.ahead import ahead
 
 log = logging.getLogger(__name__)
 
-POLL_S = 0.02  # a name that is reused faster than this can hide a plate
 _BATCH = 16
 
 
@@ -42,21 +43,26 @@ class WatchedFolder(Source):
     def frames(self, context: Context) -> Frames:
         assert context.logbook is not None, "an endless source is always logged"
         self._logbook = context.logbook
-        inbox = self._inbox = Inbox(self.folders[0], self._logbook.has)
+        notices = Notices(self.folders[0])
+        notices.start()
+        inbox = self._inbox = Inbox(self.folders[0], self._logbook.has, notices)
         closed = threading.Event()
 
         def collect() -> None:
             while not closed.wait(POLL_S):
                 inbox.poll()
 
-        with ThreadPoolExecutor(1) as pool:
+        with closing(notices), ThreadPoolExecutor(1) as pool:
             collector = pool.submit(collect)
             try:
                 while not context.stop.is_set():
                     if collector.done():
                         collector.result()  # raises what ended it
                     self._batch = inbox.take(_BATCH)
+                    self.healthy = True
                     if not self._batch:
+                        self.healthy = os.path.isdir(self.folders[0])
+                        yield IDLE
                         context.stop.wait(POLL_S)
                     for frame in ahead(partial(decoded, context.card), list(self._batch)):
                         del self._batch[0]

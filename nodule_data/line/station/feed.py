@@ -13,11 +13,12 @@ from nodule_data.inference.predictor import Predictor
 from nodule_data.line.engine import Line
 from nodule_data.line.frame import Frame
 from nodule_data.line.grader import Grader, Result
+from nodule_data.line.intake import Intake
+from nodule_data.line.line_file import read_line_file
 from nodule_data.line.log import LineLog
 from nodule_data.line.options import LineOptions
 from nodule_data.line.outputs.callback import Callback
 from nodule_data.line.plate import Plate
-from nodule_data.line.sources.find import find_source
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
@@ -34,7 +35,9 @@ class Feed(QThread):
     arrived = Signal()
     failed = Signal(str)
 
-    def __init__(self, model: StrPath | Predictor, source: str, logbook: LineLog, options: LineOptions) -> None:
+    def __init__(
+        self, model: StrPath | Predictor | None, source: str | None, logbook: LineLog, options: LineOptions
+    ) -> None:
         super().__init__()
         self._model, self._source, self._logbook, self._options = model, source, logbook, options
         self.line: Line | None = None
@@ -49,16 +52,17 @@ class Feed(QThread):
 
     @property
     def endless(self) -> bool:
-        return bool(self.line and self.line.source.endless)
+        return bool(self.line and self.line.intake.endless)
 
     def stop(self) -> None:
         self._stop.set()
 
     def run(self) -> None:
         try:
-            source = find_source(self._source, self._options)
-            grader = Grader(self._model, self._options, LOWEST_CONF)
-            self.line = Line(source, grader, self._options, self._logbook, [Callback(self._hand_over)])
+            setup = read_line_file(self._options.line)
+            intake = Intake(self._source, self._options, setup)
+            grader = Grader(self._model, self._options, setup, LOWEST_CONF)
+            self.line = Line(intake, grader, self._options, self._logbook, [Callback(self._hand_over)])
             self.loaded.emit()
             self.line.run(self._stop, self._pace)
         except (NoduleError, OSError) as error:
@@ -70,7 +74,9 @@ class Feed(QThread):
     def _hand_over(self, result: Result) -> None:
         assert self.line is not None
         self.plates.append(result.plate)
-        self.newest.append(result._replace(frame=_full_size(result.frame, self.line.grader.card)))
+        self.newest.append(
+            result._replace(frames=tuple(_full_size(frame, self.line.grader.card) for frame in result.frames))
+        )
         self.arrived.emit()
         if not self._warm:  # compiling the model took a while
             self._warm, self._origin = True, None

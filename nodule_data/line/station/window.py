@@ -19,7 +19,7 @@ from nodule_data.line.station.feed import Feed
 from nodule_data.line.station.panels import HISTORY_ROWS, GradePanel, History, Shift, plain_label
 from nodule_data.line.station.thresholds import ThresholdPanel
 from nodule_data.line.station.viewer import Viewer
-from nodule_data.line.verdict import judge
+from nodule_data.line.verdict import judge_plate
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, write_file
 
@@ -166,7 +166,7 @@ class Window(QMainWindow):
         if feed and feed.newest and (feed.stepping or not feed.paused):
             feed.stepping = False
             result = feed.newest.pop()
-            if result.prediction is None:
+            if not result.sights:
                 self._blank(f"{result.plate.file}\n{result.plate.error}", ERROR)
             else:
                 self.shown = result
@@ -183,11 +183,11 @@ class Window(QMainWindow):
 
     def _draw(self) -> None:
         """Judge the frame on show again from its prediction. Its row in the log stays as it was graded."""
-        if not (self.shown and self.shown.prediction):
+        if not (self.shown and self.shown.specification):
             return
-        plate, prediction = self.shown.plate, self.shown.prediction
-        verdict = judge(prediction, self.thresholds.shown)
-        self.viewer.show_frame(self.shown.frame, verdict, prediction.card.classes)
+        plate, face = self.shown.plate, self.shown.worst
+        verdict = judge_plate(self.shown.sights, self.thresholds.shown, self.shown.specification)[face]
+        self.viewer.show_frame(self.shown.frames[face], verdict, tuple(verdict.counts))
         logged = f"logged as {plate.count}, {plate.grade}" if verdict.counts != plate.counts else None
         notes = filter(None, (verdict.error, logged, "doubtful" if plate.doubtful else None, verdict.reason))
         self.verdict.display(verdict.grade, None if verdict.error else verdict.counts, ", ".join(notes))
@@ -201,7 +201,7 @@ class Window(QMainWindow):
             parts.append("Picture paused; plates are still graded and logged" if feed.endless else "Paused")
         if self.shown:
             parts += [self.shown.plate.file, f"{self.shown.plate.latency_ms:.0f} ms"]
-        if feed and feed.line and (skipped := feed.line.trigger.skipped):
+        if feed and feed.line and (skipped := feed.line.intake.skipped):
             parts.append(f"{skipped:,} frames skipped")
         self.status.setText("   |   ".join(parts))
 
@@ -233,7 +233,7 @@ class Window(QMainWindow):
     def _save(self) -> None:
         if not (self.shown and self.viewer.verdict):
             return
-        frame = self.shown.frame
+        frame = self.shown.frames[self.shown.worst]
         picture = annotated_jpeg(frame, self.viewer.verdict)  # now, since the picture moves on behind the dialog
         if path := QFileDialog.getSaveFileName(self, "Save picture", f"{frame_stem(frame)}-graded.jpg", "*.jpg")[0]:
             write_file(path, picture)

@@ -1,0 +1,107 @@
+"""The line's sources, each behind its trigger, as one stream of plates."""
+
+import heapq
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import zip_longest
+
+from nodule_data.dataset.pixels import load_file
+from nodule_data.line.faces import FaceGroups, Faces
+from nodule_data.line.frame import IDLE, Frame
+from nodule_data.line.handshake import Handshake
+from nodule_data.line.line_file import CameraSetup, LineFile
+from nodule_data.line.options import LineOptions
+from nodule_data.line.sources.find import Sources, find_source
+from nodule_data.line.sources.source import Context, Source
+from nodule_data.line.triggers.each_picture import EachPicture
+from nodule_data.line.triggers.on_signal import OnSignal
+from nodule_data.line.triggers.passage import Passage
+from nodule_data.line.triggers.trigger import Trigger
+from nodule_data.system.findings import NoduleError
+
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, source: Sources | None, options: LineOptions, setup: LineFile) -> None:
+        """With no `source`, it is the line file's."""
+        self._options, self._setup = options, setup
+        self._sources: list[tuple[Source, CameraSetup | None]]
+        if source is None and setup.cameras[0].source is not None:
+            self._sources = [(find_source(camera.source, options, setup), camera) for camera in setup.cameras]
+        else:
+            self._sources = [(find_source(setup.source if source is None else source, options, setup), None)]
+        first = self._sources[0][0]
+        self.endless = first.endless
+        self.folders = [folder for source, _ in self._sources for folder in source.folders]
+        self.trigger = options.trigger or setup.trigger or first.triggers[0]
+        self.plc = Handshake(setup.hold_s)
+        self.skipped = 0  # live frames that came while the model was busy
+        self._triggers: list[Trigger] = []
+        self._groups = FaceGroups(setup, live=self.endless)
+        self._check()
+
+    @property
+    def repeated(self) -> int:
+        return sum(trigger.repeated for trigger in self._triggers)
+
+    @property
+    def healthy(self) -> bool:
+        return all(source.healthy for source, _ in self._sources)
+
+    def plates(self, context: Context, count: Callable[[Frame], int | None]) -> Generator[Faces, None, None]:
+        """Each plate's frames. Between plates it gives no frames, so that the line can do its other work."""
+        context.trigger = self.trigger
+        with ExitStack() as stack:
+            streams = []
+            for source, camera in self._sources:
+                self._triggers.append(trigger := self._new_trigger(camera or self._setup.cameras[0], context, count))
+                frames = self._counted(stack.enter_context(closing(source.frames(context))), context)
+                streams.append(_from_camera(trigger.plates(frames), camera))
+            yield from self._groups.plates(self._merged(streams))
+
+    def abandoned(self) -> list[Faces]:
+        """Once `plates` is closed: the plates that were on their way. Their files are left for a restart."""
+        unfinished = [tuple(frame._replace(file=None) for frame in faces) for faces in self._groups.unfinished()]
+        return unfinished + [(frame,) for source, _ in self._sources for frame in source.abandoned()]
+
+    def _check(self) -> None:
+        setup = self._setup
+        for source, _ in self._sources:
+            if source.endless != self.endless:
+                raise NoduleError("The line file mixes live cameras with recordings. Give sources of one kind.")
+            if self.trigger not in source.triggers:
+                raise NoduleError(
+                    f"--trigger {self.trigger} does not fit this source. Use {' or '.join(source.triggers)}."
+                )
+        if self.trigger == "plc" and not any(output.modbus or output.opcua for output in setup.output):
+            raise NoduleError("--trigger plc needs a `modbus` or `opcua` output in the line file, for the signal.")
+        if setup.faces > 1 and not setup.plate.id and self._sources[0][0].triggers == ("frame",):
+            raise NoduleError("A plate has several faces, so the line file needs `id` under [plate] to join its files.")
+        if self._options.every and self.trigger != "frame":
+            log.warning("--every is not used: the trigger picks the pictures. It applies with --trigger frame.")
+
+    def _new_trigger(self, camera: CameraSetup, context: Context, count: Callable[[Frame], int | None]) -> Trigger:
+        if self.trigger == "passage":
+            return Passage(load_file(camera.belt, context.card.intensity)[0] if camera.belt else None)
+        if self.trigger == "plc":
+            return OnSignal(self.plc, EachPicture(count, once_a_cycle=True))
+        return EachPicture(count, once_a_cycle=self._options.every > 0 or self._sources[0][0].triggered)
+
+    def _counted(self, frames: Iterable[Frame], context: Context) -> Iterator[Frame]:
+        for frame in frames:
+            self.skipped += frame.skipped
+            yield frame
+        if context.stop.is_set():  # a stop is no end of the source, so the trigger must not sum up
+            yield IDLE
+
+    def _merged(self, streams: list[Iterator[Frame]]) -> Iterator[Frame]:
+        if self.endless or len(streams) == 1:
+            return (frame for turn in zip_longest(*streams, fillvalue=IDLE) for frame in turn)
+        return heapq.merge(*streams, key=lambda frame: (self._setup.plate.id_of(frame.name) or "", frame.seconds))
+
+
+def _from_camera(frames: Iterable[Frame], camera: CameraSetup | None) -> Iterator[Frame]:
+    for frame in frames:
+        yield frame if frame is IDLE or camera is None else frame._replace(camera=camera.name)

@@ -1,0 +1,96 @@
+"""What a camera's picture shows of the plate: which part of it counts, and how large things are."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+
+from nodule_data.inference.boxes import Detections
+from nodule_data.inference.inputs import Size
+from nodule_data.line.frame import Window
+from nodule_data.line.line_file import CameraSetup
+
+
+class Measured(NamedTuple):
+    """The defects on one face. Without a scale, lengths are in pixels."""
+
+    found: Detections
+    shapes: np.ndarray  # n x 4 x 2: their corners on the plate
+    lengths: np.ndarray
+    face_area: float
+
+    def take(self, rows: np.ndarray) -> "Measured":
+        return Measured(self.found.take(rows), self.shapes[rows], self.lengths[rows], self.face_area)
+
+    @property
+    def areas(self) -> np.ndarray:
+        return shapely.area(shapely.polygons(self.shapes))
+
+    @property
+    def covered(self) -> float:
+        """Where defects overlap, that area counts once."""
+        return shapely.union_all(shapely.polygons(self.shapes)).area
+
+
+class View:
+    def __init__(self, camera: CameraSetup, size: Size, window: Window | None = None) -> None:
+        """`window` is the part of the picture that belongs to this plate, if it has neighbours."""
+        self.camera = camera
+        self._whole = not (camera.region or camera.corners or camera.ignore or window)
+        area = shapely.box(*np.multiply(window or (0, 0, 1, 1), size * 2))
+        if region := camera.region or camera.corners:
+            area &= shapely.Polygon(region)
+        self.area = area - shapely.union_all([shapely.Polygon(points) for points in camera.ignore])
+        shapely.prepare(self.area)
+        if camera.corners and camera.plate_mm:
+            self._extent = np.array(camera.plate_mm)
+            upright = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * self._extent
+            self._matrix = cv2.getPerspectiveTransform(np.array(camera.corners, "f4"), upright.astype("f4"))
+        else:
+            scale = camera.mm_per_pixel or 1.0
+            self._extent, self._matrix = np.array(size) * scale, np.diag([scale, scale, 1])
+        self._face_area = shapely.transform(self.area, self._on_plate).area
+        self.fault = _fault(camera, size, self.area)
+
+    def holds(self, xyxy: np.ndarray) -> np.ndarray:
+        """Which boxes count: those that lie at least half in the area, or cover half of it."""
+        if self._whole:
+            return np.ones(len(xyxy), bool)
+        boxes = shapely.box(*xyxy.T)
+        held = shapely.covers(self.area, boxes)
+        edge = ~held & shapely.intersects(self.area, boxes)
+        shared = shapely.area(shapely.intersection(self.area, boxes[edge]))
+        held[edge] = 2 * shared >= np.minimum(shapely.area(boxes[edge]), self.area.area)
+        return held
+
+    def measure(self, found: Detections) -> Measured:
+        """The defects that count. Each one's shape is its box, laid on the plate.
+
+        Its length is the larger distance between opposite sides, which for a round defect is right at any angle.
+        """
+        found = found.take(self.holds(found.xyxy))
+        shapes = self._on_plate(found.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 2)
+        sides, inward = np.roll(shapes, -1, axis=1) - shapes, shapes.mean(1, keepdims=True) - shapes
+        crossed = np.abs(sides[..., 0] * inward[..., 1] - sides[..., 1] * inward[..., 0])
+        to_centre = crossed / np.maximum(np.linalg.norm(sides, axis=2), 1e-9)
+        return Measured(found, shapes, (to_centre[:, :2] + to_centre[:, 2:]).max(1), self._face_area)
+
+    def places(self, measured: Measured) -> np.ndarray:
+        """Each defect's centre, as shares of the plate's width and height. Without corners, of the picture's."""
+        return measured.shapes.mean(1) / self._extent
+
+    def _on_plate(self, points: np.ndarray) -> np.ndarray:
+        mapped = points @ self._matrix[:, :2].T + self._matrix[:, 2]
+        return mapped[:, :2] / mapped[:, 2:]
+
+
+view_of = lru_cache(maxsize=32)(View)
+
+
+def _fault(camera: CameraSetup, size: Size, area: shapely.Geometry) -> str | None:
+    has = f"the picture has {size[0]} x {size[1]} pixels"
+    if camera.resolution and camera.resolution != size:
+        return f"{has}, but the line file was set up for {camera.resolution[0]} x {camera.resolution[1]}."
+    return None if area.area else f"{has}, and the line file's regions leave none of them to judge."
