@@ -20,7 +20,8 @@ from nodule_data.train.recipe_files import load_recipe
 from nodule_data.workflows.label.learner import learn
 from nodule_data.workflows.label.live import label_live
 from nodule_data.workflows.label.photos import Photos
-from nodule_data.workflows.label.session import Labelling, Session
+from nodule_data.workflows.label.result import Labelling
+from nodule_data.workflows.label.session import Session
 from nodule_data.workflows.label.work import Work, is_work
 from nodule_data.workflows.models import run_behind
 

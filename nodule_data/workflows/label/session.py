@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.curation.split.split import DEFAULT_RATIOS
@@ -19,36 +18,13 @@ from nodule_data.workflows.label.intake import Intake
 from nodule_data.workflows.label.learner import Lesson, load_forecast, placed
 from nodule_data.workflows.label.pages import Offer, Pages, page_for
 from nodule_data.workflows.label.photos import Photos
+from nodule_data.workflows.label.result import Labelling
 from nodule_data.workflows.label.work import Work
 
 log = logging.getLogger(__name__)
 
 _POOL = 400  # photographs that a lesson pre-labels, so that its time does not grow with the folder
 _ENOUGH_TO_SPLIT = 10  # of images that were labelled elsewhere, fewer are all learned from
-
-
-class Labelling(Struct, frozen=True):
-    """What `label --json` prints."""
-
-    folder: str  # the pages
-    files: dict[str, str]  # each Labelme file that is not done yet, to its image's name in the data
-    done: int  # photographs with labels
-    remaining: int
-    run: str | None
-    edits: tuple[Effort, ...]  # for each finished page, in order
-    still_pays: bool | None  # None: too early to say
-    findings: tuple[Finding, ...] = ()
-
-    def text(self) -> str:
-        lines = [progress_text(self.done, self.remaining, self.edits)]
-        if self.files:
-            lines.append(
-                f"{len(self.files):,} images wait in {self.folder}. Run the same command to go on. With --no-app, "
-                "first correct them in Labelme and tick 'done' on each."
-            )
-        if self.run:
-            lines.append(f"The model is in {self.run}. Next: nodule-data review {self.run}")
-        return "\n".join(lines)
 
 
 class Session:

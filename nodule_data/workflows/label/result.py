@@ -1,0 +1,30 @@
+"""Where a labelling job stands."""
+
+from msgspec import Struct
+
+from nodule_data.system.findings import Finding
+from nodule_data.workflows.label.effort import Effort, progress_text
+
+
+class Labelling(Struct, frozen=True):
+    """What `label --json` prints."""
+
+    folder: str  # the pages
+    files: dict[str, str]  # each Labelme file that is not done yet, to its image's name in the data
+    done: int  # photographs with labels
+    remaining: int
+    run: str | None
+    edits: tuple[Effort, ...]  # for each finished page, in order
+    still_pays: bool | None  # None: too early to say
+    findings: tuple[Finding, ...] = ()
+
+    def text(self) -> str:
+        lines = [progress_text(self.done, self.remaining, self.edits)]
+        if self.files:
+            lines.append(
+                f"{len(self.files):,} images wait in {self.folder}. Run the same command to go on. With --no-app, "
+                "first correct them in Labelme and tick 'done' on each."
+            )
+        if self.run:
+            lines.append(f"The model is in {self.run}. Next: nodule-data review {self.run}")
+        return "\n".join(lines)
