@@ -46,6 +46,13 @@ class DoneWindow(MainWindow):
         super().__init__(config_file=config, config_overrides={})
         self._files, self._flags = self._docks.file_list, self._docks.flag_list
         self._docks.file_search.hide()  # a search would list the folder anew, with a tick on every file
+        self.setAcceptDrops(False)
+        for action in (self._actions.open, self._actions.open_dir, self._actions.save_as):
+            action.setVisible(False)  # the window stays with its pages
+        for action in (self._actions.open_next_img, self._actions.open_prev_img):
+            action.setEnabled(True)
+        self._flags.setMaximumHeight(40)
+        self._files.setMinimumSize(260, 180)
         self._wants_next = True
         done = QtWidgets.QAction(f"Done ({DONE_KEY})", self)
         done.setShortcut(DONE_KEY)

@@ -47,9 +47,9 @@ def open_labelme(folder: Path, sent: Sent) -> None:
 
 
 def labelme_with_done_key(folder: Path, classes: Sequence[str]) -> AbstractContextManager[subprocess.Popen[bytes]]:
-    """The window of `label`. Its classes may not be known yet, so Labelme chooses the colours."""
+    """The window of `label`."""
     command = [sys.executable, "-P", "-m", "nodule_data.annotation.done_window", str(os.getpid())]
-    return _running(command, folder, _settings(classes, {}) | {"shape_color": "auto", "with_image_data": False})
+    return _running(command, folder, _settings(classes, {}) | {"with_image_data": False})
 
 
 @contextmanager

@@ -63,6 +63,9 @@ def test_two_rounds_in_labelme_and_a_kill(tmp_path):
         assert opened.read_bytes() == as_opened
         assert [len(boxes) for boxes in labels(photos).values()] == [2]  # the part's box, and the new one
 
+        screen.do("key", "a")
+        focus(2)
+        screen.do("key", "d")
         draw_and_finish(3)
         wait_for(lambda: renewed(first), PATIENCE)
         focus(4)
