@@ -20,6 +20,7 @@ def command(
     seed: Seed = 0,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The App's port. Default: 5151 or next.")] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Load the results and exit.")] = False,
+    line: Annotated[bool, typer.Option("--line", help="End with a simulated line in place of the App.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -27,13 +28,22 @@ def command(
 
     Run it again to go on after a stop, or to open the App again.
     """
-    from nodule_data.workflows.demo import demo
+    from nodule_data.system import extras
+    from nodule_data.workflows.demo import demo, demo_line
+
+    for extra in ("station", "plant") if line else ():
+        extras.require(extra)
 
     def show(evaluation: "Evaluation", review: "Review") -> None:
         summary, report = evaluation.summary(), out / "run" / "report.html"
         text = f"mAP@0.5 on synthetic test plates: {summary['map50']:.3f}. The report is {report}\n{review.text()}"
-        emit(as_json, {"run": out / "run", "test": summary, "review": review, "url": review.url}, text)
+        result = {"run": out / "run", "test": summary, "review": review, "url": review.url}
+        if line:
+            result["line"] = sorted_plates = demo_line(out, seed)
+            text += "\nThe PLC passed {} plates, and rejected {}.".format(*map(len, sorted_plates.values()))
+        emit(as_json, result, text)
 
+    no_app = no_app or line
     result = demo(out, plates, minutes, seed, port=port, app=not no_app, overwrite=overwrite, ready=show)
     if no_app:
         show(*result)

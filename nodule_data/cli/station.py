@@ -1,12 +1,12 @@
 """`station`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from nodule_data.cli.console import emit
-from nodule_data.cli.line_options import Device, Every, Keep, Log, Resolution, Watch
+from nodule_data.cli.line_options import Device, Every, Keep, LineFile, Log, Resolution, Trigger, Watch
 from nodule_data.cli.options import Json
 from nodule_data.cli.score_options import GradeLimits
 
@@ -14,6 +14,8 @@ from nodule_data.cli.score_options import GradeLimits
 def command(
     model: Annotated[Path | None, typer.Argument(help="An exported file. Default: pick one in the window.")] = None,
     source: Annotated[str | None, typer.Argument(help="A folder, image, video, camera number or address.")] = None,
+    line: LineFile = None,
+    trigger: Trigger = None,
     watch: Watch = False,
     grades: GradeLimits = None,
     log: Log = None,
@@ -21,8 +23,11 @@ def command(
     every: Every = 0,
     resolution: Resolution = None,
     lock_thresholds: Annotated[
-        bool, typer.Option("--lock-thresholds", help="Nobody can change the thresholds in the window.")
+        bool, typer.Option("--lock-thresholds", help="Nobody can change thresholds or regions in the window.")
     ] = False,
+    language: Annotated[
+        Literal["en", "zh"], typer.Option(help="zh: Chinese, as a language model translated it.")
+    ] = "en",
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -35,7 +40,15 @@ def command(
     from nodule_data.line.station.launch import run_station
 
     options = LineOptions(
-        watch=watch, grades=grades, log=log, keep=keep, every=every, resolution=resolution, device=device
+        line=line,
+        trigger=trigger,
+        watch=watch,
+        grades=grades,
+        log=log,
+        keep=keep,
+        every=every,
+        resolution=resolution,
+        device=device,
     )
-    totals = run_station(model, source, options, lock_thresholds)
+    totals = run_station(model, source, options, lock_thresholds, language)
     emit(as_json, {"grades": totals}, f"This shift: {describe_totals(totals)}")

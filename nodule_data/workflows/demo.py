@@ -11,7 +11,9 @@ from nodule_data.review_app.review import Review, review
 from nodule_data.system import extras, records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, staged_folder
+from nodule_data.train.export.export import export
 from nodule_data.train.train import train_model
+from nodule_data.workflows.simulated_line import simulate_line
 from nodule_data.workflows.synthetic_plates import generate_plates
 
 log = logging.getLogger(__name__)
@@ -61,3 +63,12 @@ def demo(
     evaluation = evaluate(run)
     log.info("4/4 nodule-data review %s", folder / "run")
     return evaluation, review(run, port=port, app=app, ready=lambda shown: ready(evaluation, shown) if ready else None)
+
+
+def demo_line(out: StrPath, seed: int = 0) -> dict[str, list[str]]:
+    """After `demo`: export its run into `out/line`, and put it on a simulated line there."""
+    folder = Path(out) / "line"
+    if not (model := folder / "model.zip").exists():
+        log.info("nodule-data export %s --out %s", Path(out) / "run", model)
+        export(Path(out) / "run", model, max_drop=100)
+    return simulate_line(folder, seed=seed)

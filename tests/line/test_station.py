@@ -1,7 +1,9 @@
 """The real window, driven by Qt's test input on its offscreen platform."""
 
+import ast
 import threading
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,8 +14,12 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPushButton, QSlider, QToolBar
 
 from nodule_data.inference.predictor import Predictor
+from nodule_data.line.line_file import read_line_file
 from nodule_data.line.log import LineLog
 from nodule_data.line.options import LineOptions
+from nodule_data.line.station import words
+from nodule_data.line.station.recall import Recall
+from nodule_data.line.station.regions import RegionEditor
 from nodule_data.line.station.window import Window
 from tests.inference.spots import CARD, encoded, plate, write_plates, write_video
 
@@ -215,3 +221,60 @@ def test_a_bad_model_replaces_the_last_grade_with_an_error(window, spot_model, t
     click(window, window.pick_model, tmp_path / "model.zip")
     wait(lambda: verdict(window) == ("-", "? Error"))
     assert "model.zip: is not an exported model" in window.viewer.message
+
+
+def test_a_row_recalls_its_plate_after_a_restart_and_an_override_needs_a_reason(window, logbook, spot_model, tmp_path):
+    window.start(spot_model, str(write_plates(tmp_path / "in", [101, 2])))
+    wait(lambda: window.history.rowCount() == 2)
+    again = Window(logbook, LineOptions())
+    again.show()
+    row = again.history.visualItemRect(again.history.item(1, 1)).center()
+    QTest.mouseClick(again.history.viewport(), Qt.MouseButton.LeftButton, pos=row)
+    recall = again.findChild(Recall)
+    assert "000.png" in recall.details.text() and "Poor" in recall.details.text() and not recall.viewers[0].message
+    recall.grade.setCurrentIndex(1)
+    assert not recall.override.isEnabled()
+    QTest.keyClicks(recall.reason, "water drops")
+    press(recall.override)
+    logged = logbook.latest(2)[1]
+    assert (logged.grade, logged.override, logged.override_reason) == ("Poor", "Neutral", "water drops")
+    assert again.history.item(1, 2).text() == "▲ Neutral *"
+    again.close()
+
+
+def test_a_drawn_region_is_stored_beside_the_files_comments_and_applies(app, logbook, spot_model, tmp_path):
+    setup = tmp_path / "line.toml"
+    setup.write_text("source = 'in'  # ours\n[[rule]]\ngrade = 'Poor'\n")
+    write_plates(tmp_path / "in", [3])
+    window = Window(logbook, LineOptions(line=setup))
+    window.show()
+    window.start(spot_model)
+    wait(lambda: verdict(window) == ("3", "✖ Poor"))
+    click(window, window.regions)
+    editor = window.findChild(RegionEditor)
+    right, low = editor.viewer.width() - 2, editor.viewer.height() // 3
+    for corners in ([(2, 2), (right, low), (right, 2), (2, low)], [(2, 2), (right, 2), (right, low), (2, low)]):
+        assert not editor.viewer.camera.ignore  # the sides of the first cross
+        for corner in corners:
+            QTest.mouseClick(editor.viewer, Qt.MouseButton.LeftButton, pos=QPoint(*corner))
+        press(editor.buttons["Ignore"])
+    press(editor.buttons["Save"])
+    wait(lambda: verdict(window) == ("0", "✔ Good"))
+    assert "# ours" in setup.read_text() and read_line_file(setup).cameras[0].resolution == (384, 288)
+    window.close()
+
+
+def test_the_window_in_chinese(app, logbook, spot_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(words, "_words", words.CHINESE)
+    window = Window(logbook, LineOptions())
+    window.start(spot_model, str(write_plates(tmp_path / "in", [2])))
+    wait(lambda: verdict(window) == ("2", "✔ 合格"))
+    controls = window.findChildren(QPushButton) + window.findChild(QToolBar).actions()
+    assert not [control.text() for control in controls if control.text() and control.text()[0].isascii()]
+    window.close()
+    for file in Path(words.__file__).parent.glob("*.py"):
+        for call in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "tr":
+                assert getattr(call.args[0], "value", None) in words.CHINESE or not isinstance(
+                    call.args[0], ast.Constant
+                )

@@ -19,6 +19,7 @@ from nodule_data.line.log import LineLog
 from nodule_data.line.options import LineOptions
 from nodule_data.line.outputs.callback import Callback
 from nodule_data.line.plate import Plate
+from nodule_data.line.station.album import Album
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
 
@@ -36,10 +37,16 @@ class Feed(QThread):
     failed = Signal(str)
 
     def __init__(
-        self, model: StrPath | Predictor | None, source: str | None, logbook: LineLog, options: LineOptions
+        self,
+        model: StrPath | Predictor | None,
+        source: str | None,
+        logbook: LineLog,
+        album: Album,
+        options: LineOptions,
     ) -> None:
         super().__init__()
         self._model, self._source, self._logbook, self._options = model, source, logbook, options
+        self._album = album
         self.line: Line | None = None
         self.plates: deque[Plate] = deque()
         self.newest: deque[Result] = deque(maxlen=1)
@@ -73,6 +80,7 @@ class Feed(QThread):
 
     def _hand_over(self, result: Result) -> None:
         assert self.line is not None
+        self._album.add(result)
         self.plates.append(result.plate)
         self.newest.append(
             result._replace(frames=tuple(_full_size(frame, self.line.grader.card) for frame in result.frames))

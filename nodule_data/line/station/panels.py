@@ -1,5 +1,6 @@
 """The station's read-outs."""
 
+from collections import deque
 from datetime import datetime
 
 from PySide6.QtCore import Qt
@@ -18,6 +19,7 @@ from PySide6.QtWidgets import (
 )
 
 from nodule_data.line.plate import ERROR, OUTCOMES, Plate
+from nodule_data.line.station.words import tr
 
 HISTORY_ROWS = 200
 # Each grade has a word, a shape and a lightness of its own: sign, background, text.
@@ -31,7 +33,7 @@ _LOOKS = {
 
 
 def signed(grade: str) -> str:
-    return f"{_LOOKS[grade][0]} {grade}".strip()
+    return f"{_LOOKS[grade][0]} {tr(grade)}".strip()
 
 
 def plain_label(text: str = "", style: str = "") -> QLabel:
@@ -72,7 +74,7 @@ class Shift(QGroupBox):
         super().__init__()
         self.totals = dict.fromkeys(OUTCOMES, 0)
         self.numbers = {grade: QLabel() for grade in OUTCOMES}
-        self.restart = QPushButton("New shift")
+        self.restart = QPushButton(tr("New shift"))
         layout = QGridLayout(self)
         for column, (grade, number) in enumerate(self.numbers.items()):
             number.setStyleSheet("font-size: 16pt; font-weight: bold")
@@ -81,7 +83,7 @@ class Shift(QGroupBox):
         layout.addWidget(self.restart, 2, 0, 1, len(OUTCOMES))
 
     def begin(self, start: float, totals: dict[str, int]) -> None:
-        self.setTitle(f"Shift since {datetime.fromtimestamp(start):%Y-%m-%d %H:%M}")
+        self.setTitle(tr("Shift since {}", f"{datetime.fromtimestamp(start):%Y-%m-%d %H:%M}"))
         self.totals = totals
         for grade, total in totals.items():
             self.numbers[grade].setText(f"{total:,}")
@@ -94,8 +96,9 @@ class Shift(QGroupBox):
 class History(QTableWidget):
     def __init__(self) -> None:
         super().__init__(0, 4)
+        self.plates: deque[Plate] = deque(maxlen=HISTORY_ROWS)  # as the rows: newest first
         self.setAccessibleName("History")
-        self.setHorizontalHeaderLabels(["Time", "Count", "Grade", "Plate"])
+        self.setHorizontalHeaderLabels([tr("Time"), tr("Count"), tr("Grade"), tr("Plate")])
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -103,13 +106,24 @@ class History(QTableWidget):
         self.setTextElideMode(Qt.TextElideMode.ElideLeft)  # names differ at their ends
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        for column, widest in enumerate(("00:00:00", "Count", signed("Neutral"))):
+        for column, widest in enumerate(("00:00:00", "Count", signed("Neutral") + " *")):
             self.setColumnWidth(column, self.fontMetrics().horizontalAdvance(widest) + 18)
         self.horizontalHeader().setSectionResizeMode(3, QHeaderView.ResizeMode.Stretch)
 
     def add(self, plate: Plate) -> None:
+        self.plates.appendleft(plate)
         self.insertRow(0)
+        self._fill(0)
+        self.setRowCount(len(self.plates))
+
+    def renew(self, plate: Plate) -> None:
+        for row in [row for row, listed in enumerate(self.plates) if listed.key == plate.key]:
+            self.plates[row] = plate
+            self._fill(row)
+
+    def _fill(self, row: int) -> None:
+        plate = self.plates[row]
         time, count = f"{datetime.fromtimestamp(plate.time):%H:%M:%S}", "" if plate.count is None else plate.count
-        for column, text in enumerate((time, count, signed(plate.grade), plate.file)):
-            self.setItem(0, column, QTableWidgetItem(str(text)))
-        self.setRowCount(min(self.rowCount(), HISTORY_ROWS))
+        grade = f"{signed(plate.override)} *" if plate.override else signed(plate.grade)
+        for column, text in enumerate((time, count, grade, f"{plate.file} ({plate.id})")):
+            self.setItem(row, column, QTableWidgetItem(str(text)))

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QGroupBox, QHBoxLayout, QLabel, QPush
 from nodule_data.inference.card import ModelCard
 from nodule_data.line.plate import Thresholds
 from nodule_data.line.station.feed import LOWEST_CONF
+from nodule_data.line.station.words import tr
 
 _NAMES = ("Confidence", "IoU")
 
@@ -20,7 +21,7 @@ class ThresholdPanel(QGroupBox):
     changed = Signal()
 
     def __init__(self, locked: bool) -> None:
-        super().__init__("Thresholds (locked)" if locked else "Thresholds")
+        super().__init__(tr("Thresholds (locked)" if locked else "Thresholds"))
         self.applied = Thresholds()  # what plates are graded with
         self.trial: Thresholds | None = None  # what the picture on show is drawn with, until Apply or Cancel
         self._card: ModelCard | None = None
@@ -31,13 +32,13 @@ class ThresholdPanel(QGroupBox):
         layout = QGridLayout(self)
         for row, (name, slider, label) in enumerate(zip(_NAMES, (self.conf, self.iou), self._labels, strict=True)):
             slider.setAccessibleName(name)
-            label.setMinimumWidth(self.fontMetrics().horizontalAdvance("by class"))
-            for column, widget in enumerate((QLabel(name), slider, label)):
+            label.setMinimumWidth(self.fontMetrics().horizontalAdvance(tr("by class")))
+            for column, widget in enumerate((QLabel(tr(name)), slider, label)):
                 layout.addWidget(widget, row, column)
         self.conf.valueChanged.connect(lambda value: self._set(self.applied, self.shown._replace(conf=value / 100)))
         self.iou.valueChanged.connect(lambda value: self._set(self.applied, self.shown._replace(iou=value / 100)))
-        self.change, self.apply = QPushButton("Change…"), QPushButton("Apply")
-        self.cancel, self.reset = QPushButton("Cancel"), QPushButton("Back to the model's")
+        self.change, self.apply = QPushButton(tr("Change…")), QPushButton(tr("Apply"))
+        self.cancel, self.reset = QPushButton(tr("Cancel")), QPushButton(tr("Back to the model's"))
         self.change.clicked.connect(lambda: self._set(self.applied, self.applied))
         self.apply.clicked.connect(lambda: self._set(self.shown))
         self.cancel.clicked.connect(lambda: self._set(self.applied))
@@ -62,10 +63,14 @@ class ThresholdPanel(QGroupBox):
         parts = []
         if self.applied != Thresholds():
             values = zip(_NAMES, self.applied, self._texts(Thresholds()), strict=True)
-            changes = [f"{name} {value:.2f} (the model's: {own})" for name, value, own in values if value is not None]
-            parts.append(f"Plates are graded with changed thresholds: {', '.join(changes)}.")
+            changes = [
+                tr("{} {:.2f} (the model's: {})", tr(name), value, own)
+                for name, value, own in values
+                if value is not None
+            ]
+            parts.append(tr("Plates are graded with changed thresholds: {}.", ", ".join(changes)))
         if self.shown != self.applied:
-            parts.append("The picture shows a trial. Plates are not graded with it until you press Apply.")
+            parts.append(tr("The picture shows a trial. Plates are not graded with it until you press Apply."))
         return " ".join(parts)
 
     def _values(self, thresholds: Thresholds) -> list[list[float]]:
@@ -74,7 +79,7 @@ class ThresholdPanel(QGroupBox):
         return [self._card.thresholds(thresholds.conf), [thresholds.iou or self._card.iou]]
 
     def _texts(self, thresholds: Thresholds) -> list[str]:
-        return [f"{values[0]:.2f}" if len(set(values)) == 1 else "by class" for values in self._values(thresholds)]
+        return [f"{values[0]:.2f}" if len(set(values)) == 1 else tr("by class") for values in self._values(thresholds)]
 
     def _set(self, applied: Thresholds, trial: Thresholds | None = None) -> None:
         self.applied, self.trial = applied, trial

@@ -1,19 +1,23 @@
 """The picture with its boxes: the wheel zooms, dragging pans, a double click fits it again."""
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QTransform, QWheelEvent
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF, QTransform, QWheelEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from nodule_data.line.frame import Frame
+from nodule_data.line.line_file import CameraSetup, Point
 from nodule_data.line.pictures import UNFAMILIAR_COLOUR, class_colour
 from nodule_data.line.verdict import Verdict
 
 MAX_ZOOM = 64.0
+_DRAG = 5  # a pointer that moves less has clicked
 _LABEL_SIDE = 60  # a box this wide on the screen has room for its class and score
 
 
 class Viewer(QWidget):
+    clicked = Signal(QPointF)  # in the picture's pixels
+
     def __init__(self) -> None:
         super().__init__()
         self.setMinimumSize(320, 240)
@@ -22,24 +26,25 @@ class Viewer(QWidget):
         self.setAccessibleName("Plate")
         self.zoom = 1.0  # 1 fits the whole picture
         self.verdict: Verdict | None = None
+        self.camera = CameraSetup()  # its regions are drawn
+        self.corners: tuple[Point, ...] = ()  # of a region that is being drawn
         self.message = ""
         self._image: QImage | None = None
         self._pixels: np.ndarray | None = None
         self._size = (1, 1)
-        self._classes: tuple[str, ...] = ()
         self._centre = QPointF(0.5, 0.5)  # as shares of the picture
-        self._grip = QPointF()
+        self._grip = self._pressed = QPointF()
 
     def show_message(self, message: str) -> None:
         self._image, self.verdict, self.message = None, None, message
         self.update()
 
-    def show_frame(self, frame: Frame, verdict: Verdict, classes: tuple[str, ...]) -> None:
+    def show_frame(self, frame: Frame, verdict: Verdict | None = None) -> None:
         assert frame.pixels is not None and frame.size is not None
         pixels = self._pixels = np.ascontiguousarray(frame.pixels)  # the QImage only borrows them
         height, width = pixels.shape[:2]
         self._image = QImage(pixels.data, width, height, pixels.strides[0], QImage.Format.Format_RGB888)
-        self._size, self.verdict, self._classes, self.message = frame.size, verdict, classes, ""
+        self._size, self.verdict, self.message = frame.size, verdict, ""
         self.update()
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
@@ -79,7 +84,11 @@ class Viewer(QWidget):
         self.zoom_by(1.25 ** (event.angleDelta().y() / 120), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._grip = event.position()
+        self._grip = self._pressed = event.position()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if (event.position() - self._pressed).manhattanLength() < _DRAG:
+            self.clicked.emit(self._to_screen().inverted()[0].map(event.position()))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self._pan(event.position() - self._grip)
@@ -88,10 +97,24 @@ class Viewer(QWidget):
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.fit()
 
+    def _paint_regions(self, painter: QPainter, view: QTransform) -> None:
+        kept = self.camera.region or self.camera.corners
+        areas = [(points, QColor(0, 0, 0, 150), "white") for points in self.camera.ignore]
+        areas += [(kept or (), QColor(0, 0, 0, 0), "lime"), (self.corners, QColor(255, 255, 0, 60), "yellow")]
+        painter.save()
+        for points, fill, edge in areas:
+            polygon = view.map(QPolygonF([QPointF(*point) for point in points]))
+            painter.setBrush(fill)
+            painter.setPen(QPen(QColor(edge), 2))
+            painter.drawPolygon(polygon)
+        painter.setPen(QPen(QColor("yellow"), 8))
+        painter.drawPoints(polygon)
+        painter.restore()
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor("#16191d"))
-            if self._image is None or self.verdict is None:
+            if self._image is None:
                 font = painter.font()
                 font.setPointSize(16)
                 painter.setFont(font)
@@ -102,10 +125,13 @@ class Viewer(QWidget):
             view = self._to_screen()
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.drawImage(view.mapRect(QRectF(0, 0, *self._size)), self._image)
+            self._paint_regions(painter, view)
+            if self.verdict is None:
+                return
             painter.setPen(QPen(QColor(*UNFAMILIAR_COLOUR), 4, Qt.PenStyle.DashLine))
             for x0, y0, x1, y1 in self.verdict.unfamiliar.tolist():
                 painter.drawRect(view.mapRect(QRectF(x0, y0, x1 - x0, y1 - y0)))
-            defects = self.verdict.defects
+            defects, classes = self.verdict.defects, list(self.verdict.counts)
             for (x0, y0, x1, y1), score, label in zip(
                 defects.xyxy.tolist(), defects.scores.tolist(), defects.labels.tolist(), strict=True
             ):
@@ -113,7 +139,7 @@ class Viewer(QWidget):
                 painter.setPen(QPen(QColor(*class_colour(label)), 2))
                 painter.drawRect(box)
                 if box.width() >= _LABEL_SIDE:
-                    text = f"{self._classes[label]} {score:.2f}" if len(self._classes) > 1 else f"{score:.2f}"
+                    text = f"{classes[label]} {score:.2f}" if len(classes) > 1 else f"{score:.2f}"
                     tag = QRectF(painter.fontMetrics().boundingRect(text)).adjusted(0, 0, 8, 0)
                     tag.moveTopLeft(box.topLeft())
                     painter.fillRect(tag, QColor(0, 0, 0, 170))
