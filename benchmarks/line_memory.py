@@ -41,7 +41,16 @@ def main() -> None:
     video, rows = make_video(args.frames), []
     marks = {args.frames * share // 20 for share in (1, 2, 5, 10, 15)} | {args.frames - 50}
     with tempfile.TemporaryDirectory() as folder:
-        command = [*NODULE_DATA, "inspect", args.model, video, "--log", Path(folder, "line.sqlite")]
+        command = [
+            *NODULE_DATA,
+            "inspect",
+            args.model,
+            video,
+            "--trigger",
+            "frame",
+            "--log",
+            Path(folder, "line.sqlite"),
+        ]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             start = time.perf_counter()
             for number, line in enumerate(process.stdout or (), 1):

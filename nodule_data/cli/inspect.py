@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,7 +19,14 @@ if TYPE_CHECKING:
     from nodule_data.line.plate import Plate
 
 
+@lru_cache(maxsize=1)
+def _show_rules(rules: str | None) -> None:
+    """Before the first plate, and when they change."""
+    print(f"Grades: {rules}", file=sys.stderr)
+
+
 def _show(plate: "Plate") -> None:
+    _show_rules(plate.rules)
     note = " (doubtful)" if plate.doubtful else ""
     if plate.grade != "Good":
         note += f": {plate.error or plate.reason}"
@@ -85,6 +93,7 @@ def command(
         device=device,
         overwrite=overwrite,
     )
+    _show_rules.cache_clear()
     predictor = _run_predictor(model, device) if model and is_run(model) else model
     result = inspect(predictor, source or None, options, on_plate=_show_json if jsonl else None if as_json else _show)
     if jsonl:

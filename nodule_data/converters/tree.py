@@ -72,6 +72,7 @@ class Tree:
         self.images: list[str] = []
         self.others: dict[str, list[str]] = defaultdict(list)
         self.findings: list[Finding] = []
+        self.broken_links: list[str] = []
         self._prefix = os.path.join(root, "")
         self._walk()
         self._by_stem: dict[str, list[str]] = defaultdict(list)
@@ -108,6 +109,8 @@ class Tree:
                         self._add(entry.path)
                     elif os.path.isdir(entry.path) and not self._leads_above(entry.path):
                         links.append(entry.path)
+                    elif not os.path.exists(entry.path):
+                        self.broken_links.append(entry.path)
                 elif entry.is_file():
                     self._add(entry.path)
                 elif entry.is_dir():

@@ -19,7 +19,7 @@ from nodule_data.line.log import LineLog, read_log
 from nodule_data.line.options import LineOptions
 from nodule_data.line.pictures import UNFAMILIAR_COLOUR
 from nodule_data.line.plate import Plate
-from nodule_data.line.sources.files import read_frame
+from nodule_data.line.sources.files import list_folder, read_frame
 from nodule_data.system.findings import NoduleError
 from tests.inference.spots import CARD, encoded, plate, write_plates, write_video
 
@@ -229,3 +229,24 @@ def test_a_file_that_is_not_our_log_is_left_alone(tmp_path):
         with pytest.raises(NoduleError, match=message):
             LineLog(tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_frozen_picture_with_a_new_time_in_its_exif_is_a_repeat(spot_model, tmp_path):
+    for second in range(2):
+        exif = Image.Exif()
+        exif[0x0132] = f"2026:03:02 10:00:0{second}"
+        Image.fromarray(plate(3)[..., ::-1]).save(tmp_path / f"{second}.png", exif=exif)
+    assert outcomes(inspect(spot_model, tmp_path)) == [(3, "Good"), (None, "Error")]
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence_or_graded_twice(cli, spot_files, tmp_path):
+    folder = write_plates(tmp_path / "in", [1, 2])
+    Image.fromarray(plate(0)).save(folder / "stack.tif", save_all=True, append_images=[Image.fromarray(plate(101))])
+    for name in ("a.ppm", "b.mp4", "unnamed"):
+        (folder / name).write_bytes(encoded(plate(5)))
+    (folder / "dead.jpg").symlink_to(tmp_path / "absent.jpg")
+    (folder / "notes.txt").write_text("no picture")
+    done = cli("inspect", spot_files["openvino"], folder, folder / "000.png", "--grades", "pit=0,0")
+    assert "7 plates: 2 Good, 0 Neutral, 0 Poor, 5 Error" in done.stdout and "it has 2 pages" in done.stdout
+    assert done.stderr.count("Grades: For pit: any defect fails") == 1
+    assert list_folder(str(folder)).others == [str(folder / "notes.txt")]

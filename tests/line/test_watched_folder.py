@@ -91,3 +91,15 @@ def test_stopping_logs_the_waiting_plates_that_a_restart_would_not_find(watch, t
     assert (first, missed.split(",")[0]) == (1, "the line was stopped before this plate was graded")
     assert watch(folder, 1) == [3]
     assert sum(read_log(tmp_path / "line.sqlite").values()) == 3
+
+
+def test_a_copy_into_an_archive_is_not_logged_while_the_original_is_still_there(watch, tmp_path):
+    folder = write_plates(tmp_path / "in", [1])
+    (folder / "done").mkdir()
+
+    def archive(graded):
+        if graded.count == 1:
+            shutil.copy(graded.file, folder / "done")
+            add_last(folder, 9)
+
+    assert watch(folder, 2, on_plate=archive) == [1, 9]

@@ -13,7 +13,7 @@ import numpy as np
 
 from nodule_data.dataset.headers import read_header
 from nodule_data.line.frame import Frame, Stamp, stamp_of
-from nodule_data.line.sources.files import list_folder, take_file
+from nodule_data.line.sources.files import list_folder, take_file, tell_passed_over
 from nodule_data.line.sources.notices import Notices
 from nodule_data.system.findings import NoduleError
 
@@ -68,7 +68,8 @@ class Inbox:
         self._drafts: dict[str, _Draft] = {}
         self._finished: deque[Frame] = deque()
         self._recent: deque[str] = deque(maxlen=_RECENT_NAMES)
-        self._errors: list[Frame] = []  # of the last listing
+        self._errors: set[Frame] = set()  # of the last listing
+        self._others = 0  # files that are no pictures, when that was last said
         self._next_listing, self._listed = 0.0, False
         self._bytes_in = self._bytes_out = 0  # each is written by one thread only
 
@@ -96,14 +97,17 @@ class Inbox:
 
     def _list(self) -> None:
         began = time.monotonic()
-        paths, errors = list_folder(self._folder)
+        paths, errors, others = list_folder(self._folder)
+        if len(others) > 2 * self._others:  # seldom, since a camera may save one beside each picture
+            self._others = len(others)
+            tell_passed_over(others)
         stamps = {path: stamp for path in paths if (stamp := stamp_of(path))}
         now = time.monotonic()
         self._next_listing = now + max(_LISTING_S, 4 * (now - began))  # a large folder must leave time for the model
         if not (there := os.path.isdir(self._folder)):
             errors = [Frame(self._folder, error="the watched folder is gone. Waiting for it to come back.")]
         self._finished.extend(error for error in errors if error not in self._errors)
-        self._errors = errors
+        self._errors = set(errors)
         changed = {path: stamp for path, stamp in stamps.items() if stamp != self._stamps.get(path)}
         for path in sorted(changed, key=lambda path: changed[path].mtime_ns):
             self._notice(path, changed[path])

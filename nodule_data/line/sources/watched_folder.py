@@ -24,10 +24,11 @@ def _is_same_file(now: Stamp, earlier: Stamp, arrived: bool) -> bool:
     """Of two files with one content: is it the same file in a new place, or has the camera saved a picture twice?"""
     same_name = os.path.basename(now.path) == os.path.basename(earlier.path)
     same_time = now.mtime_ns == earlier.mtime_ns
-    if same_name and (same_time or not arrived):  # a copy; or the whole folder was copied while the line was off
+    # A copy in another folder, as in an archive; or the whole folder was copied while the line was off.
+    if same_name and (now.path != earlier.path or same_time or not arrived):
         return True
     moved = now.path != earlier.path and stamp_of(earlier.path) != earlier
-    return moved and (same_name or same_time)
+    return moved and same_time
 
 
 class WatchedFolder(Source):

@@ -20,7 +20,7 @@ class Recall(QDialog):
     def __init__(self, parent: QWidget, plate: Plate, pictures: list[np.ndarray]) -> None:
         super().__init__(parent)
         self.setWindowTitle(tr("Plate {}", plate.id))
-        self.viewers = [Viewer() for _ in pictures or [None]]
+        self.viewers = [Viewer() for _ in range(len(pictures) or 1)]
         self.viewers[0].show_message(tr("Its picture is no longer kept.") if plate.count is not None else "")
         for viewer, pixels in zip(self.viewers, pictures, strict=False):
             viewer.show_frame(Frame("", pixels, (pixels.shape[1], pixels.shape[0])))

@@ -13,6 +13,7 @@ FROZEN_S = 2.0  # a stream whose picture has not changed for this long is frozen
 
 # Compression redraws a frozen picture a little, so frames are compared by the mean grey of small blocks.
 _BLOCK, _SAME_GREY = 8, 6
+_NOTE_BYTES = 64
 _CAPTION_SHARE = 0.15  # of the picture's rows: a clock that is drawn on it changes no more than these
 
 
@@ -35,7 +36,7 @@ class EachPicture(Trigger):
                 yield frame
                 continue
             if frame.file:
-                same = bool(last and last.file and last.file.digest == frame.file.digest)
+                same = last is not None and _saved_again(frame, last)
             else:
                 rows = _changed_rows(blocks := _blocks(frame.pixels), last_blocks)
                 # A change in a few rows is a caption, such as a clock, unless it changes what the model finds.
@@ -51,6 +52,12 @@ class EachPicture(Trigger):
             else:
                 self.repeated += 1
                 yield IDLE
+
+
+def _saved_again(one: Frame, other: Frame) -> bool:
+    """Whether a camera has saved one picture twice: only its notes in the file, such as the time, then differ."""
+    assert one.file and other.file and one.pixels is not None and other.pixels is not None
+    return abs(len(one.file.data) - len(other.file.data)) <= _NOTE_BYTES and np.array_equal(one.pixels, other.pixels)
 
 
 def _blocks(pixels: np.ndarray) -> np.ndarray:
