@@ -55,7 +55,7 @@ def gather(
     dataset = run.dataset if run else read_dataset(source, options)  # type: ignore[arg-type]
     evaluations = []
     if run or predictions is not None:
-        evaluations.append(evaluate(run or dataset, predictions, **scoring))
+        evaluations.append(evaluate(run or dataset, predictions, options=options, **scoring))
     elif scoring["split"] not in (None, "all"):
         dataset = dataset.subset(scoring["split"])
     if against is not None:

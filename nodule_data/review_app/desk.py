@@ -17,6 +17,7 @@ from nodule_data.review_app.schema import (
     ACCEPT,
     APPLIED,
     CHECKED,
+    FORMER_CLASS,
     HARD,
     LABEL_FIELDS,
     MODELS,
@@ -226,7 +227,8 @@ def _give(marked: Marked, id_: str | None, verdict: str) -> None:
         item["tags"] = list(dict.fromkeys([*schema.tags_of(item), HARD]))
     elif verdict == CLEAR:
         kept = [tag for tag in schema.tags_of(item) if not (schema.is_verdict(tag) or tag in (HARD, CHECKED))]
-        refusal = "There is no verdict to clear." if kept == schema.tags_of(item) else ""
+        if kept == schema.tags_of(item) and not (field == TRUTH and _clear_causes(item, marked)):
+            refusal = "There is no verdict to clear."
         item["tags"] = kept
         effects.settle(document, sent)
     elif field is None:
@@ -245,6 +247,22 @@ def _give(marked: Marked, id_: str | None, verdict: str) -> None:
         effects.settle(document, sent)
     if refusal:
         raise NoduleError(refusal)
+
+
+def _clear_causes(label: Document, marked: Marked) -> bool:
+    """Clear what changed a label that bears no tag: its class of an earlier load, or verdicts on other boxes."""
+    if FORMER_CLASS in label:
+        label["label"] = label.pop(FORMER_CLASS)
+        return True
+    sent, document = marked
+    causes = [
+        proposal
+        for proposal in schema.proposals(document)
+        if (effect := effects.effect_of(proposal)) and effects.touched_label(effect, document, sent) is label
+    ]
+    for proposal in causes:
+        marks.set_verdict(proposal, None)
+    return bool(causes)
 
 
 def _marks_of(document: Document) -> Document:

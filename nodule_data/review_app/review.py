@@ -11,9 +11,12 @@ import msgspec
 
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.evaluation.titles import split_title
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import extras
+from nodule_data.system.findings import Finding
 from nodule_data.system.output import StrPath
+from nodule_data.system.plurals import counted
 from nodule_data.system.screen import has_screen
 
 if TYPE_CHECKING:
@@ -39,13 +42,19 @@ class Review(msgspec.Struct):
     # For a script's own `import fiftyone`: FIFTYONE_DATABASE_URI, while the App runs, and FIFTYONE_DATABASE_NAME.
     database_uri: str | None = None
     database_name: str | None = None
+    findings: tuple[Finding, ...] = ()  # the changes that are held, since they do not fit the data now
 
     def text(self) -> str:
-        lines = [f"{'Reopened' if self.reused else 'Loaded'} {self.images:,} images and {self.boxes:,} labels."]
+        done = "Reopened" if self.reused else "Loaded"
+        lines = [f"{done} {counted(self.images, 'image')} and {counted(self.boxes, 'label')}."]
         if self.split:
-            lines.append(f"On {self.split}: {self.tp:,} found, {self.fn:,} missed, {self.fp:,} false alarms.")
+            alarms = counted(self.fp or 0, "false alarm")
+            lines.append(f"On {split_title(self.split)}: {self.tp:,} found, {self.fn:,} missed, {alarms}.")
         if self.views:
             lines += ["Saved views:", *(f"{count:>9,}  {name}" for name, count in self.views.items())]
+        if self.findings:
+            lines.append(f"Kept for later: {counted(len(self.findings), 'change')} that cannot be made now.")
+            lines += [f"  {finding.file}: {finding.message}" for finding in self.findings]
         if self.url:
             lines += [f"The App is at {self.url}", "Press Ctrl-C to stop it. Tags and edits are kept."]
         return "\n".join(lines)
@@ -85,6 +94,7 @@ def review(
         # Imported here, while the other process imports FiftyOne.
         from nodule_data.review_app.content import gather
         from nodule_data.review_app.database import connect
+        from nodule_data.review_app.held import held_findings
         from nodule_data.review_app.load import load
         from nodule_data.review_app.review_files import ReviewFiles, review_name, source_paths
         from nodule_data.review_app.strays import adopt_strays
@@ -96,7 +106,7 @@ def review(
             adopt_strays(source, files, connection)
             reused = load(content, views, name, files, connection, fiftyone, reset)
             result = _summary(content, name, {view.name: view.count for view in views}, reused)
-            result.database_name = connection.database.name
+            result.database_name, result.findings = connection.database.name, tuple(held_findings(files))
             if app or not connection.ours:  # our own server stops with this command
                 result.database_uri = connection.shown_uri
             if not app:

@@ -7,6 +7,7 @@ verdict. Each image with marks has a file of its own, so a verdict costs one sma
 import hashlib
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,17 +15,19 @@ from typing import Any, NamedTuple
 from bson import ObjectId
 from filelock import FileLock
 
+from nodule_data.converters.edits.changes import Change
 from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.review_app import marks, schema
 from nodule_data.review_app.database import review_folder
-from nodule_data.review_app.schema import EFFECT, PROPOSAL_FIELDS, TRUTH, Document
+from nodule_data.review_app.schema import EFFECT, FORMER_CLASS, PROPOSAL_FIELDS, TRUTH, Document
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import records
 from nodule_data.system.output import StrPath, write_file
 
 Source = StrPath | Run | Dataset
 # Of a box, what a person can change, and what it takes to show one that a later load no longer has.
-_KEPT = ("label", "bounding_box", EFFECT, "confidence", "kind", "target_id")
+_KEPT = ("label", "bounding_box", EFFECT, FORMER_CLASS, "confidence", "kind", "target_id")
 
 
 class Header(records.Record, tag="review"):
@@ -40,9 +43,24 @@ class _Marks(records.Record, tag="marks"):
     boxes: dict[str, list[dict[str, Any]]]  # by field: every label, and the tagged boxes of the other fields
 
 
+class _HeldMarks(_Marks, tag="held"):
+    changes: list[Change]
+    options: ReadOptions
+    whole: bool
+
+
 class Marked(NamedTuple):
     sent: Sample  # as it was loaded
     document: Document
+
+
+class Held(NamedTuple):
+    """Changes that did not fit at a reload, with the marks that they are part of."""
+
+    marked: Marked
+    changes: list[Change]
+    options: ReadOptions  # that the data was read with when they were made
+    whole: bool = False  # the image was replaced, so all of its marks are held
 
 
 def source_paths(source: Source) -> list[Path]:
@@ -107,22 +125,14 @@ class ReviewFiles:
         return str(schema.make_id(self._file(id_).read_bytes())) if self._file(id_).is_file() else None
 
     def read(self, id_: ObjectId) -> Marked:
-        record = records.load(self._file(id_), _Marks)
-        document: Document = {"_id": id_, "tags": record.tags}
-        for field, boxes in record.boxes.items():
-            document[field] = schema.wrap([box | {"_id": ObjectId(box["_id"]), "_cls": "Detection"} for box in boxes])
-        return Marked(record.sent, document)
+        return _marked(records.load(self._file(id_), _Marks), id_)
 
     def read_all(self) -> list[Marked]:
         return sorted(map(self.read, self.ids()), key=lambda marked: marked.sent.name)
 
     def write(self, marked: Marked) -> None:
         sent, document = marked
-        boxes = {TRUTH: marks.labels(document)}
-        for field in PROPOSAL_FIELDS:
-            if tagged := [box for box in schema.detections(document, field) if schema.tags_of(box)]:
-                boxes[field] = tagged
-        record = _Marks(sent, schema.tags_of(document), {field: list(map(_plain, b)) for field, b in boxes.items()})
+        record = _Marks(sent, schema.tags_of(document), _stored_boxes(document))
         path, data = self._file(document["_id"]), records.encode(record, False, self._images)
         if not (path.is_file() and path.read_bytes() == data):
             write_file(path, data)
@@ -130,10 +140,30 @@ class ReviewFiles:
     def remove(self, id_: ObjectId) -> None:
         self._file(id_).unlink(missing_ok=True)
 
+    def read_held(self) -> list[Held]:
+        found = (records.load(path, _HeldMarks) for path in sorted(self._held.glob("*.json")))
+        held = (Held(_marked(r, schema.sample_id(r.sent.name)), r.changes, r.options, r.whole) for r in found)
+        return sorted(held, key=lambda item: item.marked.sent.name)
+
+    def hold(self, held: Held) -> Path:
+        """The file is named by its content, so holding the same again adds nothing."""
+        sent, document = held.marked
+        record = _HeldMarks(
+            sent, schema.tags_of(document), _stored_boxes(document), held.changes, held.options, held.whole
+        )
+        data = records.encode(record, False, self._held)
+        write_file(path := self._held / f"{schema.make_id(data)}.json", data)
+        return path
+
+    def release_held(self, but: Collection[Path] = ()) -> None:
+        for path in set(self._held.glob("*.json")).difference(but):
+            path.unlink()
+
     def discard(self) -> None:
         """Forget every mark. The backups of what was applied stay."""
         for id_ in self.ids():
             self.remove(id_)
+        self.release_held()
         self._header.unlink(missing_ok=True)
 
     @property
@@ -144,8 +174,27 @@ class ReviewFiles:
     def _images(self) -> Path:
         return self.folder / "images"
 
+    @property
+    def _held(self) -> Path:
+        return self.folder / "held"
+
     def _file(self, id_: ObjectId) -> Path:
         return self._images / f"{id_}.json"
+
+
+def _marked(record: _Marks, id_: ObjectId) -> Marked:
+    document: Document = {"_id": id_, "tags": record.tags}
+    for field, boxes in record.boxes.items():
+        document[field] = schema.wrap([box | {"_id": ObjectId(box["_id"]), "_cls": "Detection"} for box in boxes])
+    return Marked(record.sent, document)
+
+
+def _stored_boxes(document: Document) -> dict[str, list[dict[str, Any]]]:
+    boxes = {TRUTH: marks.labels(document)}
+    for field in PROPOSAL_FIELDS:
+        if tagged := [box for box in schema.detections(document, field) if schema.tags_of(box)]:
+            boxes[field] = tagged
+    return {field: list(map(_plain, some)) for field, some in boxes.items()}
 
 
 def _plain(box: Document) -> dict[str, Any]:

@@ -22,8 +22,8 @@ def applied_folder(source: "Source") -> Path:
     return ReviewFiles.of(source).applied
 
 
-def _read(source: "Source") -> tuple["Header", list["Marked"]]:
-    """The review's files, once they have what was done to its database from Python."""
+def saved_header(source: "Source") -> "Header | None":
+    """Bring the review's files up to date with what was done to its database from Python. None if there is none."""
     extras.require("review")
     from nodule_data.review_app.database import connect, database_exists
     from nodule_data.review_app.review_files import ReviewFiles, review_name
@@ -37,9 +37,15 @@ def _read(source: "Source") -> tuple["Header", list["Marked"]]:
             if store := Store.find(connection, review_name(source), files):
                 store.save_marks()
                 header = store.header()
-    if (header := header or files.header()) is None:
+    return header or files.header()
+
+
+def _read(source: "Source") -> tuple["Header", list["Marked"]]:
+    if (header := saved_header(source)) is None:
         raise _never_opened(source)
-    return header, files.read_all()
+    from nodule_data.review_app.review_files import ReviewFiles
+
+    return header, ReviewFiles.of(source).read_all()
 
 
 def _never_opened(source: "Source") -> NoduleError:
@@ -53,10 +59,13 @@ def app_edits(source: "Source") -> Edits:
     """The verdicts and the edited boxes in the review of a run or a data folder."""
     header, images = _read(source)
     from nodule_data.review_app.effects import not_followed
+    from nodule_data.review_app.held import held_findings
     from nodule_data.review_app.progress import edits_of
+    from nodule_data.review_app.review_files import ReviewFiles
 
     notes = ((sent.name, note) for sent, document in images for note in not_followed(document, sent))
     findings = tuple(Finding("unclear-verdict", "warning", name, note) for name, note in notes)
+    findings += tuple(held_findings(ReviewFiles.of(source)))
     model = Run.open(source).model_name if isinstance(source, Path) and is_run(source) else "unknown"
     return replace(edits_of(header, images, model), findings=findings)
 

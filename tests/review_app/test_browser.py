@@ -47,15 +47,24 @@ def part(page, name):
 
 
 def pick_view(page, name, count):
-    part(page, "saved-views-selection").click()
-    page.get_by_role("option").filter(has_text=name).click()
+    """Much cheaper than loading the page again."""
+    menu = part(page, "saved-views-selection")
+    if name not in menu.inner_text():
+        menu.click()
+        page.get_by_role("option").filter(has_text=name).click()
     expect(part(page, "entry-counts")).to_have_text(count)
 
 
-def open_view(page, slug):
-    address = page.url.partition("?")[0]
-    page.goto("about:blank")  # so that the old page no longer tells the server which image it has open
-    page.goto(f"{address}?view={slug}")
+def close_screen(page):
+    page.keyboard.press("Escape")
+    expect(page.locator("#nd-screen")).to_be_hidden()
+
+
+def give_class(page, name):
+    press(page, "rename")
+    field = page.get_by_label("Class", exact=True)
+    field.fill(name)  # which waits for the dialog
+    field.press("Enter")
 
 
 def patch(page, caption):
@@ -116,7 +125,7 @@ def test_the_app_opens_on_as_many_false_negatives_as_evaluate_counts(page, run):
 
 
 def test_fifty_errors_take_fifty_keys_and_each_can_be_undone(page, run):
-    open_view(page, "false-positives")
+    pick_view(page, "False positives", "54 patches")
     expect_counts(page, 54, 0, 0, 0)
     press(page, "open")
     page.keyboard.type("aaa" + "x" * 47)  # as fast as keys can come
@@ -129,7 +138,7 @@ def test_fifty_errors_take_fifty_keys_and_each_can_be_undone(page, run):
     assert apply(run.folder, dry_run=True).changes == ()
     page.keyboard.press("h")
     expect_message(page, "never enter training")
-    page.keyboard.press("Escape")
+    close_screen(page)
 
 
 @pytest.mark.parametrize(
@@ -145,8 +154,11 @@ def test_boxes_that_are_drawn_moved_and_deleted_reach_the_source(page, run, made
         page.keyboard.press("w")
     page.wait_for_function("document.querySelector('#nd-stage .is_label.found .line').getBBox().x > 0")
     left = 118 + 20 * step
+    labels = page.locator("#nd-stage .is_label")
+    shown = labels.count()
     mouse(page, (left, 52), (left + 14, 70))
     expect_message(page, "Drew a 'nodule' label")
+    expect(labels).not_to_have_count(shown)  # the message comes before the picture
     expected.append(("nodule", (left, 52, left + 14, 70)))
 
     label, (x0, y0, x1, y1) = expected[1]
@@ -165,7 +177,7 @@ def test_boxes_that_are_drawn_moved_and_deleted_reach_the_source(page, run, made
             break
     page.keyboard.press("d")
     expect_message(page, "Deleted")
-    page.keyboard.press("Escape")
+    close_screen(page)
 
     result = apply(run.folder)
     assert (result.added, result.moved, result.deleted) == (1, 1, 1)
@@ -179,12 +191,9 @@ def test_verdicts_in_the_grid_reach_the_source_and_show_as_applied(page, run, ma
     expect(part(page, "fo-grid")).to_contain_text("accept")
 
     select(page, "Wrong class")
-    press(page, "rename")
-    page.keyboard.press("Enter")
+    give_class(page, "")
     expect_message(page, "A class needs a name")
-    press(page, "rename")
-    page.get_by_label("Class", exact=True).fill("<b>crack")
-    page.keyboard.press("Enter")
+    give_class(page, "<b>crack")
     expect(part(page, "fo-grid")).to_contain_text("class:<b>crack")
 
     # A plain tag, given as the menu offers it first: on the patch.
@@ -203,9 +212,13 @@ def test_verdicts_in_the_grid_reach_the_source_and_show_as_applied(page, run, ma
     expect_counts(page, 1, 0, 0, 3)
     expect(part(page, "fo-grid")).to_contain_text("applied")
 
+    select(page, "Label missing?")
+    press(page, "clear")
+    expect_counts(page, 2, 0, 1, 2)  # taking it back is a change to apply
+
 
 def test_a_selection_opens_in_labelme(page, run):
-    open_view(page, "suggestions")
+    pick_view(page, "Suggestions", "4 patches")
     select(page, "No defect?")
     folder = run.folder.parent / "labelme-1"
     try:
@@ -219,7 +232,7 @@ def test_a_selection_opens_in_labelme(page, run):
 
 
 def test_the_model_evaluation_panel_shows_our_counts(page, run):
-    open_view(page, "worst-images")
+    pick_view(page, "Worst images", "3 samples")
     part(page, "new-panel-btn").click()
     page.get_by_text("Model Evaluation").click()
     page.get_by_text("eval", exact=True).click()

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from nodule_data.annotation.differences import differences
 from nodule_data.annotation.edits import NEW
 from nodule_data.dataset.model import Box, Origin, Sample, Shape
-from nodule_data.review_app.carry import carry_all, carry_pending
+from nodule_data.dataset.options import ReadOptions
+from nodule_data.review_app.carry import Readings, carry_all, carry_pending
 from nodule_data.review_app.content import gather
 from nodule_data.review_app.documents import bare_document, documents
 from nodule_data.review_app.effects import not_followed, settle
 from nodule_data.review_app.marks import is_marked, read_edits
+from nodule_data.review_app.review_files import Marked
 from nodule_data.review_app.schema import TRUTH, detections, to_relative
 
 
@@ -143,7 +145,8 @@ def reloaded(document, sent, now, applied=None):
     """The document on the labels of `now`, after `apply` has written the boxes `applied`."""
     pending = differences(sent.boxes if applied is None else applied, read_edits(document, sent).boxes)
     fresh = bare_document(now, "a.png")
-    return fresh, carry_pending(document, sent, pending, fresh, now)
+    readings = Readings(ReadOptions(), ReadOptions())
+    return fresh, len(carry_pending(Marked(sent, document), pending, Marked(now, fresh), readings))
 
 
 def test_deleting_one_twin_does_not_doom_the_other():

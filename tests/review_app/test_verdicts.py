@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from nodule_data.converters.read import read_dataset
+from nodule_data.dataset.options import ReadOptions
 from nodule_data.review_app.content import gather
 from nodule_data.review_app.desk import Desk, Target
 from nodule_data.review_app.load import fill
@@ -27,12 +28,12 @@ def project(made, tmp_path):
 def reopen(database):
     """Load a review as `review` does, but for FiftyOne's own part, which takes seconds and is tested elsewhere."""
 
-    def load(source, predictions=None, split=None, conf=0.4):
+    def load(source, predictions=None, split=None, conf=0.4, **reading):
         name = review_name(source)
         header = {"name": name, "sample_collection_name": f"samples.{name}"}
         database.database["datasets"].update_one({"name": name}, {"$set": header}, upsert=True)
         store = Store.find(database, name, ReviewFiles.of(source))
-        content = gather(source, predictions, None, False, None, split=split, conf=conf)
+        content = gather(source, predictions, None, False, ReadOptions(**reading), split=split, conf=conf)
         store.save_marks()
         fill(store, content, [sample.image for sample in content.dataset.samples])
         return Desk(store)
@@ -216,3 +217,94 @@ def test_marks_follow_an_image_that_was_renamed(project, reopen, made):
     reopen(plates)
     apply(plates)
     assert (made.shapes(plates, 4), made.shapes(plates, 9)) == (made.labels, made.labels[1:])
+
+
+@pytest.fixture
+def data(project):
+    """The plates, and predictions that name their classes."""
+    rows = json.loads((project / "run/predictions/test.json").read_text())
+    named = [row | {"category_name": ("nodule", "pit")[row["category_id"] - 1]} for row in rows]
+    (project / "named.json").write_text(json.dumps(named))
+    return project / "plates", project / "named.json"
+
+
+def change_in_every_way(desk):
+    desk.judge([alarm(desk, why) for why in ("Wrong class", "Box is off", "No label here")], "accept")
+    desk.judge([find(desk, 5, is_label=True, label="pit")], "delete")
+    desk.judge([find(desk, 5, is_label=True)], "class:pit")
+    desk.judge([find(desk, 6, is_label=True, label="pit")], "class:nodule")
+    desk.draw(Target(str(sample_id("plate_6.png")), None), "pit", (130, 40, 140, 50))
+
+
+def planned(plates):
+    return set(apply(plates, dry_run=True).changes)
+
+
+@pytest.mark.parametrize("rename", [{"pit": "nodule"}, {"pit": "hole"}, {"pit": "nodule", "nodule": "pit"}])
+def test_reopening_with_other_class_names_loses_no_verdict(data, reopen, rename):
+    plates, desk = data[0], reopen(*data)
+    change_in_every_way(desk)
+    wanted, accepted = planned(plates), alarm(desk, "Wrong class")
+    for _ in range(2):
+        reopen(*data, rename=rename)
+        result = apply(plates, dry_run=True)
+        held = [finding.message for finding in result.findings if finding.code == "held-verdict"]
+        assert len(held) + len(result.changes) == len(wanted) == 7
+        assert all("without --rename" in message for message in held) and "deleted 'pit' at (50, 60" in " ".join(held)
+    desk = reopen(*data)
+    assert planned(plates) == wanted and apply(plates, dry_run=True).findings == ()
+    assert state(desk, accepted) == "pending"
+
+
+def test_a_verdict_under_a_new_class_name_never_writes_that_name(data, reopen, made):
+    plates, desk = data[0], reopen(*data, rename={"pit": "hole"})
+    assert find(desk, 4, role="right", label="hole")  # the predictions are renamed too
+    desk.judge([find(desk, 4, is_label=True)], "class:hole")
+    reopen(*data)
+    result = apply(plates)
+    assert not result.files and "with --rename pit=hole" in result.findings[0].message
+    reopen(*data, rename={"pit": "hole"})
+    assert apply(plates).renamed == 1 and made.shapes(plates, 4)[0][0] == "pit"
+
+
+@pytest.mark.parametrize("name", ["plate_4.json", "plate_4.png"])
+def test_a_change_to_what_was_replaced_in_the_source_comes_back_with_it(data, reopen, name):
+    plates, desk = data[0], reopen(*data)
+    desk.judge([find(desk, 4, is_label=True)], "delete")
+    wanted, original = planned(plates), (plates / name).read_bytes()
+    other = original.replace(b"[10, 10]", b"[14, 14]") if "json" in name else (plates / "plate_5.png").read_bytes()
+    (plates / name).write_bytes(other)
+    reopen(*data)
+    result = apply(plates)
+    assert not result.files and [(f.code, f.file) for f in result.findings] == [("held-verdict", "plate_4.png")]
+    (plates / name).write_bytes(original)
+    reopen(*data)
+    assert planned(plates) == wanted
+
+
+def test_an_applied_class_change_can_be_cleared_on_its_label_after_a_reopening(data, reopen, made):
+    plates, desk = data[0], reopen(*data)
+    desk.judge([find(desk, 5, is_label=True)], "class:pit")
+    desk.judge([alarm(desk, "Wrong class")], "accept")
+    apply(plates)
+    reopen(*data)
+    desk = reopen(*data, conf=0.3)
+    labels = [find(desk, 5, is_label=True), find(desk, 4, is_label=True, xyxy=made.labels[4][1])]
+    assert desk.judge(labels, "clear")["waiting"] == 2
+    apply(plates)
+    assert made.shapes(plates, 4) == made.shapes(plates, 5) == made.labels
+
+
+def test_a_star_outlives_its_label_and_comes_back_with_its_image(data, reopen):
+    plates, desk = data[0], reopen(*data)
+    desk.judge([find(desk, number, is_label=True) for number in (4, 5)], "hard")
+    original = (plates / "plate_5.png").read_bytes()
+    shutil.copy(plates / "plate_6.png", plates / "plate_5.png")
+    (plates / "plate_4.json").write_text((plates / "plate_4.json").read_text().replace("[10, 10]", "[14, 14]"))
+    reopen(*data)
+    result = apply(plates, dry_run=True)
+    assert (result.hard, [finding.file for finding in result.findings]) == (1, ["plate_5.png"])
+    (plates / "plate_5.png").write_bytes(original)
+    reopen(*data)
+    result = apply(plates, dry_run=True)
+    assert (result.hard, result.findings) == (2, ())

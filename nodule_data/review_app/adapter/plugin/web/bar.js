@@ -48,15 +48,16 @@ export class Bar {
   }
 
   showCounts(queue) {
-    const { left, seen, pending, applied } = queue.counts();
+    const { left, seen, applied } = queue.counts();
     const part = (state, count, words) => html("span", { class: `nd-${state}` }, `${count.toLocaleString("en")} ${words}`);
     this.counts.replaceChildren(
       part("left", left, "left"),
       part("seen", seen, "no change"),
-      part("pending", pending, "to apply"),
+      // Of all views: a verdict that was taken back, or a drawn label, is no item of this one.
+      part("pending", queue.waiting, "to apply"),
       part("applied", applied, "applied"),
     );
-    this.counts.title = `In all views, \`nodule-data apply\` has ${queue.waiting} changes to write.`;
+    this.counts.title = "“To apply” counts what `nodule-data apply` will write, from all views. The rest count this view.";
   }
 
   showLegend({ roles, listed, thresholds }) {
