@@ -18,11 +18,11 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / "python"
 # For the tests: a browser, a virtual screen and what Qt needs on it, and the means to watch a network namespace.
-# For the line's: a broker, certificates and a Chinese font.
+# For the line's: a broker and certificates.
 DEBIAN_PACKAGES = """
 chromium xvfb xauth xdotool iproute2 strace fonts-dejavu-core libdbus-1-3 libegl1 libgl1 libxcb-cursor0 libxcb-icccm4
 libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0 libxcb-xinerama0 libxkbcommon-x11-0
-mosquitto openssl fonts-wqy-microhei
+mosquitto openssl
 """
 
 

@@ -16,9 +16,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness import print_table
-from nodule_data import inspect, load_exported, load_image, read_dataset
+from nodule_data import inspect, load_image, read_dataset
 from nodule_data.inference.predictor import Predictor
 from nodule_data.workflows.conveyor import conveyor, write_video
+from nodule_data.workflows.models import open_model
 
 
 def main() -> None:
@@ -30,7 +31,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
-    model = load_exported(args.model, "cpu")
+    model = open_model(args.model, "cpu")
     samples = read_dataset(args.data).samples
     samples = [sample for sample in samples if sample.split == args.split] or samples[:50]
     size = model.card.scaled_size(samples[0].width, samples[0].height)

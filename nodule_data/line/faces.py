@@ -56,11 +56,13 @@ class FaceGroups:
     def _is_over(self, plate: _Open, frame: Frame, now: float) -> bool:
         if not self._live and plate.frames[0].id:
             return frame is not IDLE and frame.id != plate.frames[0].id
-        return now - plate.since > self._setup.plate.wait_s
+        # With nothing else to go by, a camera's next picture shows the next plate.
+        is_next = frame.pixels is not None and not _mark(plate.frames[0]) and self._face(frame) in self._seen(plate)
+        return is_next or now - plate.since > self._setup.plate.wait_s
 
     def _place(self, frame: Frame, now: float) -> _Open:
         for plate in self._open:
-            if _mark(plate.frames[0]) == _mark(frame) and (_mark(frame) or self._face(frame) not in self._seen(plate)):
+            if _mark(plate.frames[0]) == _mark(frame):
                 plate.frames.append(frame)
                 return plate
         self._open.append(_Open([frame], now))

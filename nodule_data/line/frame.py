@@ -60,6 +60,7 @@ class Frame(NamedTuple):
     id: str | None = None  # of its plate
     signal: int | None = None  # the number of the PLC's signal that took it
     window: Window | None = None  # the part that is this plate's, if others are in view
+    plate_box: Window | None = None  # where the plate is, if belt is in view too
 
     def refused(self, error: str) -> "Frame":
         return self._replace(pixels=None, error=error)

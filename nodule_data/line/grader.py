@@ -140,7 +140,7 @@ class Grader:
     def _look(self, frame: Frame, conf: float | None) -> Sight:
         camera = self.setup.camera_of(frame.name, frame.camera)
         assert camera is not None and frame.size is not None
-        return Sight(self._predict(frame, conf), view_of(camera, frame.size, frame.window))
+        return Sight(self._predict(frame, conf), view_of(camera, frame.size, frame.window, frame.plate_box))
 
     def _predict(self, frame: Frame, conf: float | None) -> Prediction:
         assert frame.pixels is not None

@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import zip_longest
 
+from msgspec.structs import replace
+
 from nodule_data.dataset.pixels import load_file
 from nodule_data.line.faces import FaceGroups, Faces
 from nodule_data.line.frame import IDLE, Frame
@@ -30,8 +32,11 @@ class Intake:
         self._sources: list[tuple[Source, CameraSetup | None]]
         if source is None and setup.cameras[0].source is not None:
             self._sources = [(find_source(camera.source, options, setup), camera) for camera in setup.cameras]
-        else:
-            self._sources = [(find_source(setup.source if source is None else source, options, setup), None)]
+        elif source is None:
+            self._sources = [(find_source(setup.source, options, setup), None)]
+        else:  # the file's `watch` is about its own source, if it has one
+            watch = setup.watch and setup.source is None and setup.cameras[0].source is None
+            self._sources = [(find_source(source, options, replace(setup, watch=watch)), None)]
         first = self._sources[0][0]
         self.endless = first.endless
         self.folders = [folder for source, _ in self._sources for folder in source.folders]
@@ -84,7 +89,7 @@ class Intake:
 
     def _new_trigger(self, camera: CameraSetup, context: Context, count: Callable[[Frame], int | None]) -> Trigger:
         if self.trigger == "passage":
-            return Passage(load_file(camera.belt, context.card.intensity)[0] if camera.belt else None)
+            return Passage(count, load_file(camera.belt, context.card.intensity)[0] if camera.belt else None)
         if self.trigger == "plc":
             return OnSignal(self.plc, EachPicture(count, once_a_cycle=True))
         return EachPicture(count, once_a_cycle=self._options.every > 0 or self._sources[0][0].triggered)

@@ -35,8 +35,14 @@ class Measured(NamedTuple):
 
 
 class View:
-    def __init__(self, camera: CameraSetup, size: Size, window: Window | None = None) -> None:
-        """`window` is the part of the picture that belongs to this plate, if it has neighbours."""
+    def __init__(
+        self, camera: CameraSetup, size: Size, window: Window | None = None, plate_box: Window | None = None
+    ) -> None:
+        """`window` is the part of the picture that belongs to this plate, if it has neighbours.
+
+        `plate_box` gives the plate's area and the places on it. A defect beside it still counts, since a part of the
+        plate may look like the belt.
+        """
         self.camera = camera
         self._whole = not (camera.region or camera.corners or camera.ignore or window)
         area = shapely.box(*np.multiply(window or (0, 0, 1, 1), size * 2))
@@ -44,15 +50,17 @@ class View:
             area &= shapely.Polygon(region)
         self.area = area - shapely.union_all([shapely.Polygon(points) for points in camera.ignore])
         shapely.prepare(self.area)
+        face = np.multiply(plate_box or (0, 0, 1, 1), size * 2)
         if camera.corners and camera.plate_mm:
-            self._extent = np.array(camera.plate_mm)
+            self._origin, self._extent = np.zeros(2), np.array(camera.plate_mm)
             upright = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * self._extent
             self._matrix = cv2.getPerspectiveTransform(np.array(camera.corners, "f4"), upright.astype("f4"))
         else:
             scale = camera.mm_per_pixel or 1.0
-            self._extent, self._matrix = np.array(size) * scale, np.diag([scale, scale, 1])
-        self._face_area = shapely.transform(self.area, self._on_plate).area
-        self.fault = _fault(camera, size, self.area)
+            self._origin, self._extent = face[:2] * scale, (face[2:] - face[:2]) * scale
+            self._matrix = np.diag([scale, scale, 1])
+        self._face_area = shapely.transform(self.area & shapely.box(*face), self._on_plate).area
+        self.fault = _fault(camera, size, self._face_area)
 
     def holds(self, xyxy: np.ndarray) -> np.ndarray:
         """Which boxes count: those that lie at least half in the area, or cover half of it."""
@@ -78,8 +86,8 @@ class View:
         return Measured(found, shapes, (to_centre[:, :2] + to_centre[:, 2:]).max(1), self._face_area)
 
     def places(self, measured: Measured) -> np.ndarray:
-        """Each defect's centre, as shares of the plate's width and height. Without corners, of the picture's."""
-        return measured.shapes.mean(1) / self._extent
+        """Each defect's centre, as shares of the plate's width and height."""
+        return (measured.shapes.mean(1) - self._origin) / self._extent
 
     def _on_plate(self, points: np.ndarray) -> np.ndarray:
         mapped = points @ self._matrix[:, :2].T + self._matrix[:, 2]
@@ -89,8 +97,8 @@ class View:
 view_of = lru_cache(maxsize=32)(View)
 
 
-def _fault(camera: CameraSetup, size: Size, area: shapely.Geometry) -> str | None:
+def _fault(camera: CameraSetup, size: Size, area: float) -> str | None:
     has = f"the picture has {size[0]} x {size[1]} pixels"
     if camera.resolution and camera.resolution != size:
         return f"{has}, but the line file was set up for {camera.resolution[0]} x {camera.resolution[1]}."
-    return None if area.area else f"{has}, and the line file's regions leave none of them to judge."
+    return None if area else f"{has}, and the line file's regions leave none of them to judge."

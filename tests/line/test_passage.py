@@ -60,12 +60,13 @@ def test_a_video_may_start_on_a_plate(run):
 
 
 def test_a_picture_of_the_belt_lets_plain_plates_pass_on_a_patterned_one(run, tmp_path):
-    pattern = marked(seed=9) // 2
+    pattern = marked(seed=9) - 80
     frames = []
     for left in range(-100, 200, 10):
         frames.append(frame := pattern.copy())
         cv2.rectangle(frame, (left, 20), (left + 90, 120), (170, 170, 170), -1)
         cv2.rectangle(frame, (left + 40, 60), (left + 48, 68), (255, 0, 0), -1)
+    assert all("`belt`" in error for error in run(frames))
     save(tmp_path / "empty.png", pattern)
     assert run(frames, line=line_file(tmp_path, '[[camera]]\nbelt = "empty.png"')) == [1]
 
@@ -96,6 +97,14 @@ def test_two_cameras_make_one_verdict_and_a_plate_that_one_missed_is_an_error(tm
         frames = frames if name == "front" else frames[: len(frames) // 2]
         write_video(tmp_path / f"{name}.avi", [frame[..., ::-1] for frame in frames], VIEW)
     cameras = "".join(f'[[camera]]\nname = "{name}"\nsource = "{name}.avi"\n' for name in ("front", "back"))
-    plates = inspect(mark_model(), line=line_file(tmp_path, f"{cameras}[plate]\nwait_s = 0.2")).plates
+    plates = inspect(mark_model(), line=line_file(tmp_path, cameras)).plates
     assert (plates[0].count, {defect.camera for defect in plates[0].defects}) == (5, {"front", "back"})
     assert plates[-1].error == "a face is missing: 1 of 2 arrived."
+
+
+def test_area_and_place_are_of_the_plate_and_not_of_the_view(tmp_path):
+    plate = marked(size=(80, 80), boxes=[(50, 10, 70, 30, (255, 0, 0))])  # 6% of the plate, and 1.4% of the view
+    video = write_video(tmp_path / "belt.avi", conveyor([plate[..., ::-1]], VIEW), VIEW)
+    setup = line_file(tmp_path, "[[rule]]\ngrade = 'Poor'\narea_percent = 4")
+    (graded,) = inspect(mark_model(), video, line=setup).plates
+    assert (graded.grade, graded.defects[0].place) == ("Poor", pytest.approx([0.75, 0.25], abs=0.04))

@@ -1,5 +1,6 @@
 """The outputs that an option or the line file switches on."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from nodule_data.line.outputs.opcua import OpcUaServer
 from nodule_data.line.outputs.outbox import Outbox, Receiver
 from nodule_data.line.outputs.output import Output
 from nodule_data.line.outputs.webhook import Webhook
+from nodule_data.system.findings import NoduleError
 
 # By the name of the option. Each is given that option's value, and all the options.
 OUTPUTS: dict[str, Callable[[Any, LineOptions], Output]] = {
@@ -28,11 +30,12 @@ RECEIVERS: dict[str, Callable[[OutputSetup], Receiver]] = {"mqtt": Mqtt, "webhoo
 
 
 def chosen_outputs(options: LineOptions, setup: LineFile, plc: Handshake, logbook: LineLog | None) -> list[Output]:
-    outputs = []
-    for output in setup.output:
+    outputs = [SERVERS[output.kind](output, plc) for output in setup.output if output.kind in SERVERS]
+    receivers = [RECEIVERS[output.kind](output) for output in setup.output if output.kind in RECEIVERS]
+    for name, number in Counter(receiver.name for receiver in receivers).items():
+        if number > 1:
+            raise NoduleError(f"{name}: is in the line file twice. The log could not tell which has had a plate.")
+    for receiver in receivers:
         assert logbook is not None, "a line with outputs is always logged"
-        if output.kind in SERVERS:
-            outputs.append(SERVERS[output.kind](output, plc))
-        else:
-            outputs.append(Outbox(RECEIVERS[output.kind](output), logbook, setup.name))
+        outputs.append(Outbox(receiver, logbook, setup.name))
     return outputs + [make(value, options) for name, make in OUTPUTS.items() if (value := getattr(options, name))]

@@ -30,6 +30,7 @@ def run_station(
         del os.environ[name]
     try:
         from PySide6.QtCore import QTimer
+        from PySide6.QtGui import QFontDatabase
         from PySide6.QtWidgets import QApplication
     except ImportError as error:
         raise NoduleError(f"Qt cannot start ({error}). On Debian: apt install libegl1 libxcb-cursor0") from error
@@ -38,6 +39,8 @@ def run_station(
     speak(language)
     with LineLog(options.log or read_line_file(options.line).log or default_log()) as logbook:
         app = QApplication.instance() or QApplication(["nodule-data"])
+        if language == "zh" and not QFontDatabase.families(QFontDatabase.WritingSystem.SimplifiedChinese):
+            raise NoduleError("This computer has no Chinese font. On Debian: apt install fonts-noto-cjk")
         window = Window(logbook, options, lock_thresholds)
         window.start(model, source, options.watch)
         window.show()

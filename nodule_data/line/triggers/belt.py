@@ -1,5 +1,7 @@
 """Finds plates in a frame by how it differs from the empty belt. All of it works on small thumbnails."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -46,8 +48,11 @@ class Belt:
             self.look += _DRIFT * (look - self.look)
         return boxes
 
-    def uncovered(self, look: np.ndarray) -> "Belt | None":
-        """The real belt, if a band across the view has become far plainer: then this one was a plate."""
+    def uncovered(self, look: np.ndarray, has_defects: Callable[[], bool]) -> "Belt | None":
+        """The real belt, if this one was a plate: a band across the view has become far plainer.
+
+        A plain plate on a patterned belt does that too. So this one must also have defects, or show some such belt.
+        """
         for axis in (0, 1):
             before, now = (
                 np.convolve(np.median(each[..., _DETAIL], axis), np.ones(_BAND) / _BAND, "valid")
@@ -56,7 +61,10 @@ class Belt:
             start = int(np.argmin(now / np.maximum(before, _LEAST_DETAIL) + (before < _LEAST_DETAIL)))
             if before[start] >= _LEAST_DETAIL and now[start] < _PLAINER * before[start]:
                 band = look.take(range(start, start + _BAND), 1 - axis)
-                return Belt(np.repeat(np.median(band, 1 - axis, keepdims=True), CELLS, 1 - axis))
+                belt = Belt(np.repeat(np.median(band, 1 - axis, keepdims=True), CELLS, 1 - axis))
+                covered = sum(box[axis + 2] - box[axis] for box in belt.plates(self.look))
+                if covered < 1 - _BAND / CELLS or has_defects():
+                    return belt
         return None
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -61,8 +62,10 @@ class _Track:
 
 
 class Passage(Trigger):
-    def __init__(self, belt: np.ndarray | None = None) -> None:
-        """`belt` is a picture of the empty belt. With none, the first frame is taken for one."""
+    def __init__(self, count: Callable[[Frame], int | None], belt: np.ndarray | None = None) -> None:
+        """`count` gives the defects in a picture. With no picture of the empty `belt`, the first frame is one."""
+        self._first_has_defects = cache(lambda: bool(count(self._first)))
+        self._first = IDLE
         self._belt = None if belt is None else Belt(thumbnail(belt))
         self._certain = belt is not None
         self._held: deque[Frame] = deque()
@@ -89,13 +92,14 @@ class Passage(Trigger):
 
     def _take(self, frame: Frame) -> Iterator[Frame]:
         assert frame.pixels is not None
-        self._belt = self._belt or Belt(thumbnail(frame.pixels))
+        if self._belt is None:
+            self._belt, self._first = Belt(thumbnail(frame.pixels)), frame
         frames = [frame]
         if not self._certain:
             self._held.append(frame)
             if len(self._held) * frame.pixels.nbytes > _MOST_HELD:
                 self._held.popleft()
-            if belt := self._belt.uncovered(thumbnail(frame.pixels)):  # the first frame showed a plate: begin again
+            if belt := self._belt.uncovered(thumbnail(frame.pixels), self._first_has_defects):  # begin again
                 self._belt, self._certain, self._tracks, frames = belt, True, [], list(self._held)
         for each in frames:
             yield from self._follow(each)
@@ -129,7 +133,7 @@ class Passage(Trigger):
                 yield from self._finish(lost)
         self._tracks = tracks
         for track, box in zip(tracks, boxes, strict=True):
-            yield from self._advance(track, box, frame._replace(window=_own_part(box, boxes)), look)
+            yield from self._advance(track, box, frame._replace(window=_own_part(box, boxes), plate_box=box), look)
         self._last_look = look
 
     def _matched(self, boxes: list[Window], seconds: float) -> list[_Track]:
