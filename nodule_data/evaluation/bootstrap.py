@@ -52,7 +52,7 @@ class Resamples:
         return int(np.count_nonzero(weights)), float(weights.sum() ** 2 / (weights @ weights or 1))
 
     def share(self, above: np.ndarray, below: np.ndarray) -> Share:
-        return Share(self._ratio(above, below), *self._support(below), 1 / max(below.sum(), 1))
+        return Share(self._ratio(above, below), *self._support(below), 1 / max(float(below.sum()), 1))
 
     def mean(self, values: np.ndarray, counted: np.ndarray, least: float, signed: bool) -> Figure:
         """The mean of `values` over the images `counted`. One unseen error may change a value by `least`."""
@@ -69,7 +69,7 @@ class Resamples:
         for label, name in enumerate(classes):
             truths = np.bincount(real.image[real.label == label], minlength=len(self.unit))
             draws = _centred(ap[0, label], coco.ap50(label))
-            figures[f"ap50:{name}"] = Share(draws, *self._support(truths), 1 / max(truths.sum(), 1))
+            figures[f"ap50:{name}"] = Share(draws, *self._support(truths), 1 / max(float(truths.sum()), 1))
         # Classes weigh alike in a mean over them, so a rare class counts for as much as a common one.
         weights = np.bincount(real.image, 1 / matching.truths[real.label], len(self.unit))
         counts = matching.truths[matching.truths > 0]

@@ -20,6 +20,7 @@ PAGES = [
 EXAMPLE = re.compile(
     rf"^(?: {{4}})?nodule-data (?P<line>(?:{'|'.join(COMMANDS)}) .*)$"
     r"|^\|.*\| `nodule-data (?P<cell>.*)` \|$"
+    r"|^rm (?P<removed>\S+)"
     r"|```python\n(?P<python>(?s:.*?))```",
     re.MULTILINE,
 )
@@ -82,6 +83,9 @@ def test_a_page_runs_from_top_to_bottom(forked, works, tmp_path, page):
                 if (tmp_path / name).exists():
                     (tmp_path / name).rename(tmp_path / f"earlier-{name}")
             ended = forked(script=script, **place)
+        elif example["removed"]:
+            (tmp_path / example["removed"]).unlink()
+            continue
         elif needs_more(line := example["line"] or example["cell"]):
             continue
         else:

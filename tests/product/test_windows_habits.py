@@ -7,7 +7,7 @@ from tests.forking import COMMAND, TRAINING, forking
 
 AS_WINDOWS = f"""
 import locale, os, sys
-from nodule_data.dataset import parallel
+from nodule_data.system import parallel
 
 def refuse(*_):
     raise OSError(22, "A required privilege is not held by the client")
