@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from nodule_data.curation.duplicates.disjoint_sets import DisjointSets
@@ -19,6 +20,7 @@ Pair = tuple[int, int]
 Match = tuple[int, int, str]  # with a `Pose.relation`
 
 _DEFECT_PIXELS, _MAX_SIDE = 6, 1600
+_KEPT_PHOTOS = 600  # of 100 KB at most. An image with look-alikes is compared several times
 _SAME_POSE = 0.025  # a close look finds its own way from poses that differ by less
 
 
@@ -29,7 +31,7 @@ class Families:
         self._sets = DisjointSets()
         self._angles: dict[int, list[float]] = defaultdict(list)  # at which each image has met others, blurred
         self._tried: dict[Pair, list[np.ndarray]] = defaultdict(list)  # the warps, from the lower to the higher
-        self._photo = lru_cache(8)(lambda index, side: _photo(samples[index], intensity, side))
+        self._photo = lru_cache(_KEPT_PHOTOS)(lambda index: _photo(samples[index], intensity, WORK_SIDE))
 
     def numbers(self) -> np.ndarray:
         """For each image, a number that only its family has."""
@@ -93,14 +95,25 @@ class Families:
 
     def _confirm(self, proposal: Proposal) -> float:
         first, second, pose = proposal
-        side = max(_telling_side(self.samples[first]), _telling_side(self.samples[second]))
-        return misfit_of(lambda size: (self._photo(first, size), self._photo(second, size)), pose, side)
+        a, b = self.samples[first], self.samples[second]
+
+        def photos(side: int) -> tuple[Photo, Photo]:
+            if side == WORK_SIDE:
+                return self._photo(first), self._photo(second)
+            return _photo(a, self.intensity, side), _photo(b, self.intensity, side)
+
+        return misfit_of(photos, pose, max(_telling_side(a), _telling_side(b)))
 
 
 def _photo(sample: Sample, intensity: Intensity | None, side: int) -> Photo:
     corners = np.reshape([box.xyxy for box in sample.boxes], (-1, 2, 2))
     short_side = round(side * min(sample.width, sample.height) / side_of(sample))
-    return Photo(load_grey(sample, intensity, short_side), corners / (sample.width, sample.height) - 0.5)
+    grey = load_grey(sample, intensity, short_side)
+    if (scale := side / math.sqrt(grey.size)) < 1:
+        grey = cv2.resize(
+            grey, [max(round(length * scale), 1) for length in grey.shape[::-1]], interpolation=cv2.INTER_AREA
+        )
+    return Photo(grey, corners / (sample.width, sample.height) - 0.5)
 
 
 def _telling_side(sample: Sample) -> int:

@@ -21,9 +21,10 @@ _MARGIN = 3  # pixels beside an edge or padding, which resampling and compressio
 _MIN_AREA = 64
 _FAINT_AGREEMENT, _MIN_AGREEMENT, _CLEAR_AGREEMENT = 0.4, 0.8, 0.87
 _HOPELESS = 0.3  # with less agreement than this, no stamp explains the difference
+_STAMP_SPOT = 2.5  # a stamp that is large enough to spoil the agreement makes a spot at least this strong
 _COARSE_AGREEMENT = 0.55  # once aligned at a quarter of the size
 _FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
-_LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
+_LEVELS = (4, 0.75), (2, 0.87), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
 # From which agreement on a spot may differ how much more than usual. A free turn, a zoom or a shift resamples more
 # roughly, and a fixed camera does none of them.
 _STILL, _MOVED, _TURNED = (0.95, 1.5), (0.93, 5.0), (_CLEAR_AGREEMENT, 2.5)
@@ -31,6 +32,7 @@ _LEAST_MOVE = 0.02  # of the side
 _MAGNIFIED_SPOT, _STRAIGHT = 1.3, 0.02
 _STAMPED_STRICTNESS = 1.25  # what was left out as a stamp may have been a real difference
 _SETTLED = 0.5  # pixels: aligning that moves no corner further changes nothing
+_WORTH_A_STEP = 0.9  # of the misfit before it. Look-alikes always fit a little better somewhere else
 _PULL = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _MAX_DRIFT = 0.06  # of the side: how far aligning may move a corner
 
@@ -71,7 +73,9 @@ class _Pair:
         return np.linalg.inv(_frame(self.b)) @ np.vstack([warp, (0, 0, 1)]) @ _frame(self.a)
 
     def overlay(self, warp: np.ndarray) -> Overlay:
-        return _overlay(self.a, self.b, self.in_pixels(warp), (np.ones_like(self.a), np.ones_like(self.b)))
+        return _overlay(
+            self.a, self.b, self.in_pixels(warp), (np.ones_like(self.a, np.uint8), np.ones_like(self.b, np.uint8))
+        )
 
 
 def _frame(image: np.ndarray) -> np.ndarray:
@@ -99,7 +103,7 @@ def misfit_of(photos: Callable[[int], tuple[Photo, Photo]], pose: Pose, side: in
             ):
                 return spot + 1 - agreement
             best_agreement = max(best_agreement, agreement)
-            if agreement < _HOPELESS:
+            if agreement < _HOPELESS or (agreement < _CLEAR_AGREEMENT and spot < _STAMP_SPOT):
                 break
         if aligned and not turned and best_agreement < _CLEAR_AGREEMENT:
             break  # the finest aligning only helps with sharp detail that nearly agrees already
@@ -162,19 +166,21 @@ def _unpadded(image: np.ndarray) -> np.ndarray:
                 flags = 4 | cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE
                 cv2.floodFill(image, padding, (x, y), 0, reach, reach, flags)
     ringing = np.ones((7, 7), np.uint8)  # JPEG smears a black edge over its block
-    return 1 - cv2.dilate(padding[1:-1, 1:-1], ringing).astype(np.float32)
+    return 1 - cv2.dilate(padding[1:-1, 1:-1], ringing)
 
 
 def _overlay(a: np.ndarray, b: np.ndarray, warp: np.ndarray, areas: tuple[np.ndarray, np.ndarray]) -> Overlay:
     """`a`, `b` in its frame, and 1 where both show picture."""
-    pulled, area = (cv2.warpAffine(image, warp, a.shape[::-1], flags=_PULL) for image in (b, areas[1]))
+    pulled = cv2.warpAffine(b, warp, a.shape[::-1], flags=_PULL)
+    area = cv2.warpAffine(areas[1], warp, a.shape[::-1], flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
     kernel = np.ones((2 * _MARGIN + 1,) * 2, np.uint8)
-    both = cv2.erode((area * areas[0] > 0.5).view(np.uint8), kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+    both = cv2.erode(area & areas[0], kernel, borderType=cv2.BORDER_CONSTANT, borderValue=0)
     return a, pulled, both
 
 
 def _details(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> list[np.ndarray]:
-    """Each image less its lighting and its finest grain. Nothing outside `area` is blurred in."""
+    """Each image in one tone, less its lighting and its finest grain. Nothing outside `area` is blurred in."""
+    a, b = _equal_tone(a, b, area)
     weights = area.astype(np.float32)
 
     def blur(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -194,8 +200,7 @@ def _refine(
     for shrink, least in _LEVELS:
         if min(a.shape) < 12 * shrink:
             continue
-        _, pulled, area = _overlay(a, b, warp, areas)
-        small_a, small_b, small_area = _shrink(*_equal_tone(a, pulled, area), area, shrink)
+        small_a, small_b, small_area = _shrink(*_overlay(a, b, warp, areas), shrink)
         details, identity = _details(small_a, small_b, small_area), np.eye(2, 3, dtype=np.float32)
         try:
             score, step = cv2.findTransformECC(*details, identity, cv2.MOTION_AFFINE, criteria, small_area, 1)
@@ -203,6 +208,8 @@ def _refine(
             return
         if not score >= least:
             return
+        if known is not None and 1 - score > _WORTH_A_STEP * (1 - _correlation(*details)):
+            step = np.eye(2, 3, dtype=np.float32)
         small_step, offset = step.copy(), np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
         warp = warp @ np.vstack([step, (0, 0, 1)])
@@ -221,12 +228,16 @@ def _compare(a: np.ndarray, b: np.ndarray, area: np.ndarray, shrunk: int) -> tup
     """How well the detail agrees (1 is fully), and the worst local difference over the most that a copy shows."""
     if cv2.countNonZero(area) < _MIN_AREA:
         return 0.0, math.inf
-    x, y = _details(*_equal_tone(a, b, area), area)
+    x, y = _details(a, b, area)
     energies = _energies(x, y)
     difference = cv2.absdiff(x, y)
     # Resampling errs in proportion to the contrast that both show. A defect on one plate only has no such cover.
     allowed = 3 + 4 * cv2.mean(difference, area)[0] + np.sqrt(np.minimum(*energies).clip(0))
     return _agreement(x, y, energies, shrunk), float((difference / allowed).max())
+
+
+def _correlation(x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.vdot(x, y) / (math.sqrt(np.vdot(x, x) * np.vdot(y, y)) + 1e-9))
 
 
 def _energies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -235,19 +246,16 @@ def _energies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _agreement(x: np.ndarray, y: np.ndarray, energies: tuple[np.ndarray, np.ndarray], shrunk: int) -> float:
     """Faint texture counts as much as a strong edge, down to the level where compression erases it."""
-    weight = 1 / (energies[0] + energies[1] + 1 / shrunk**2)
-    weighted_x, weighted_y = weight * x, weight * y
-    return float(np.vdot(weighted_x, y) / (math.sqrt(np.vdot(weighted_x, x) * np.vdot(weighted_y, y)) + 1e-9))
+    contrast = np.sqrt(energies[0] + energies[1] + 1 / shrunk**2)
+    return _correlation(x / contrast, y / contrast)
 
 
 def _equal_tone(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Match brightness and contrast, and cut from each what the other lost to black or white."""
-    usable = area & (np.minimum(a, b) > 3) & (np.maximum(a, b) < 250)
-    if cv2.countNonZero(usable) < _MIN_AREA:
+    *small, usable = _shrink(a, b, area & (np.minimum(a, b) > 3) & (np.maximum(a, b) < 250), 2)
+    if 4 * cv2.countNonZero(usable) < _MIN_AREA:
         return a, b
-    (mean_a, std_a), (mean_b, std_b) = (
-        [value.item() for value in cv2.meanStdDev(cv2.blur(image, (3, 3)), mask=usable)] for image in (a, b)
-    )
+    (mean_a, std_a), (mean_b, std_b) = ([v.item() for v in cv2.meanStdDev(image, mask=usable)] for image in small)
     gain = (std_a + 1e-3) / (std_b + 1e-3)
     shift = mean_a - gain * mean_b
     low, high = max(0, shift), min(255, 255 * gain + shift)

@@ -68,11 +68,9 @@ def _likely(
         good = (scores >= np.where(square_on(turns), _SURE, _SURE_TURNED)) | ((scores >= _FAIR) & stands_out)
         if not good.any():
             continue
-        first, second = own[good.nonzero()[0]], others[good]
+        pairs = own[good.nonzero()[0]], others[good]
         agreement = np.zeros(others.shape)
-        agreement[good] = rings.texture_agreement(
-            (thumbnails[first], thumbnails[second]), (discs[first], discs[second]), turns[good], mirrored[good]
-        )
+        agreement[good] = rings.texture_agreement(thumbnails, discs, pairs, turns[good], mirrored[good])
         best = (-agreement).argsort(1)[:, :_CLOSE_LOOKS]
         for row, rank in np.argwhere(np.take_along_axis(agreement, best, 1) >= _MIN_TURNED_TEXTURE).tolist():
             at = row, best[row, rank]

@@ -119,9 +119,13 @@ def align(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def texture_agreement(
-    pairs: tuple[np.ndarray, np.ndarray], discs: tuple[np.ndarray, np.ndarray], turns: np.ndarray, mirrored: np.ndarray
+    thumbnails: np.ndarray,
+    discs: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray],
+    turns: np.ndarray,
+    mirrored: np.ndarray,
 ) -> np.ndarray:
-    """For pairs of thumbnails: how well their finest texture correlates, from -1 to 1, once they are aligned.
+    """For pairs of positions in `thumbnails`: how well their finest texture correlates, from -1 to 1, once they are aligned.
 
     Faint texture counts as much as a strong edge, which the rings cannot offer and different plates often share.
     """
@@ -130,15 +134,18 @@ def texture_agreement(
     middle, pixels = (SIDE - 1) / 2, np.arange(SIDE, dtype=np.float32)
     inside = (np.hypot(pixels[:, None] - middle, pixels - middle) < middle - 3).astype(np.float32)
     narrow, wide = (np.exp(-((pixels[:, None] - pixels) ** 2) / (2 * sigma**2)) for sigma in (1, 2))
+    narrow, wide = (blur * (blur > 1e-6) for blur in (narrow, wide))  # a CPU is very slow with tiny numbers
     narrow, wide = narrow / narrow.sum(1, keepdims=True), wide / wide.sum(1, keepdims=True)
-    textures = []
-    for thumbnails, disc, rotation in zip(pairs, discs, (np.eye(2), rotations), strict=True):
-        linear = disc[:, :, None] * rotation
+
+    def textures(images: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+        linear = discs[images][:, :, None] * rotation
         warps = np.dstack([linear, middle - linear.sum(2) * middle])
-        views, flags = thumbnails.astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        views, flags = thumbnails[images].astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         for view, warp in zip(views, warps, strict=True):
             view[:] = cv2.warpAffine(view, warp, (SIDE, SIDE), flags=flags)
         detail = views - narrow @ views @ narrow.T
         texture = (detail * inside / np.sqrt(wide @ detail**2 @ wide.T + 0.5)).reshape(len(views), -1)
-        textures.append(texture / (np.linalg.norm(texture, axis=1, keepdims=True) + 1e-6))
-    return np.einsum("ij,ij->i", *textures)
+        return texture / (np.linalg.norm(texture, axis=1, keepdims=True) + 1e-6)
+
+    firsts, rows = np.unique(pairs[0], return_inverse=True)
+    return np.einsum("ij,ij->i", textures(firsts, np.eye(2))[rows], textures(pairs[1], rotations))

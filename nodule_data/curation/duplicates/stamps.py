@@ -29,10 +29,11 @@ def without_stamps(a: np.ndarray, b: np.ndarray, area: np.ndarray, defects: list
     letters = (difference > limit).view(np.uint8) & area
     lines = cv2.morphologyEx(letters, cv2.MORPH_CLOSE, np.ones((1, 21), np.uint8))
     left = area.copy()
-    for x, y, width, height, _ in cv2.connectedComponentsWithStats(lines)[2][1:].tolist():
+    for x, y, width, height in map(
+        cv2.boundingRect, cv2.findContours(lines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    ):
         box = x, y, x + width, y + height
-        inked = letters[y : y + height, x : x + width].mean()
-        is_text = width >= _MIN_LENGTH * max(height, 2) and inked >= _MIN_INK
+        is_text = width >= _MIN_LENGTH * max(height, 2) and letters[y : y + height, x : x + width].mean() >= _MIN_INK
         if is_text and all(box_iou(box, d) < _DEFECT_IOU for d in defects):
             beyond = _MARGIN + width // 2  # letters on a background of their own shade do not show
             left[max(y - _MARGIN, 0) : y + height + _MARGIN, max(x - beyond, 0) : x + width + beyond] = 0
