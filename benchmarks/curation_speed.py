@@ -1,4 +1,4 @@
-"""`audit` and `split` against CleanVision's duplicate search, on distinct images made from NEU-DET."""
+"""`audit` and `split` against CleanVision's duplicate search, on real sets and on distinct images made from NEU-DET."""
 
 import argparse
 import json
@@ -19,6 +19,7 @@ import sys
 from cleanvision import Imagelab
 Imagelab(sys.argv[1], verbose=False).find_issues({"exact_duplicates": {}, "near_duplicates": {}}, verbose=False)
 """
+_CODES = 0, 1  # `audit` exits with 1 if a set's own splits leak
 _OBJECT = (
     "<object><name>{}</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
 )
@@ -62,24 +63,26 @@ def distinct_images(data: Path, count: int, boxes: int = 2, side: int = 200) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--images", type=int, nargs="+", default=[1800, 18000])
+    parser.add_argument("--sets", nargs="*", default=["neu-det", "rebar", "pitting", "alu-sheet"])
+    parser.add_argument("--images", type=int, nargs="*", default=[1800, 18000])
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     peer = peer_environment("cleanvision", "cleanvision") / "python"
     out = SCRATCH / "split"
     clear = partial(shutil.rmtree, out, ignore_errors=True)
     rows = []
-    for count in args.images:
-        source = distinct_images(args.data, count)
-        theirs = best_of([peer, "-c", CLEANVISION, source / "JPEGImages"], args.repeats).seconds
-        rows.append([f"{count:,}", "CleanVision", theirs, "", "", ""])
+    sources = {name: args.data / name for name in args.sets}
+    sources |= {f"{count:,}": distinct_images(args.data, count) for count in args.images}
+    for title, source in sources.items():
+        theirs = best_of([peer, "-c", CLEANVISION, source], args.repeats).seconds
+        rows.append([title, "CleanVision", theirs, "", "", ""])
         for name, arguments in (("audit", []), ("split", [out]), ("split --images none", [out, "--images", "none"])):
             command = [*NODULE_DATA, name.split()[0], source, *arguments, "--json"]
-            ours = best_of(command, args.repeats, clear)
+            ours = best_of(command, args.repeats, clear, _CODES)
             clear()
             merged = sum(f["code"] == "near-duplicate" for f in json.loads(ours.stdout)["findings"])
-            memory = f"{run(command, memory=True).peak_mb:.0f}"
-            rows.append([f"{count:,}", name, ours.seconds, theirs / ours.seconds, memory, "" if arguments else merged])
+            memory = f"{run(command, True, _CODES).peak_mb:.0f}"
+            rows.append([title, name, ours.seconds, theirs / ours.seconds, memory, "" if arguments else merged])
     print_table(["Images", "Command", "Seconds", "Times as fast", "Peak MB", "Duplicates reported"], rows)
 
 

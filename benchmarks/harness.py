@@ -50,12 +50,14 @@ def run(command: Command, memory: bool = False, codes: Sequence[int] = (0,)) -> 
         return Timing(seconds, peak, out.read())
 
 
-def best_of(command: Command, repeats: int = 3, before: Callable[[], object] = lambda: None) -> Timing:
+def best_of(
+    command: Command, repeats: int = 3, before: Callable[[], object] = lambda: None, codes: Sequence[int] = (0,)
+) -> Timing:
     """The fastest of several runs. `before` is not timed: use it to clear the output."""
     timings = []
     for _ in range(repeats):
         before()
-        timings.append(run(command))
+        timings.append(run(command, codes=codes))
     return min(timings)
 
 

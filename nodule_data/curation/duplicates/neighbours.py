@@ -5,6 +5,7 @@ import numpy as np
 from nodule_data.system.parallel import map_threads
 
 _LEAF = 256
+_LEAVES = 8  # searched in one step, so that NumPy works long enough for another core to take its turn
 _SMALL = 2048  # up to here, comparing all pairs is quicker
 _DEPTH = 24
 _BATCH = 1 << 13
@@ -19,18 +20,24 @@ class Forest:
     def __init__(self, vectors: np.ndarray, trees: int) -> None:
         self._vectors, self._trees = vectors, trees if len(vectors) > _SMALL else 1
 
-    def _leaves(self, tree: int) -> list[np.ndarray]:
-        """Grown anew for each search, since all the trees together would take as much memory as the vectors."""
+    def _leaves(self, tree: int) -> np.ndarray:
+        """A row of positions for each leaf. Where a row is one short, it ends in -1.
+
+        Grown anew for each search, since all the trees together would take as much memory as the vectors.
+        """
         count, width = self._vectors.shape
         if count <= _SMALL:
-            return [np.arange(count)]
+            return np.arange(count)[None]
         planes = np.linalg.qr(np.random.default_rng(tree).standard_normal((width, _DEPTH), np.float32)).Q
         powers = 2 ** np.arange(_DEPTH, dtype=np.float32)
         keys = np.empty(count, np.int32)
         for start in range(0, count, _BATCH):
             sides = self._vectors[start : start + _BATCH].astype(np.float32) @ planes > 0
             keys[start : start + _BATCH] = sides.astype(np.float32) @ powers
-        return np.array_split(keys.argsort(), -(-count // _LEAF))
+        size, longer = divmod(count, number := -(-count // _LEAF))
+        leaves = np.full((number, size + 1), -1, np.int32)
+        leaves[np.arange(size + 1) < size + (np.arange(number) < longer)[:, None]] = keys.argsort()
+        return leaves
 
     def nearest(self, asking: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """A row for each vector: if it is marked in `asking`, up to `count` near ones outside its own group.
@@ -41,24 +48,28 @@ class Forest:
         scores = np.full(found.shape, -np.inf, np.float32)
         per_leaf = -(-count // self._trees)
 
-        def search(leaf: np.ndarray) -> None:
-            askers = leaf[asking[leaf]]
-            if not len(askers):
-                return
-            ours, theirs = (self._vectors.take(rows, 0).astype(np.float32) for rows in (askers, leaf))
-            similarity = ours @ theirs.T
-            np.putmask(similarity, groups[askers, None] == groups[leaf], -np.inf)
-            rows = np.arange(len(askers))
+        def search(leaves: np.ndarray) -> None:
+            asks = asking[leaves] & (leaves >= 0)
+            columns = np.argsort(~asks, axis=1, kind="stable")[:, : asks.sum(1).max()]  # those that ask come first
+            rows, asks = np.take_along_axis(leaves, columns, 1), np.take_along_axis(asks, columns, 1)
+            leaves = np.where(leaves < 0, leaves[:, :1], leaves)
+            ours, theirs = (self._vectors.take(some, 0).astype(np.float32) for some in (rows, leaves))
+            similarity = ours @ theirs.transpose(0, 2, 1)
+            np.copyto(similarity, -np.inf, where=groups[rows][:, :, None] == groups[leaves][:, None])
+            askers, (leaf, row) = rows[asks], asks.nonzero()
             for _ in range(per_leaf):
-                best = similarity.argmax(1)
-                other, score, worst = leaf[best], similarity[rows, best], scores[askers].argmin(1)
+                best = similarity.argmax(2)[asks]
+                other, score, worst = leaves[leaf, best], similarity[leaf, row, best], scores[askers].argmin(1)
                 better = (score > scores[askers, worst]) & (found[askers] != other[:, None]).all(1)
                 places = askers[better], worst[better]
                 found[places], scores[places] = other[better], score[better]
-                similarity[rows, best] = -np.inf
+                similarity[leaf, row, best] = -np.inf
 
         for tree in range(self._trees):  # one at a time, since only the leaves of one tree share no vector
-            map_threads(search, self._leaves(tree), "Searching for duplicates")
+            leaves = self._leaves(tree)
+            leaves = leaves[asking[leaves].any(1)]
+            batches = [leaves[start : start + _LEAVES] for start in range(0, len(leaves), _LEAVES)]
+            map_threads(search, batches, "Searching for duplicates")
         return found
 
 

@@ -24,7 +24,7 @@ _HOPELESS = 0.3  # with less agreement than this, no stamp explains the differen
 _STAMP_SPOT = 2.5  # a stamp that is large enough to spoil the agreement makes a spot at least this strong
 _COARSE_AGREEMENT = 0.55  # once aligned at a quarter of the size
 _FAINT_SPOT, _MOTTLE_AGREEMENT = 0.8, 0.7
-_LEVELS = (4, 0.75), (2, 0.87), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
+_LEVELS = (4, 0.75), (2, 0.85), (1, 0.85)  # by how much aligning shrinks the images, and the correlation to go on
 # From which agreement on a spot may differ how much more than usual. A free turn, a zoom or a shift resamples more
 # roughly, and a fixed camera does none of them.
 _STILL, _MOVED, _TURNED = (0.95, 1.5), (0.93, 5.0), (_CLEAR_AGREEMENT, 2.5)
@@ -208,7 +208,7 @@ def _refine(
             return
         if not score >= least:
             return
-        if known is not None and 1 - score > _WORTH_A_STEP * (1 - _correlation(*details)):
+        if shrink == 4 and known is not None and 1 - score > _WORTH_A_STEP * (1 - _correlation(*details)):
             step = np.eye(2, 3, dtype=np.float32)
         small_step, offset = step.copy(), np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
@@ -252,10 +252,12 @@ def _agreement(x: np.ndarray, y: np.ndarray, energies: tuple[np.ndarray, np.ndar
 
 def _equal_tone(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Match brightness and contrast, and cut from each what the other lost to black or white."""
-    *small, usable = _shrink(a, b, area & (np.minimum(a, b) > 3) & (np.maximum(a, b) < 250), 2)
-    if 4 * cv2.countNonZero(usable) < _MIN_AREA:
+    usable = area & (np.minimum(a, b) > 3) & (np.maximum(a, b) < 250)
+    if cv2.countNonZero(usable) < _MIN_AREA:
         return a, b
-    (mean_a, std_a), (mean_b, std_b) = ([v.item() for v in cv2.meanStdDev(image, mask=usable)] for image in small)
+    (mean_a, std_a), (mean_b, std_b) = (
+        [value.item() for value in cv2.meanStdDev(cv2.blur(image, (3, 3)), mask=usable)] for image in (a, b)
+    )
     gain = (std_a + 1e-3) / (std_b + 1e-3)
     shift = mean_a - gain * mean_b
     low, high = max(0, shift), min(255, 255 * gain + shift)
