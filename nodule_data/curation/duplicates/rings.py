@@ -125,7 +125,7 @@ def texture_agreement(
     turns: np.ndarray,
     mirrored: np.ndarray,
 ) -> np.ndarray:
-    """For pairs of positions in `thumbnails`: how well their finest texture correlates, from -1 to 1, once they are aligned.
+    """For pairs of positions: how well the finest texture of their aligned thumbnails correlates, from -1 to 1.
 
     Faint texture counts as much as a strong edge, which the rings cannot offer and different plates often share.
     """
@@ -134,7 +134,7 @@ def texture_agreement(
     middle, pixels = (SIDE - 1) / 2, np.arange(SIDE, dtype=np.float32)
     inside = (np.hypot(pixels[:, None] - middle, pixels - middle) < middle - 3).astype(np.float32)
     narrow, wide = (np.exp(-((pixels[:, None] - pixels) ** 2) / (2 * sigma**2)) for sigma in (1, 2))
-    narrow, wide = (blur * (blur > 1e-6) for blur in (narrow, wide))  # a CPU is very slow with tiny numbers
+    narrow, wide = (blur * (blur > 1e-6) for blur in (narrow, wide))  # tiny numbers are slow to multiply
     narrow, wide = narrow / narrow.sum(1, keepdims=True), wide / wide.sum(1, keepdims=True)
 
     def textures(images: np.ndarray, rotation: np.ndarray) -> np.ndarray:
