@@ -73,9 +73,8 @@ class _Pair:
         return np.linalg.inv(_frame(self.b)) @ np.vstack([warp, (0, 0, 1)]) @ _frame(self.a)
 
     def overlay(self, warp: np.ndarray) -> Overlay:
-        return _overlay(
-            self.a, self.b, self.in_pixels(warp), (np.ones_like(self.a, np.uint8), np.ones_like(self.b, np.uint8))
-        )
+        whole = np.ones(self.a.shape, np.uint8), np.ones(self.b.shape, np.uint8)
+        return _overlay(self.a, self.b, self.in_pixels(warp), whole)
 
 
 def _frame(image: np.ndarray) -> np.ndarray:
@@ -209,7 +208,7 @@ def _refine(
         if not score >= least:
             return
         if shrink == 4 and known is not None and 1 - score > _WORTH_A_STEP * (1 - _correlation(*details)):
-            step = np.eye(2, 3, dtype=np.float32)
+            step = np.eye(2, 3, dtype=np.float32)  # the images are aligned already
         small_step, offset = step.copy(), np.full(2, (shrink - 1) / 2)
         step[:, 2] = shrink * step[:, 2] + offset - step[:, :2] @ offset
         warp = warp @ np.vstack([step, (0, 0, 1)])
