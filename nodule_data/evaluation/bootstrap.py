@@ -59,7 +59,7 @@ class Resamples:
         usual = np.median(values[counted]) if counted.any() else 0
         sums = np.abs(np.bincount(self._photograph, values - counted * usual))
         typical = float(sums @ sums / (sums.sum() or 1))  # large jumps weigh most, as they do in the mean
-        event = max(typical, least) / max(counted.sum(), 1)
+        event = max(typical, least) / max(float(counted.sum()), 1)
         return (Figure if signed else Size)(self._ratio(values, counted), *self._support(counted), event)
 
     def average_precisions(self, matching: Matching, coco: CocoFigures, classes: Sequence[str]) -> dict[str, Share]:
