@@ -85,6 +85,23 @@ def dirty_lens(pixels: np.ndarray, share: float, random: Random) -> np.ndarray:
     return _sensed(pixels + (dirt - pixels) * cover, random)
 
 
+def fog(pixels: np.ndarray, contrast: float, random: Random) -> np.ndarray:
+    """The mean colour stays, so the exposure looks right."""
+    mean = pixels.mean((0, 1), dtype=np.float64).astype(np.float32)
+    return _sensed(mean + (pixels - mean) * contrast, random)
+
+
+def bad_signal(pixels: np.ndarray, kind: str, random: Random) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    match kind:
+        case "one field":
+            return pixels * (np.arange(height, dtype=np.uint8) % 2)[:, None, None]
+        case "blocks":
+            return pixels[::8, ::8].repeat(8, 0).repeat(8, 1)[:height, :width].copy()
+        case _:  # rows are padded by 4 pixels, and the reader does not know
+            return np.pad(pixels, [(0, 0), (0, 4), (0, 0)]).ravel()[: pixels.size].reshape(pixels.shape)
+
+
 def bump(pixels: np.ndarray, share: float, random: Random) -> np.ndarray:
     """The view moves by `share` of its side and tilts. A dark, rough conveyor comes into it."""
     height, width = pixels.shape[:2]
@@ -159,6 +176,8 @@ SPOILERS = (
     Spoiler("Too much light", lamp, (1.6, 2.5, 4)),
     Spoiler("Noise", grain, (8, 16, 32)),
     Spoiler("Dirty lens", dirty_lens, (0.15, 0.3, 0.6)),
+    Spoiler("Fog", fog, (0.5, 0.25)),
+    Spoiler("Bad signal", bad_signal, ("one field", "blocks", "wrong stride")),
     Spoiler("Bumped camera", bump, (0.15, 0.3, 0.5)),
     Spoiler("Wrong scale", wrong_scale, _SCALES),
     Spoiler("Lost rows", lost_rows, (0.2, 0.5, 0.8)),

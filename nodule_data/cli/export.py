@@ -31,4 +31,4 @@ def command(
     from nodule_data.train.export.export import export
 
     result = export(run, out, format, int8=int8, max_drop=max_drop, recall=recall, grades=grades, overwrite=overwrite)
-    emit(as_json, result, result.text())
+    emit(as_json, result.summary(), result.text())

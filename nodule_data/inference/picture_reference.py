@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 # What the operator reads. The order is that of the picture scorer's outputs, so it is part of the stored format.
+# A new cause goes at the end: a stored scorer knows the first so many.
 CAUSES = {
     "focus": "the picture is out of focus. Focus the lens, and clean it.",
     "motion": "the picture is smeared by movement. Shorten the exposure, or hold the plate and the camera still.",
@@ -15,6 +16,8 @@ CAUSES = {
     "scale": "things are much larger or smaller than in the training pictures. Check the zoom and the resolution.",
     "framing": "the plate is partly out of view, or covered. Check the camera's aim, and where the plate lies.",
     "scene": "the picture is unlike the training pictures. Check that the plate is in view and the model is for it.",
+    "haze": "the picture has much less contrast than the training pictures. Clean the lens, and keep steam away.",
+    "signal": "the picture is broken into lines or blocks. Check the camera's cable, pixel format and compression.",
 }
 BLANKS = {
     "black": "the picture is black. Take the cap off the lens, and check the lamp.",
@@ -44,9 +47,9 @@ class Scorer(Struct, frozen=True, dict=True):
         hidden, output = self.layers
         return np.maximum(inputs @ hidden[:-1] + hidden[-1], 0) @ output[:-1] + output[-1]
 
-    def check_shape(self, inputs: int, outputs: int) -> None:
+    def check_shape(self, inputs: int, most_outputs: int) -> None:
         finite = all(np.isfinite(values).all() for values in (*self.layers, self.limits))
-        if not finite or (len(self.layers[0]), len(self.limits)) != (inputs + 1, outputs):
+        if not finite or len(self.layers[0]) != inputs + 1 or len(self.limits) > most_outputs:
             raise ValueError("the picture check's weights do not fit it")
 
 
@@ -56,6 +59,7 @@ class PictureReference(Struct, frozen=True):
     usual_blanks: tuple[str, ...]  # of BLANKS, those that are no sign of a dead camera here: a dark field, say
     picture: Scorer  # an output for each of CAUSES
     cell: Scorer  # one output: the cell is unfamiliar
+    most_covered: float = 1  # the share of a sound picture's middle that may be more likely strange than not
 
     def __post_init__(self) -> None:
         self.picture.check_shape(PICTURE_INPUTS, len(CAUSES))

@@ -12,7 +12,7 @@ from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.pixels import fit_intensity
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.picture import measures
-from nodule_data.inference.picture_reference import BLANKS, CAUSES
+from nodule_data.inference.picture_reference import BLANKS, CAUSES, Scorer
 from nodule_data.inference.predictor import Predictor
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
@@ -80,6 +80,9 @@ def test_sound_pictures_pass_on_any_day(fitted):
         (spoilers.lamp, 0.05, BLANKS["black"]),
         (spoilers.lamp, 2.2, CAUSES["bright"]),
         (spoilers.grain, 25, CAUSES["noise"]),
+        (spoilers.fog, 0.25, CAUSES["haze"]),
+        (spoilers.bad_signal, "one field", CAUSES["signal"]),
+        (spoilers.bad_signal, "blocks", CAUSES["signal"]),
         (spoilers.bump, 0.4, CAUSES["framing"]),
         (spoilers.lost_rows, 0.5, CAUSES["framing"]),
         (spoilers.wrong_scale, "4 times as wide", "1024 x 192 pixels, a shape unlike"),
@@ -94,6 +97,25 @@ def test_an_unfamiliar_region_is_placed_in_the_original(fitted):
     prediction = fitted.predict(picture, size=(1024, 768))
     assert prediction.unfit is None
     assert prediction.unfamiliar.tolist() == [pytest.approx([496, 240, 784, 528], abs=4 * measures.CELL)]
+
+
+def test_a_mildly_strange_region_counts_if_it_covers_the_middle(fitted):
+    """As where backgrounds vary, no cell is strange enough alone."""
+    reference = fitted.card.picture_check
+    lenient = replace(reference.picture, limits=(1e6,) * len(CAUSES)), replace(reference.cell, limits=(1e6,))
+    predictor = finds_nothing(
+        replace(fitted.card, picture_check=replace(reference, picture=lenient[0], cell=lenient[1]))
+    )
+    middle, corner = (cv2.circle(metal(100), centre, 70, (40, 90, 70), -1) for centre in [(128, 96), (0, 0)])
+    assert [len(predictor.predict(picture).unfamiliar) for picture in (middle, corner)] == [1, 0]
+
+
+def test_a_check_that_knows_fewer_causes_still_reads(fitted):
+    reference = fitted.card.picture_check
+    hidden, output = reference.picture.layers
+    fewer = Scorer(hidden.tobytes(), output[:, :2].tobytes(), reference.picture.limits[:2])
+    predictor = finds_nothing(replace(fitted.card, picture_check=replace(reference, picture=fewer)))
+    assert predictor.predict(spoilers.defocus(metal(100), 3, np.random.default_rng(0))).unfit == CAUSES["focus"]
 
 
 def test_three_deep_grey_images_of_mixed_sizes_are_enough_for_a_tiled_model(tmp_path):

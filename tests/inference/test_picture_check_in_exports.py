@@ -18,8 +18,12 @@ def test_the_line_refuses_a_blurred_plate_once_the_run_is_exported_again(run, tm
     sound = run.folder.parent / "inbox" / "plate_03.png"
     cv2.imwrite(str(blurred := tmp_path / "blurred.png"), cv2.GaussianBlur(cv2.imread(str(sound)), (0, 0), 4))
     assert run.card.picture_check is None
-    plates = inspect(export(run, tmp_path / "model.zip").file, [sound, blurred]).plates
+    exported = export(run, tmp_path / "model.zip")
+    plates = inspect(exported.file, [sound, blurred]).plates
     assert [(plate.count, plate.error) for plate in plates] == [(3, None), (None, CAUSES["focus"])]
+    printed = exported.summary()["card"]
+    assert printed["conf"] == exported.card.conf
+    assert not {"picture_check", "learned"} & set(printed)
 
 
 def test_without_its_training_images_the_export_says_what_it_lacks(run, tmp_path, caplog):

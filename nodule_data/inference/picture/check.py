@@ -74,12 +74,23 @@ def _compare(reference: PictureReference, cells: np.ndarray, image: Prepared) ->
     scores = reference.picture.scores(whole)
     if (scores > reference.picture.limits).any():
         return PictureVerdict(list(CAUSES.values())[scores.argmax()])
-    scores, limit = cell_scores(reference.cell, by_cell), reference.cell.limits[0]
-    if scores.max() <= limit:
+    return _unfamiliar_regions(reference, cell_scores(reference.cell, by_cell), image)
+
+
+def _unfamiliar_regions(reference: PictureReference, scores: np.ndarray, image: Prepared) -> PictureVerdict:
+    """A region reaches as far as it is more likely strange than not. It counts if it is very strange in some place.
+
+    Where backgrounds vary, hardly anything is that strange. So regions also count if they cover much of the middle.
+    """
+    strange = scores > 0
+    if not strange.any():
         return PictureVerdict()
-    # A region is drawn out to where it is more likely strange than not.
-    _, regions, extents, _ = cv2.connectedComponentsWithStats((scores > min(limit, 0)).astype(np.uint8))
-    x, y, width, height, _ = extents[np.unique(regions[scores > limit])].T
+    is_covered = measures.share_of_middle(strange) > reference.most_covered
+    counted = strange if is_covered else scores > reference.cell.limits[0]
+    if not counted.any():
+        return PictureVerdict()
+    _, regions, extents, _ = cv2.connectedComponentsWithStats(strange.astype(np.uint8))
+    x, y, width, height, _ = extents[np.unique(regions[counted])].T
     corners = np.column_stack([x, y, x + width, y + height]) * measures.CELL
     shares = np.minimum(corners / np.tile(image.pixels.shape[1::-1], 2), 1)
     return PictureVerdict(None, (shares * np.tile(image.size, 2)).astype(np.float32))

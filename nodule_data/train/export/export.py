@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import GivenGrades, grades_for
@@ -44,6 +45,12 @@ class Exported:
     plates: dict[str, Any]  # as in `evaluate --json`
     card: ModelCard
     split: str = "val"  # train, for a run that held no image out
+
+    def summary(self) -> dict[str, Any]:
+        """Without the card's binary parts, which only the file needs."""
+        card = msgspec.to_builtins(self.card)
+        del card["learned"], card["picture_check"]
+        return vars(self) | {"card": card}
 
     def text(self) -> str:
         from nodule_data.evaluation.summary import plate_sentence

@@ -44,7 +44,7 @@ def _grainy(pixels: np.ndarray, sigma: float, random: Random) -> np.ndarray:
 
 
 def _zoomed(pixels: np.ndarray, zoom: float, random: Random) -> np.ndarray:
-    """A window of the same size on the scaled picture, which is mirrored where it ends."""
+    """A window of the same size on the scaled picture, mirrored where it ends, or the same view in fewer pixels."""
     height, width = pixels.shape[:2]
     if zoom > 1:
         tall, wide = max(round(height / zoom), 1), max(round(width / zoom), 1)
@@ -52,6 +52,8 @@ def _zoomed(pixels: np.ndarray, zoom: float, random: Random) -> np.ndarray:
         return cv2.resize(pixels[top : top + tall, left : left + wide], (width, height))
     tall, wide = max(round(height * zoom), 1), max(round(width * zoom), 1)
     small = cv2.resize(pixels, (wide, tall), interpolation=cv2.INTER_AREA if zoom < 0.6 else cv2.INTER_LINEAR)
+    if random.random() < 0.4:
+        return small
     top, left = (random.random(2) * (height - tall, width - wide)).astype(int)
     return cv2.copyMakeBorder(small, top, height - tall - top, left, width - wide - left, cv2.BORDER_REFLECT)
 
@@ -100,6 +102,31 @@ def _noisy(pixels: np.ndarray, random: Random) -> np.ndarray:
     return _grainy(pixels, _between(random, 5, 40), random)
 
 
+def _hazy(pixels: np.ndarray, random: Random) -> np.ndarray:
+    """Some of the light is scattered evenly over the picture, as a veil between its own colour and grey."""
+    clear, colour = random.uniform(0.1, 0.55), np.array(cv2.mean(pixels)[:3])
+    veil = (colour + (colour.mean() - colour) * random.random() ** 2) * random.uniform(0.9, 1.4)
+    return cv2.transform(pixels, np.column_stack([clear * np.eye(3), (1 - clear) * veil]))
+
+
+def _broken_up(pixels: np.ndarray, random: Random) -> np.ndarray:
+    """A bad signal: some lines are lost, the picture is made of blocks, or each row starts in the wrong place."""
+    height, width = pixels.shape[:2]
+    match random.integers(3):
+        case 0:
+            striped, period = pixels.copy(), random.choice([2, 2, 3, 5])
+            lines = striped if random.random() < 0.7 else striped.swapaxes(0, 1)
+            lines[random.integers(period) :: period] = 255 * random.random() ** 4
+            return striped
+        case 1:
+            block = _between(random, 3, 20)
+            small = cv2.resize(pixels, (int(width / block) + 1, int(height / block) + 1))
+            return cv2.resize(small, (width, height), interpolation=cv2.INTER_NEAREST)
+        case _:
+            other_width = max(width + round(_between(random, 2, 40)) * random.choice([-1, 1]), 1)
+            return np.resize(pixels, (height, other_width, 3))
+
+
 def _wrong_scale(pixels: np.ndarray, random: Random) -> np.ndarray:
     return _zoomed(pixels, _between(random, 1.9, 4.5) ** random.choice([-1, 1]), random)
 
@@ -143,6 +170,8 @@ FAULTS: dict[str, Callable[[np.ndarray, Random], np.ndarray]] = {
     "scale": _wrong_scale,
     "framing": _off_centre,
     "scene": _something_else,
+    "haze": _hazy,
+    "signal": _broken_up,
 }
 
 
