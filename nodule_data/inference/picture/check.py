@@ -15,6 +15,7 @@ _OTHER_SHAPE = 1.5  # from 4:3 to 16:9 is less than this, and two plates side by
 _BLANK_SHARE = 0.9  # of the cells. The rest may hold a clock, "no signal" or a hot pixel.
 _BLACK, _WHITE, _NOISY = 16, 247, 4  # in grey levels
 _NOISE_REACH = 1.3  # noise alone spreads the cells' brightness over up to this many times its grain
+_NOISE_SPREAD = 2.5  # and its grain in a usual cell is less than this many times that in the calmest
 
 
 class PictureVerdict(NamedTuple):
@@ -52,8 +53,10 @@ def _wrong_size(card: ModelCard, size: Size) -> str | None:
 def blank_kind(cells: np.ndarray) -> str | None:
     """One of BLANKS if the picture shows nothing: its cells differ no more than their own noise explains."""
     ranked = np.sort(cells.reshape(-1, measures.CELL_MEASURES)[:, [measures.GREY, measures.GRAIN]], axis=0)
-    greys, grain = ranked[:, 0], float(ranked[len(ranked) // 2, 1])
+    greys, grains = ranked.T
     most = int(np.ceil(_BLANK_SHARE * len(greys)))
+    # Noise is alike in all cells. Detail far above that of the calmest ones comes from things in the picture.
+    grain = float(min(grains[len(grains) // 2], _NOISE_SPREAD * grains[-most]))
     # Under a red or blue lamp the grey is low, but one colour is not.
     if greys[most - 1] < _BLACK and np.median(cells[..., measures.RED : measures.GREY], (0, 1)).max() < _BLACK:
         return "black"
