@@ -43,6 +43,14 @@ def dataset_of(folder, pictures):
     return Dataset(tuple(replace(s, split="train" if n % 4 else "val") for n, s in enumerate(samples)), CARD.classes)
 
 
+def with_no_limits(predictor, *names):
+    """A patch may also be refused as a covered plate. Without that scorer's limits, it is always drawn."""
+    reference = predictor.card.picture_check
+    scorers = {name: getattr(reference, name) for name in names}
+    lifted = {name: replace(scorer, limits=(1e6,) * len(scorer.limits)) for name, scorer in scorers.items()}
+    return finds_nothing(replace(predictor.card, picture_check=replace(reference, **lifted)))
+
+
 def is_stopped(prediction):
     return bool(prediction.unfit or len(prediction.unfamiliar))
 
@@ -94,18 +102,14 @@ def test_an_unfit_picture_names_its_cause(fitted, spoil, strength, cause):
 
 def test_an_unfamiliar_region_is_placed_in_the_original(fitted):
     picture = cv2.circle(metal(100), (160, 96), 36, (40, 90, 70), -1)
-    prediction = fitted.predict(picture, size=(1024, 768))
-    assert prediction.unfit is None
+    assert is_stopped(fitted.predict(picture))
+    prediction = with_no_limits(fitted, "picture").predict(picture, size=(1024, 768))
     assert prediction.unfamiliar.tolist() == [pytest.approx([496, 240, 784, 528], abs=4 * measures.CELL)]
 
 
 def test_a_mildly_strange_region_counts_if_it_covers_the_middle(fitted):
     """As where backgrounds vary, no cell is strange enough alone."""
-    reference = fitted.card.picture_check
-    lenient = replace(reference.picture, limits=(1e6,) * len(CAUSES)), replace(reference.cell, limits=(1e6,))
-    predictor = finds_nothing(
-        replace(fitted.card, picture_check=replace(reference, picture=lenient[0], cell=lenient[1]))
-    )
+    predictor = with_no_limits(fitted, "picture", "cell")
     middle, corner = (cv2.circle(metal(100), centre, 70, (40, 90, 70), -1) for centre in [(128, 96), (0, 0)])
     assert [len(predictor.predict(picture).unfamiliar) for picture in (middle, corner)] == [1, 0]
 
