@@ -20,8 +20,8 @@ from nodule_data.system.findings import Finding
 def with_earlier_returns(edits: Edits, store: Path) -> Edits:
     """`store` is that of the folder which `edits` were read from."""
     states = sorted(store.parent.parent.glob(f"*/{store.name}/{MERGED}"), key=lambda path: path.stat().st_mtime)
-    earlier = merged_boxes((path.parent for path in states), edits.batch)
-    applied_here = merged_boxes([store], edits.batch)
+    earlier = merged_boxes(edits, (path.parent for path in states if path.parent != store))
+    applied_here = merged_boxes(edits, [store]) if earlier else {}
     bases, findings = {}, []
     for image in edits.images:
         if (name := image.sent.name) in earlier and name not in applied_here:

@@ -91,7 +91,7 @@ def write_folder(
         pages.append(Page(name, sample, tuple(suggestions)))
     sent = Sent(uuid.uuid4().hex, replace(dataset, samples=(), findings=()), pages, model)
     sources = {*dataset.sources, *(sample.origin.root for sample in samples)}
-    with staged_folder(out, overwrite, sources, applied=True) as folder:
+    with staged_folder(out, overwrite, sources, kind="fixes") as folder:
         map_threads(lambda page: _write_page(folder, page, dataset), pages, "Writing")
         records.save(folder / MANIFEST, sent, indent=False)
     return sent

@@ -11,7 +11,7 @@ from nodule_data.converters.class_names import unify
 from nodule_data.converters.read import read_with_errors
 from nodule_data.curation.clipped_boxes import cut_box
 from nodule_data.curation.image_tiles import cut_boxes
-from nodule_data.dataset.geometry import same_box
+from nodule_data.dataset.geometry import same_box, same_labels
 from nodule_data.dataset.identity import find_again
 from nodule_data.dataset.model import Box, Dataset, Origin, Sample, Transform
 from nodule_data.dataset.options import ReadOptions
@@ -33,9 +33,15 @@ def source_of(dataset: Dataset, origin: Origin) -> tuple[str, ReadOptions]:
 
 def read_originals(dataset: Dataset, samples: Iterable[Sample]) -> dict[str, Original]:
     """The sources of `samples` by their roots, with unlabelled images, and with classes spelt as in `dataset`."""
-    by_root = defaultdict(list)
+    by_root, views = defaultdict(list), {}
     for sample in samples:
         by_root[sample.origin.root].append(sample.origin)
+        views[sample.origin.photograph] = sample
+
+    def same_boxes(origin: Origin, original: Sample) -> bool:
+        copy = views[origin.photograph]
+        return same_labels(copy.boxes, cut_boxes(original, t) if (t := copy.origin.transform) else original.boxes)
+
     originals = {}
     for root, origins in by_root.items():
         path, options = source_of(dataset, origins[0])
@@ -48,7 +54,7 @@ def read_originals(dataset: Dataset, samples: Iterable[Sample]) -> dict[str, Ori
         now = read_with_errors(path, options)
         spelt, classes, _, _ = unify(list(now.samples), now.classes, dataset.classes, {})
         now = replace(now, samples=tuple(spelt), classes=classes)
-        originals[root] = Original(path, options, now, find_again(origins, spelt))
+        originals[root] = Original(path, options, now, find_again(origins, spelt, same_boxes))
     return originals
 
 

@@ -10,7 +10,7 @@ from nodule_data.annotation.edits import Edits
 from nodule_data.annotation.hard_examples import mark_hard
 from nodule_data.annotation.journal import Rewrite
 from nodule_data.annotation.merge import merge
-from nodule_data.annotation.merged import Pending, unapplied
+from nodule_data.annotation.merged import Pending, record_merged, unapplied
 from nodule_data.annotation.originals import Original, fits, read_originals
 from nodule_data.converters.edit import edit_source
 from nodule_data.converters.edits.changes import ImageChanges
@@ -18,6 +18,8 @@ from nodule_data.converters.table import reader_named
 from nodule_data.dataset.makers import HOLD_MAKERS
 from nodule_data.dataset.model import IGNORED, Sample
 from nodule_data.system.findings import Finding, NoduleError
+
+_WAITS = "Its fixes wait in case it comes back."
 
 
 @dataclass
@@ -32,15 +34,20 @@ class Plan:
 
 
 def plan_fixes(edits: Edits, store: Path) -> Plan:
-    pending, state = unapplied(edits, store)
-    plan = Plan(findings=list(edits.findings), state=state if pending else None)
+    pending = unapplied(edits, store)
+    plan = Plan(findings=list(edits.findings))
     by_root: dict[str, list[Pending]] = defaultdict(list)
     for item in pending:
         by_root[item.image.sent.origin.root].append(item)
     # Taken before the sources are parsed: an edit in between would shift the positions that the parse gives.
-    stamps = {path: _stamp(path) for image, _ in pending if (path := image.sent.origin.annotation)}
-    for root, original in read_originals(edits.dataset, (image.sent for image, _ in pending)).items():
+    stamps = {path: _stamp(path) for image, *_ in pending if (path := image.sent.origin.annotation)}
+    settled = []
+    for root, original in read_originals(edits.dataset, (image.sent for image, *_ in pending)).items():
         _plan_source(plan, root, original, by_root[root])
+        # An image that is not in the source may come back, so its fixes go on waiting.
+        settled += [item for item in by_root[root] if item.image.sent.origin.name in original.samples]
+    if pending:
+        plan.state = record_merged(settled, store, edits.batch)
     if changed := [path for path, stamp in stamps.items() if _stamp(path) != stamp]:
         raise NoduleError(f"{changed[0]}: was edited while apply was running, so nothing was changed. Run apply again.")
     return plan
@@ -53,7 +60,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
 def _plan_source(plan: Plan, root: str, original: Original, pending: list[Pending]) -> None:
     copies, verdicts = defaultdict(list), {}  # by the name that each image has now
     conflicts = {}
-    for image, hard in pending:
+    for image, hard, _ in pending:
         sample, origin = original.samples.get(image.sent.origin.name), image.sent.origin
         if sample is None or (trouble := _trouble(sample, image.sent)):
             file = origin.annotation or os.path.join(root, origin.name)
@@ -113,8 +120,8 @@ def _gone(original: Original, root: str, file: str, name: str) -> str:
         if finding.file in (own, name) and finding.severity == "error":
             return finding.message
     if os.path.exists(os.path.join(root, name)):
-        return f"{name} is not the image that was sent. Was it replaced, or saved again, after that?"
-    return f"{name} is no longer in the source. Was it deleted after it was sent, or renamed and copied?"
+        return f"{name} is not the image that was sent. Was it replaced, or saved again, after that? {_WAITS}"
+    return f"{name} is no longer in the source. Was it deleted after it was sent, or renamed and copied? {_WAITS}"
 
 
 def _writable(path: str, root: str) -> Path:

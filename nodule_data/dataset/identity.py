@@ -6,7 +6,7 @@ An image that was saved anew is known by its signature, which `curation.duplicat
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -66,22 +66,31 @@ def _original_file(sample: Sample) -> str:
     return os.path.join(sample.origin.root, sample.origin.name)
 
 
-def find_again(origins: Iterable[Origin], samples: Sequence[Sample]) -> dict[str, Sample]:
+def find_again(
+    origins: Iterable[Origin], samples: Sequence[Sample], fits: Callable[[Origin, Sample], bool] = lambda *_: True
+) -> dict[str, Sample]:
     """By `Origin.name`: which of a source's `samples`, as read now, is each of the photographs that it once held.
 
-    One that was deleted or replaced is left out, as is one that was renamed and now has several identical files.
+    Among identical files, one whose labels it `fits` comes first, and then one with its name. If that leaves several,
+    it is left out, as is one that was deleted or replaced.
     An origin with no digest, from a record of format version 1, is known by its name alone.
     """
-    wanted = {origin.name: origin.digest for origin in origins}
+    wanted = {origin.name: origin for origin in origins}
     named = identify([sample for sample in samples if sample.name in wanted])
-    found = {sample.name: sample for sample in named if wanted[sample.name] in (None, sample.digest)}
-    if lost := {name: digest for name, digest in wanted.items() if digest and name not in found}:
+    found = {
+        sample.name: sample
+        for sample in named
+        if (origin := wanted[sample.name]).digest is None or (origin.digest == sample.digest and fits(origin, sample))
+    }
+    if lost := [origin for name, origin in wanted.items() if origin.digest and name not in found]:
         by_digest = defaultdict(list)
         for sample in identify([sample for sample in samples if sample.name not in found]):
             by_digest[sample.digest].append(sample)
-        for name, digest in lost.items():
-            same = by_digest[digest]
-            same = [s for s in same if os.path.basename(s.name) == os.path.basename(name)] or same
+        for origin in lost:
+            same = by_digest[origin.digest]
+            same = [s for s in same if fits(origin, s)] or same
+            same = [s for s in same if s.name == origin.name] or same
+            same = [s for s in same if os.path.basename(s.name) == os.path.basename(origin.name)] or same
             if len(same) == 1:
-                found[name] = same[0]
+                found[origin.name] = same[0]
     return found

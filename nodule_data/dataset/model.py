@@ -140,6 +140,8 @@ class Placed(Struct, frozen=True, gc=False, omit_defaults=True):
 
     sample: Sample
     learned: bool = False
+    superseded: bool = False  # its file is gone, and a later round has a copy that stands for it
+    maybe_learned: bool = False  # it was held out and then vanished, while unknown images went to train
 
 
 class Source(Struct, frozen=True):

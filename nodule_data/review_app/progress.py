@@ -46,9 +46,11 @@ def _image_edits(marked: Marked, model: str) -> ImageEdits:
 
 
 def progress(header: Header, images: Sequence[Marked], files: ReviewFiles) -> list[Progress]:
-    left, _ = unapplied(edits_of(header, images), files.applied)
-    by_name = {image.sent.name: (image, star) for image, star in left}
-    stars = {root: hard_examples(root) for root in {image.sent.origin.root for image, star in left if star is not None}}
+    left = unapplied(edits_of(header, images), files.applied)
+    by_name = {image.sent.name: (image, star) for image, star, _ in left}
+    stars = {
+        root: hard_examples(root) for root in {image.sent.origin.root for image, star, _ in left if star is not None}
+    }
     result = []
     for marked in images:
         pending, star_pending, origin = [], False, marked.sent.origin

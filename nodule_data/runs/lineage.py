@@ -1,7 +1,7 @@
 """A run's lineage: the images that it, or a run that it started from, learned from or held out."""
 
 from nodule_data.dataset.identity import identify
-from nodule_data.dataset.model import Dataset, Placed
+from nodule_data.dataset.model import Dataset, Placed, Sample
 from nodule_data.runs.run import Run, is_run
 
 
@@ -17,12 +17,16 @@ def lineage(run: Run) -> list[Placed]:
     return placed
 
 
+def learned_samples(run: Run) -> tuple[Sample, ...]:
+    """What the run has learned, or may have. A score on these means little."""
+    return identify([entry.sample for entry in lineage(run) if entry.learned or entry.maybe_learned])
+
+
 def learned_images(run: Run, dataset: Dataset) -> set[str]:
-    """The names of the images in `dataset` that are in the run's learned lineage: a score on them means little.
+    """The names of the images in `dataset` that are among the `learned_samples`.
 
     A file is known under any name, and so are the tiles and flips that this tool made of it. One that another program
-    saved anew is not: only `split` and `retrain` compare pixels.
+    saved anew is not: no pixels are compared here.
     """
-    learned = identify([entry.sample for entry in lineage(run) if entry.learned])
-    contents = {digest for sample in learned for digest in sample.contents}
+    contents = {digest for sample in learned_samples(run) for digest in sample.contents}
     return {sample.name for sample in identify(dataset.samples) if not contents.isdisjoint(sample.contents)}

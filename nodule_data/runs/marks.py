@@ -4,7 +4,7 @@ import hashlib
 
 from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Dataset, Sample
-from nodule_data.runs.lineage import lineage
+from nodule_data.runs.lineage import learned_samples
 from nodule_data.runs.run import Run
 
 _BYTES = 8
@@ -15,8 +15,7 @@ def _marks(sample: Sample) -> set[bytes]:
 
 
 def learned_marks(run: Run) -> bytes:
-    learned = identify([entry.sample for entry in lineage(run) if entry.learned])
-    return b"".join(sorted({mark for sample in learned for mark in _marks(sample)}))
+    return b"".join(sorted({mark for sample in learned_samples(run) for mark in _marks(sample)}))
 
 
 def marked_images(marks: bytes, dataset: Dataset) -> set[str]:

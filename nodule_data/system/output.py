@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from nodule_data.system.findings import NoduleError
-from nodule_data.system.own_work import own_work
+from nodule_data.system.own_work import kind_of, own_work
 
 StrPath = str | PathLike[str]
 
@@ -20,10 +20,10 @@ APPLYING = ".nodule-data-applying"
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
-def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = (), applied: bool = False) -> None:
+def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] = (), kind: str = "dataset") -> None:
     """Refuse a destination that cannot be written, or that holds a person's work. Call it before long work.
 
-    A folder of fixes is such work, unless the caller has found that all of it was `applied`.
+    Only a folder of the `kind` that will be written is replaced. For "fixes", the caller checks that all are applied.
     """
     folder = Path(out).resolve()
     for source in sources:
@@ -35,12 +35,14 @@ def check_destination(out: StrPath, overwrite: bool, sources: Iterable[StrPath] 
         raise NoduleError(f"{out}: exists and was not made by nodule-data, so it is never replaced. Choose another.")
     if not overwrite:
         raise NoduleError(f"{out}: already exists. Pass --overwrite to replace it, or choose another folder.")
-    if (work := next(own_work(folder / MANIFEST, applied), None)) is not None:
+    if (work := next(own_work(folder / MANIFEST, applied=kind == "fixes"), None)) is not None:
         what = f"holds {work.relative_to(folder)}, which was added or changed by hand"
         raise NoduleError(
             f"{out}: {'is a folder of fixes' if work == folder else what}, so it is not replaced. "
             "Choose another folder, or delete this one yourself if you no longer need it."
         )
+    if (found := kind_of(folder / MANIFEST)) != kind:
+        raise NoduleError(f"{out}: holds other work ({found}, not {kind}), so it is not replaced. Choose another.")
 
 
 def check_file(out: StrPath, overwrite: bool, kind: str, is_ours: Callable[[Path], bool]) -> None:
@@ -78,7 +80,7 @@ def exclusive(out: StrPath) -> Iterator[None]:
 
 @contextmanager
 def staged_folder(
-    out: StrPath, overwrite: bool = False, sources: Iterable[StrPath] = (), applied: bool = False
+    out: StrPath, overwrite: bool = False, sources: Iterable[StrPath] = (), kind: str = "dataset"
 ) -> Iterator[Path]:
     """Yield a hidden folder beside `out`, and rename it into place if the block ends well.
 
@@ -89,7 +91,7 @@ def staged_folder(
     with exclusive(out):
         if old.exists() and not folder.exists():
             old.rename(folder)
-        check_destination(out, overwrite, sources, applied)
+        check_destination(out, overwrite, sources, kind)
         for leftover in (staging, old):
             shutil.rmtree(leftover, ignore_errors=True)
         staging.mkdir()

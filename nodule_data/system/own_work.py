@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,15 @@ from nodule_data.system.migrations import kind_of_first_manifest
 
 # Other programs leave these behind: Ultralytics its caches, and file managers their own notes.
 _LITTER = (".cache", ".npy", ".ds_store", "thumbs.db", "desktop.ini", ".partial", ".lock")
-_VERDICTS = "review"  # the folder of a run that holds what was decided in the App
+# What the commands write into the folders that have no list of their files. A run's `review` holds a person's verdicts.
+_WRITTEN = {
+    "run": (
+        *("run.json", "card.json", "weights.safetensors", "checkpoint.safetensors", "history.csv", "metrics.json"),
+        *("report.html", "round.json", "suspects.json", "lots.json", "predictions/*.json", "folds/*", "applied/*"),
+    ),
+    "ablation": ("ablation.json", "table.csv", "report.html", "runs/[0-9][0-9]*/*"),
+    "demo": ("plates/plate_*", "plates/.nodule-data/*", "dataset/*", "run/*"),
+}
 _CLOCK_SLACK_S = 5
 
 
@@ -50,23 +59,33 @@ def is_link(path: str) -> bool:
     return os.path.islink(path) or os.stat(path).st_nlink > 1
 
 
-def own_work(manifest: Path, applied: bool = False) -> Iterator[Path]:
-    """The work of a person in the folder of this `manifest`. `applied`: if it is a folder of fixes, none is waiting."""
-    folder, data = manifest.parent, manifest.read_bytes()
+def _contents(manifest: Path) -> _Contents:
+    data = manifest.read_bytes()
     try:
         contents = msgspec.json.decode(data, type=_Contents)
-        kind = contents.kind or kind_of_first_manifest(data)
+        return msgspec.structs.replace(contents, kind=contents.kind or kind_of_first_manifest(data))
     except (ValueError, RecursionError):  # with the list of its files lost, any of them may be somebody's
-        contents, kind = _Contents(files={}), "dataset"
-    if kind == "dataset":
+        return _Contents("dataset", files={})
+
+
+def kind_of(manifest: Path) -> str:
+    return _contents(manifest).kind
+
+
+def own_work(manifest: Path, applied: bool = False) -> Iterator[Path]:
+    """The work of a person in the folder of this `manifest`. `applied`: if it is a folder of fixes, none is waiting."""
+    folder, contents = manifest.parent, _contents(manifest)
+    if contents.kind == "dataset":
         yield from _changed_files(manifest, contents)
-    elif kind == "labelling" or (kind == "fixes" and not applied):
-        yield folder
-    else:
-        if kind == "run":
-            yield from (Path(path) for _, path in files_in(folder / _VERDICTS))
+    elif contents.kind in _WRITTEN:
+        written = (manifest.name, *_WRITTEN[contents.kind])
+        for name, path in sorted(files_in(folder)):
+            if not (is_litter(name) or any(fnmatchcase(name, pattern) for pattern in written)):
+                yield Path(path)
         for inner in sorted(folder.glob(f"*/**/{manifest.name}")):
             yield from own_work(inner)
+    elif not (contents.kind == "fixes" and applied):
+        yield folder
 
 
 def _changed_files(manifest: Path, contents: _Contents) -> Iterator[Path]:

@@ -63,7 +63,7 @@ def train_model(
     elif is_run(out) and not overwrite and not Run.open(out, unfinished=True).record.finished:
         raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to go on, or --overwrite to start again.")
     else:
-        check_destination(out, overwrite)
+        check_destination(out, overwrite, kind="run")
     dataset = training_data(read_dataset(data, options), asked, parent)
     if earlier is not None and fingerprint(dataset) != earlier.record.fingerprint:
         raise NoduleError(f"{out}: was started on other images or labels. Pass --overwrite alone to start again.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nodule_data.annotation.edited_copies import following_copies, with_present_origins
 from nodule_data.annotation.fix_folder import STORE, Offer, added_files, is_fix_folder, write_folder
 from nodule_data.annotation.journal import recover
 from nodule_data.annotation.labelme_process import labelme_command, open_labelme
@@ -76,7 +77,7 @@ def annotate(
     selection = Selection(images, tag, view, limit, suspicion, kinds)
     if app:
         labelme_command()
-    check_destination(out, overwrite, applied=True)
+    check_destination(out, overwrite, kind="fixes")
     _check_applied(out)
     run = _as_run(source)
     if run and model:
@@ -92,6 +93,12 @@ def annotate(
     samples = proposals.worst_first(dataset.samples) if chosen is None else chosen
     read_again = run is not None or isinstance(source, Dataset)
     dataset, offers, findings = _with_current_labels(dataset, samples, proposals, read_again)
+    if findings and not offers:
+        raise NoduleError(
+            f"Nothing was sent: none of the {len(findings):,} images is in its source as it was. Put them back, or "
+            "give `annotate` the source itself.",
+            findings,
+        )
     if run and chosen is None:  # leave out what an earlier apply has settled
         offers = [offer for offer in offers if offer.suggestions or offer.sample.name not in proposals.suggestions]
     if not (offers := offers[:limit]):
@@ -140,7 +147,7 @@ def _check_applied(out: StrPath) -> None:
         raise NoduleError(f"{out}: is not replaced, since {added[0]} was added to it. Move that file out first.")
     store = Path(out).resolve() / STORE
     recover(store)
-    if pending := unapplied(folder_edits(out), store)[0]:
+    if pending := unapplied(following_copies(folder_edits(out)), store):
         raise NoduleError(
             f"{out}: holds fixes to {len(pending):,} images that were not applied. Run `nodule-data apply` on it, "
             "choose another folder, or delete this one."
@@ -154,13 +161,14 @@ def _with_current_labels(
     current: Sequence[Sample | None] = samples
     if read_again or not {sample.origin.root for sample in samples} <= set(dataset.sources):
         try:
-            originals = read_originals(dataset, samples)
+            present = with_present_origins(dataset, samples) if read_again else samples
+            originals = read_originals(dataset, present)
         except NoduleError as error:
             log.warning("%s The labels are shown as they were then.", error)
         else:
             classes = (*dataset.classes, *(name for source in originals.values() for name in source.dataset.classes))
             dataset = replace(dataset, classes=tuple(dict.fromkeys(classes)))
-            current = [refreshed(sample, originals) for sample in samples]
+            current = [refreshed(sample, originals) for sample in present]
     offers, findings = [], []
     for then, now in zip(samples, current, strict=True):
         if now:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from nodule_data.annotation import journal
 from nodule_data.annotation.differences import describe
 from nodule_data.annotation.earlier_returns import with_earlier_returns
+from nodule_data.annotation.edited_copies import following_copies
 from nodule_data.annotation.edits import Edits
 from nodule_data.annotation.fix_folder import STORE, is_fix_folder
 from nodule_data.annotation.other_source import redirected
@@ -122,8 +123,9 @@ def apply(
         log.info("An earlier apply was cut off. Its files were put back first.")
     if undo:
         return Applied(undone=True) if recovered else _undo(path, store)
-    edits = with_earlier_returns(folder_edits(path), store) if from_labelme else _app_edits(path)
-    plan = plan_fixes(edits if into is None else redirected(edits, into), store)
+    edits = folder_edits(path) if from_labelme else _app_edits(path)
+    edits = following_copies(edits) if into is None else redirected(edits, into)
+    plan = plan_fixes(with_earlier_returns(edits, store) if from_labelme else edits, store)
     if (conflicts := sum(finding.severity == "error" for finding in plan.findings)) and not keep_source:
         raise NoduleError(
             f"{path}: {conflicts:,} of the fixes conflict with other edits, so nothing was changed. "

@@ -17,6 +17,7 @@ from nodule_data.evaluation.compare import Comparison, compare_evaluations
 from nodule_data.evaluation.evaluate import check_settings, default_split, evaluate
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.gate import MARGIN
+from nodule_data.runs.lineage import learned_samples
 from nodule_data.runs.marks import learned_marks, marked_images
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
@@ -112,6 +113,7 @@ def _on_data(
     rule = next((model.predictor.card.grades for model in models.values()), default_grades(dataset))
     classes = (*dataset.classes, *(name for model in models.values() for name in model.predictor.card.classes))
     learned = marked_images(b"".join(model.learned for model in models.values()), dataset)
+    learned |= _saved_anew([model.run for model in models.values() if model.run], dataset, learned, settings.split)
 
     evaluations, held = [], {}
     for place, source in enumerate(sources):
@@ -130,6 +132,14 @@ def _on_data(
         if place and share > held.get(0, 0) + margin
     ]
     return compare_evaluations(evaluations, margin, doubts, _repeats(sources))
+
+
+def _saved_anew(runs: Sequence[Run], dataset: Dataset, learned: set[str], split: str | None) -> set[str]:
+    """The images in `split` that a run has learned from in another file. `learned` are known already."""
+    from nodule_data.curation.split.lookalikes import copies_among
+
+    samples = [sample for sample in dataset.samples if split in (sample.split, UNSPLIT) and sample.name not in learned]
+    return copies_among(samples, [sample for run in runs for sample in learned_samples(run)], dataset.intensity)
 
 
 def _open(source: StrPath | Run) -> _Model:

@@ -52,7 +52,7 @@ def demo(
     source, dataset = folder / "plates", folder / "dataset"
     if overwrite or records.folder_kind(folder) != "demo":
         log.info("1/4 Generating %d synthetic copper plates as Labelme files in %s", plates, source)
-        with staged_folder(out, overwrite) as staging:
+        with staged_folder(out, overwrite, kind="demo") as staging:
             generate_plates(staging / source.name, plates, seed)
             records.save(staging / MANIFEST, _Marker())
     if not dataset.exists():

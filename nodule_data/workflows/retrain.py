@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, to_builtins
@@ -20,7 +21,7 @@ from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.evaluation.compare import Comparison, compare_evaluations
 from nodule_data.evaluation.evaluate import evaluate
-from nodule_data.runs.run import Run
+from nodule_data.runs.run import Run, is_run
 from nodule_data.system import extras, records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_destination
@@ -113,7 +114,8 @@ def retrain(
 
     extras.require("train")
     parent = run if isinstance(run, Run) else Run.open(run)
-    check_destination(out, overwrite or resume, [parent.folder])
+    if not (resume and is_run(out) and Path(out).resolve() != parent.folder):  # resuming deletes nothing
+        check_destination(out, overwrite, [parent.folder], "run")
     if not 1 <= hard_weight <= 100:
         raise NoduleError(f"--hard-weight {hard_weight:g}: give a number from 1 to 100.")
     recipe = load_recipe(replace(parent.record.recipe, device=None), settings)

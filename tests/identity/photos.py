@@ -152,7 +152,7 @@ def splits(dataset):
 def train(data, out, parent=None, overwrite=False):
     """All that `train` does to the data, and no learning."""
     dataset = training_data(read_dataset(data), Recipe(), parent)
-    with staged_folder(out, overwrite, dataset.sources) as folder:
+    with staged_folder(out, overwrite, dataset.sources, "run") as folder:
         Run(folder).save_record(RunRecord(Recipe(), "", {}, finished=True, parent=parent and os.fspath(parent.folder)))
         Run(folder).save_dataset(dataset)
     return Run.open(out)

@@ -5,8 +5,19 @@ import shutil
 
 import pytest
 
-from nodule_data import NoduleError, annotate, convert, read_dataset
-from tests.identity.photos import boxes, draw, images_in, photograph, photographs, renumber, retrain, splits, train
+from nodule_data import NoduleError, annotate, apply, convert, read_dataset
+from tests.identity.photos import (
+    boxes,
+    boxes_on_disk,
+    draw,
+    images_in,
+    photograph,
+    photographs,
+    renumber,
+    retrain,
+    splits,
+    train,
+)
 
 EDITABLE = ["labelme", "yolo", "coco"]
 
@@ -145,6 +156,37 @@ def test_a_run_with_verdicts_is_not_replaced(source, tmp_path):
     (run / "review/verdict.json").write_text("{}")
     with pytest.raises(NoduleError, match="verdict"):
         train(source, run, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["my-notes.txt", "newlot/1.png", "predictions/mine.csv"])
+def test_a_run_with_a_persons_file_is_not_replaced(source, tmp_path, name):
+    run = train(source, tmp_path / "run").folder
+    (run / name).parent.mkdir(exist_ok=True)
+    (run / name).write_text("mine")
+    with pytest.raises(NoduleError, match="by hand"):
+        train(source, run, overwrite=True)
+    assert (run / name).read_text() == "mine"
+
+
+def test_a_run_and_a_dataset_do_not_replace_each_other(source, copy, tmp_path):
+    convert(source, copy)
+    for replace, out in (convert, train(source, tmp_path / "run").folder), (train, copy):
+        with pytest.raises(NoduleError, match="holds other work"):
+            replace(source, out, overwrite=True)
+
+
+@pytest.mark.parametrize("edited", ["before", "after"])
+def test_fixes_to_an_image_that_was_edited_in_a_copy_reach_the_next_round(source, copy, tmp_path, edited):
+    convert(source, copy, "labelme")
+    run, fixes = train(copy, tmp_path / "run1"), tmp_path / "fixes"
+    drawn = {draw(copy / "all/003.png", 5)} if edited == "before" else set()
+    annotate(run.dataset, fixes, images=["all/003.png"], app=False)
+    assert drawn <= boxes_on_disk(fixes)
+    drawn = drawn or {draw(copy / "all/003.png", 5)}
+    drawn.add(draw(images_in(fixes)[0], 7))
+    apply(fixes)
+    assert drawn <= boxes(retrain(run, tmp_path / "run2").dataset)
+    annotate(source, fixes, app=False, overwrite=True)
 
 
 def test_linking_there_and_back_leaves_every_image(source, copy, tmp_path):

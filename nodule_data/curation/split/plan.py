@@ -2,11 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from nodule_data.curation.duplicates.signatures import copies_of_absent
 from nodule_data.curation.split.earlier import (
     Earlier,
     history_after,
@@ -17,6 +16,7 @@ from nodule_data.curation.split.earlier import (
     version_of,
 )
 from nodule_data.curation.split.groups import find_groups
+from nodule_data.curation.split.lookalikes import lookalikes
 from nodule_data.curation.split.strata import FREE, stratify
 from nodule_data.dataset.identity import identify, with_signatures
 from nodule_data.dataset.model import HELD_OUT, UNSPLIT, Dataset, Placed, Sample
@@ -45,7 +45,8 @@ class Plan:
         # An earlier image that is gone still draws its copies, and the rest of its lot, to its split.
         here = {version_of(old) for old in selves.values()}
         departed = [old for old in olds if version_of(old) not in here]
-        grouping = find_groups([*samples, *stand_ins(departed)], pattern, dataset.intensity)
+        standing_in = stand_ins(departed)
+        grouping = find_groups([*samples, *standing_in], pattern, dataset.intensity)
         if errors := [finding for index, finding in grouping.unreadable.items() if index < len(samples)]:
             raise NoduleError("Some images cannot be decoded. Replace or remove them, or pass --skip-bad.", errors)
         self._samples = samples = with_signatures(samples, grouping.signatures)
@@ -56,30 +57,83 @@ class Plan:
             if old := selves.get(sample.origin.photograph):
                 group_of[version_of(old)] = group
         self._past = [(group_of[version_of(entry.sample)], entry) for entry in self._placed]
-        self._past += self._cut_up_since([entry for entry in self._placed if version_of(entry.sample) not in here])
-        selves |= self._namesakes()
+        on_disk = {version_of(old) for old, stand_in in zip(departed, standing_in, strict=False) if stand_in.image}
+        self._vanished = self._trace(departed) - on_disk
+        self._doubted = self._in_doubt()
+        doubted = {s.origin.photograph for s, g in zip(samples, self._groups, strict=True) if g in self._doubted}
+        for place, old in self._namesakes().items():
+            if place not in doubted or not old.contents:  # a name counts only where nothing else can
+                selves[place] = old
         self._selves = [selves.get(sample.origin.photograph) for sample in samples]
         self._learned = {group: entry.sample for group, entry in self._past if entry.learned}
 
         self.splits = [self._first_split(sample, old) for sample, old in zip(samples, self._selves, strict=True)]
         self._folds = [sample.fold for sample in samples]
         self._close_leaks()
+        self._keep_doubted_in_train()
         self._keep_guesses_in_train()
 
-    def _cut_up_since(self, departed: list[Placed]) -> list[tuple[int, Placed]]:
-        """Earlier images that are here only as the tiles of a copy, which its signature alone can tell."""
-        pairs = zip(self._samples, self._groups, strict=True)
-        cut = {sample.origin.signature: group for sample, group in pairs if sample.origin.transform}
-        present = [signature for signature in cut if signature]
-        signed = [(entry.sample.origin.signature, entry) for entry in departed if entry.sample.origin.signature]
-        groups = [cut[signature] for signature in present]
-        matches = copies_of_absent([signature for signature, _ in signed], present, groups)
-        return [(groups[copy], signed[position][1]) for position, copy in matches]
+    def _trace(self, departed: list[Sample]) -> set[Hashable]:
+        """Add the copies of `departed` images to the past. Returns the versions of those that have none.
+
+        Sharing a lot or a name with a present image does not tell where an earlier one went. Only its content does.
+        """
+        contents = {digest for sample in self._samples for digest in sample.contents}
+        gone = [old for old in departed if old.contents and contents.isdisjoint(old.contents)]
+        copies = lookalikes(gone, self._samples, self._groups)
+        groups = {version_of(old): copies[old.origin.signature] for old in gone if old.origin.signature in copies}
+        self._placed = [replace(e, superseded=True) if version_of(e.sample) in groups else e for e in self._placed]
+        self._past += [(groups[key], entry) for entry in self._placed if (key := version_of(entry.sample)) in groups]
+        return set(map(version_of, gone)) - {version_of(entry.sample) for entry in self._placed if entry.superseded}
+
+    def _untraced(self, *splits: str) -> list[Sample]:
+        """The earlier photographs of these splits whose files are gone, and of which no copy was found."""
+        olds = (entry.sample for entry in self._placed if entry.sample.split in splits)
+        return list({version_of(old): old for old in olds if version_of(old) in self._vanished}.values())
+
+    def _unknown(self) -> set[int]:
+        """The groups that hold no earlier image."""
+        return set(self._groups) - {group for group, _ in self._past}
+
+    def _in_doubt(self) -> set[int]:
+        """The groups that may show a vanished train image, which was changed too much to be recognised."""
+        if not self._untraced("train"):
+            return set()
+        return self._unknown() | {group for group, entry in self._past if entry.maybe_learned}
+
+    def _keep_doubted_in_train(self) -> None:
+        """They are never assigned to val or test. If the source or an earlier round has one there, it is excluded."""
+        doubted = 0
+        for index, (sample, group, old) in enumerate(zip(self._samples, self._groups, self._selves, strict=True)):
+            if group not in self._doubted or (old and not old.contents):
+                continue
+            doubted += 1
+            if self.splits[index] == UNSPLIT:
+                self.splits[index] = "train"
+            elif self.splits[index] in HELD_OUT:
+                self._warn(sample, f"may be a train image that is gone, so it was moved into '{EXCLUDED}'.")
+                self.splits[index] = EXCLUDED
+        if doubted:
+            untraced = self._untraced("train")
+            message = (
+                f"is one of {len(untraced):,} earlier train images that are gone without a trace. They may be among "
+                f"the {doubted:,} unknown images, changed, so none of those goes to val or test. "
+                "Put the files back, or start afresh with `train`, or with `split` without --keep."
+            )
+            self._findings.append(Finding("untraced", "warning", untraced[0].name, message))
+
+    def _exposed(self) -> list[Sample]:
+        """The held-out images that are gone, and may be in train now: as an unknown image, or as a copy."""
+        members = zip(self._groups, self.splits, self._selves, strict=True)
+        entered = {group for group, split, old in members if split == "train" and not old}
+        copied = [e.sample for group, e in self._past if group in entered and e.superseded]
+        untraced = self._untraced(*HELD_OUT) if entered & self._unknown() else []
+        return list({version_of(old): old for old in (*untraced, *copied) if old.split in HELD_OUT}.values())
 
     def _namesakes(self) -> dict[tuple[str, str], Sample]:
-        """An unknown image that has the path of a lost one may be that one, retouched. It takes over its split."""
-        known, present = {group for group, _ in self._past}, set(self._groups)
-        unknown = [sample for sample, group in zip(self._samples, self._groups, strict=True) if group not in known]
+        """An unknown image that has the path of a lost one may be that one, retouched."""
+        new, present = self._unknown(), set(self._groups)
+        unknown = [sample for sample, group in zip(self._samples, self._groups, strict=True) if group in new]
         found = {version_of(entry.sample) for group, entry in self._past if group in present}
         lost = [entry.sample for entry in self._placed if version_of(entry.sample) not in found]
         pairs = unique_pairs(unknown, [old for old in lost if not old.contents], lambda sample: sample.origin.name)
@@ -160,7 +214,7 @@ class Plan:
 
     def carve_val(self, shares: Mapping[str, float]) -> None:
         """Take val out of train: never from what was learned, and from new images only if an earlier val is kept."""
-        pinned = {*self._learned, *self._assisted}
+        pinned = {*self._learned, *self._assisted, *self._doubted}
         if "val" in self.splits:
             pinned |= {group for group, _ in self._past}
         for index, group in enumerate(self._groups):
@@ -187,11 +241,20 @@ class Plan:
         if together := [size for size in sizes.values() if size > 1]:
             log.info(f"Keeping {sum(together):,} related images together, in groups of up to {max(together):,}.")
         # With no earlier round there are no earlier weights, so nothing in the dataset's own history counts as learned.
-        placed = self._placed or [Placed(entry.sample) for entry in dataset.history]
+        placed = self._placed or [Placed(entry.sample, superseded=entry.superseded) for entry in dataset.history]
+        findings = [*dataset.findings, *self._findings]
+        if exposed := self._exposed():
+            message = (
+                f"is one of {len(exposed):,} earlier val and test images that are gone, and may be among the new train "
+                "images, changed. So they count as learned, and this round is never scored on them."
+            )
+            findings.append(Finding("maybe-learned", "warning", exposed[0].name, message))
+        versions = set(map(version_of, exposed))
+        placed = [replace(e, maybe_learned=True) if version_of(e.sample) in versions else e for e in placed]
         return replace(
             dataset,
             samples=samples,
-            findings=(*dataset.findings, *self._findings),
+            findings=tuple(dict.fromkeys(findings)),
             recipe={**dataset.recipe, "split": dict(step)} if step else dataset.recipe,
             history=history_after(placed, samples),
         )

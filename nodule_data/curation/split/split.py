@@ -124,11 +124,14 @@ def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -
     result = plan.result(step)
     if not needed <= result.splits.keys():
         remedy = "run `split` first" if keep is None else "`train` afresh: what a model has learned cannot become val"
+        if any(finding.code == "untraced" for finding in result.findings):
+            remedy = "put back the earlier images, or `train` afresh: changed images may be ones that were learned"
         if any(sample.assisted for sample in result.samples):
             remedy = "label a few without suggestions: an image with a model's boxes is never held out"
         raise NoduleError(
             f"{', '.join(dataset.sources) or 'The dataset'}: training needs images for both train and val, but "
-            f"with duplicates kept together there are only {_counts(result)}. Add more images, or {remedy}."
+            f"with duplicates kept together there are only {_counts(result)}. Add more images, or {remedy}.",
+            result.findings,
         )
     if leaks := plan.splits.count(EXCLUDED) - dataset.splits.get(EXCLUDED, 0):
         log.info(

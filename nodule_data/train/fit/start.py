@@ -65,7 +65,7 @@ def start_run(
     by_image = {sample.image: sampling[sample.name] for sample in train.samples if sample.name in sampling}
     weights = {s.name: by_image[s.image] for s in train.samples if recipe.expand and s.image in by_image} | {**sampling}
     inputs = [*dataset.sources, *(str(path) for path in (parent.folder if parent else None, recipe.weights) if path)]
-    with staged_folder(out, overwrite, inputs) as folder:
+    with staged_folder(out, overwrite, inputs, "run") as folder:
         run = Run(folder)
         origin = str(parent.folder) if parent else None
         run.save_record(RunRecord(recipe, fingerprint(dataset), _versions(), options, parent=origin))

@@ -82,13 +82,13 @@ def ablate(
     if started and not (resume or overwrite):
         raise NoduleError(f"{out}: holds an ablation. Pass --resume to go on with it, or --overwrite to start again.")
     if not (resume := resume and started):
-        check_destination(out, overwrite)
+        check_destination(out, overwrite, kind="ablation")
     dataset = training_data(read_dataset(data, options), replace(base, expand=()))  # split once, for all rows
     recipes = {name: _row_recipe(name, base, change) for name, change in changes.items()}
     record = AblationRecord(fingerprint(dataset), {name: getattr(base, name) for name in SHARED_SETTINGS}, recipes)
     if not resume:
         inputs = [path for row in recipes.values() for path in (row.model, row.weights) if path and os.path.isabs(path)]
-        with staged_folder(out, overwrite, [*dataset.sources, *inputs]) as staging:
+        with staged_folder(out, overwrite, [*dataset.sources, *inputs], "ablation") as staging:
             records.save(staging / MANIFEST, _Marker())
             records.save(staging / RECORD, record)
     with exclusive(out):

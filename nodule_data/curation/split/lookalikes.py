@@ -1,0 +1,50 @@
+"""Find earlier images by their signatures, when their files cannot be compared."""
+
+import posixpath
+from collections.abc import Callable, Hashable, Sequence
+
+from nodule_data.curation.duplicates.retouched import retouched_copies
+from nodule_data.curation.duplicates.signatures import copies_of_absent
+from nodule_data.curation.duplicates.survey import sign
+from nodule_data.curation.split.earlier import unique_pairs
+from nodule_data.dataset.identity import with_signatures
+from nodule_data.dataset.model import Intensity, Sample
+
+
+def _box_sizes(sample: Sample) -> Hashable:
+    """Trimming an image moves its boxes, and leaves their sizes."""
+    return tuple((b.label, round(b.xyxy[2] - b.xyxy[0]), round(b.xyxy[3] - b.xyxy[1])) for b in sample.boxes)
+
+
+_HINTS: tuple[Callable[[Sample], Hashable], ...] = (
+    lambda sample: sample.origin.photograph,
+    lambda sample: posixpath.splitext(posixpath.basename(sample.origin.name))[0],
+    _box_sizes,
+)
+
+
+def lookalikes(earlier: Sequence[Sample], samples: Sequence[Sample], groups: Sequence[int]) -> dict[bytes, int]:
+    """By the signature of an earlier image: the group of the sample that is a copy of it."""
+    olds = {old.origin.signature: old for old in earlier if old.origin.signature}
+    group_of = {s.origin.signature: group for s, group in zip(samples, groups, strict=True) if s.origin.signature}
+    absent, present, families = list(olds), list(group_of), list(group_of.values())
+    rows, columns = ({signature: place for place, signature in enumerate(side)} for side in (absent, present))
+    hints = {
+        (rows[old.origin.signature], columns[new.origin.signature])
+        for hint in (_HINTS if olds else ())
+        for old, new in unique_pairs(earlier, samples, hint)
+        if old.origin.signature and new.origin.signature
+    }
+    matches = (*retouched_copies(absent, present, families, hints), *copies_of_absent(absent, present, families))
+    return {absent[position]: families[copy] for position, copy in matches}
+
+
+def copies_among(samples: Sequence[Sample], earlier: Sequence[Sample], intensity: Intensity | None) -> set[str]:
+    """The names of the samples that are `earlier` images, saved anew or retouched. It reads every sample."""
+    if not any(old.origin.signature for old in earlier):
+        return set()
+    samples = with_signatures(samples, sign(samples, intensity))
+    firsts: dict[bytes | None, int] = {}
+    groups = [firsts.setdefault(sample.origin.signature, index) for index, sample in enumerate(samples)]
+    found = set(lookalikes(earlier, samples, groups).values())
+    return {sample.name for sample, group in zip(samples, groups, strict=True) if group in found}

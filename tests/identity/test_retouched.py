@@ -1,0 +1,110 @@
+"""Images that were edited and renamed, with their earlier pixels gone, are recognised or kept from the test."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from nodule_data import NoduleError, convert, read_dataset, split
+from nodule_data.curation.split.lookalikes import copies_among
+from nodule_data.runs.lineage import learned_images, learned_samples
+from tests.identity.photos import move, photograph, photographs, retrain, splits, train
+
+COUNT, SIDE = 20, 100
+
+
+def stamped(pixels):
+    pixels[:10, :50] = 0
+    return cv2.putText(pixels, "2027-01", (1, 8), cv2.FONT_HERSHEY_PLAIN, 0.6, 255)
+
+
+EDITS = {
+    "trimmed": lambda pixels: pixels[4:-4, 4:-4],
+    "shifted": lambda pixels: pixels[2:, 4:],
+    "stamped": stamped,
+    "brightened": lambda pixels: cv2.convertScaleAbs(pixels, alpha=1.15),
+    "compressed": lambda pixels: cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 0),
+}
+
+
+def plates(folder, edit=lambda pixels: pixels, shift=0):
+    """Each is named by its number plus `shift`."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number in range(COUNT):
+        grain = np.random.default_rng(number).integers(60, 200, (25, 25), np.uint8)
+        pixels, path = edit(cv2.resize(grain, (SIDE, SIDE))), folder / f"{(number + shift) % COUNT}.png"
+        cv2.imwrite(str(path), pixels)
+        shape = {"label": "pit", "shape_type": "rectangle", "points": [[20, 20], [30, 30]]}
+        size = {"imageHeight": len(pixels), "imageWidth": len(pixels[0])}
+        path.with_suffix(".json").write_text(json.dumps({"imagePath": path.name, "shapes": [shape], **size}))
+    return folder
+
+
+def by_plate(dataset, shift=0):
+    return {(int(sample.name.removesuffix(".png")) - shift) % COUNT: sample.split for sample in dataset.samples}
+
+
+def codes(dataset):
+    return {finding.code for finding in dataset.findings}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edited_and_renumbered_images_keep_their_splits(tmp_path, edit):
+    first = train(plates(tmp_path / "src"), tmp_path / "run1")
+    source = plates(tmp_path / "src", EDITS[edit], shift=1)
+    for dataset in (retrain(first, tmp_path / "run2").dataset, split(source, keep=first, seed=5)):
+        assert (by_plate(dataset, 1), codes(dataset)) == (by_plate(first.stored_dataset), set())
+    learned = {f"{(n + 1) % COUNT}.png" for n, name in by_plate(first.stored_dataset).items() if name == "train"}
+    assert copies_among(read_dataset(source).samples, learned_samples(first), None) == learned
+
+
+def test_images_that_cannot_be_recognised_are_not_held_out_whatever_their_names(tmp_path):
+    first = train(plates(tmp_path / "src"), tmp_path / "run1")
+    source = plates(tmp_path / "src", lambda pixels: pixels[:60, 40:], shift=1)
+    kept = split(source, keep=first)
+    assert set(kept.splits) == {"train"} and {"untraced", "maybe-learned"} <= codes(kept)
+    with pytest.raises(NoduleError, match="put back the earlier images"):
+        retrain(first, tmp_path / "run2")
+
+
+@pytest.mark.parametrize("how", ["retrain", "keep"])
+def test_no_new_image_is_held_out_while_a_learned_one_is_untraced(tmp_path, how):
+    def next_round(number):
+        earlier, out = tmp_path / f"round{number - 1}", tmp_path / f"round{number}"
+        return retrain(earlier, out).dataset if how == "retrain" else convert(source, out, keep=earlier)
+
+    source = photographs(tmp_path / "src", range(20))
+    before = splits(train(source, tmp_path / "round1").dataset)
+    image = source / f"{min(before['train']):03}.png"
+    move(image, tmp_path / "attic/away.png")
+    for number in (2, 3):
+        photographs(source, range(number * 10, number * 10 + 10))
+        dataset = next_round(number)
+        assert (splits(dataset)["val"], splits(dataset)["test"]) == (before["val"], before["test"])
+        assert "untraced" in codes(dataset)
+    move(tmp_path / "attic/away.png", image)
+    photographs(source, range(40, 50))
+    assert splits(next_round(4))["test"] > before["test"]
+
+
+def test_a_users_new_test_image_is_excluded_while_a_learned_one_is_untraced(tmp_path):
+    source = photographs(tmp_path / "src", range(20))
+    first = train(source, tmp_path / "run1")
+    move(source / f"{min(splits(first.dataset)['train']):03}.png", tmp_path / "attic/away.png")
+    photograph(tmp_path / "more/test/new.png", 50)
+    assert splits(retrain(first, tmp_path / "run2", [tmp_path / "more"]).dataset)["excluded"] == {50}
+
+
+def test_a_test_image_that_vanished_as_unknown_ones_came_is_not_scored(tmp_path):
+    source = photographs(tmp_path / "src", range(20))
+    first = train(source, tmp_path / "run1")
+    move(source / f"{min(splits(first.dataset)['test']):03}.png", tmp_path / "attic/away.png")
+    attic = read_dataset(tmp_path / "attic")
+    assert not learned_images(retrain(first, tmp_path / "alone"), attic)
+    photographs(source, range(20, 30))
+    second = retrain(first, tmp_path / "run2")
+    assert "maybe-learned" in codes(second.dataset) and not learned_images(first, attic)
+    assert learned_images(second, attic) == learned_images(retrain(second, tmp_path / "run3"), attic) == {"away.png"}
