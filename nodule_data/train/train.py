@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from nodule_data.converters.read import read_dataset
+from nodule_data.converters.read import Data, read_dataset, read_with_errors
 from nodule_data.curation.flips import expand
 from nodule_data.curation.split.split import split, training_splits
-from nodule_data.dataset.model import UNSPLIT, Dataset
+from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.dataset.pixels import fit_intensity
 from nodule_data.runs.recipe import Recipe
@@ -20,6 +20,7 @@ from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_destination, exclusive
+from nodule_data.train.practice_images import can_use_practice, practice_images, with_practice
 from nodule_data.train.recipe_files import asked_recipe, given_settings
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ def train_model(
     else:
         check_destination(out, overwrite, kind="run")
     dataset = training_data(read_dataset(data, options), asked, parent)
+    practice = practice_images(dataset, _unlabelled(data, options)) if can_use_practice(dataset) else []
+    dataset = with_practice(dataset, practice)
     if earlier is not None and fingerprint(dataset) != earlier.record.fingerprint:
         raise NoduleError(f"{out}: was started on other images or labels. Pass --overwrite alone to start again.")
     if earlier is not None and earlier.record.finished:
@@ -78,7 +81,7 @@ def train_model(
     from nodule_data.train.fit.team import run_training
 
     if earlier is None:
-        start_run(dataset, out, asked, options or ReadOptions(), parent, sampling or {}, overwrite)
+        start_run(dataset, out, asked, options or ReadOptions(), parent, sampling or {}, overwrite, practice)
     run = Run(Path(out).resolve())
     with exclusive(out):
         if earlier is not None:
@@ -94,6 +97,13 @@ def train_model(
             log.warning("Stopped. Run the same command with --resume to go on from the last checkpoint.")
             raise
     return run
+
+
+def _unlabelled(data: Data, options: ReadOptions | None) -> list[Sample]:
+    options = options or ReadOptions()
+    if options.unlabelled == "skip":
+        options = replace(options, unlabelled="keep")
+    return [sample for sample in read_with_errors(data, options).samples if not sample.labelled]
 
 
 def training_data(dataset: Dataset, recipe: Recipe, parent: Run | None = None) -> Dataset:

@@ -16,6 +16,7 @@ class State(records.Record, tag="checkpoint"):
     spec: Spec
     sampling: dict[str, float] = field(default_factory=dict)
     pretrained: bool = False
+    practice: list[str] = field(default_factory=list)  # digests of the unlabelled images that are learned from
     step: int = 0
     seen: int = 0  # windows
     seconds: float = 0.0  # of the budget

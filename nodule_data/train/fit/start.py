@@ -2,7 +2,7 @@
 
 import logging
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 
@@ -10,7 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import default_grades, grades_for
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import CARD, Run, RunRecord, fingerprint
@@ -37,6 +37,7 @@ def start_run(
     parent: Run | None,
     sampling: Mapping[str, float],
     overwrite: bool,
+    practice: Sequence[Sample],
 ) -> None:
     grades = grades_for(recipe.grades, default_grades(dataset), dataset.classes)
     machine, train = find_machine(recipe.device, recipe.amp), dataset.subset("train")
@@ -55,6 +56,8 @@ def start_run(
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"
     log.info("Data      %s", ", ".join(f"{count:,} {name}" for name, count in dataset.splits.items()))
+    if practice:
+        log.info("Practice  also on %d unlabelled images, with the model's own boxes", len(practice))
     log.info("Model     %s, %s parameters%s, from %s", recipe.model, f"{size:,}", strides, source or "random weights")
     log.info("Input     %s", f"{card.size} px tiles at scale {card.scale:g}" if card.scale else whole)
     log.info("Batch     %d windows of %dx%d px, on %s", recipe.batch, *feed.window, machine)
@@ -72,7 +75,8 @@ def start_run(
         run.save_dataset(dataset)
         records.save(folder / CARD, card)
         tensors = {f"model.{name}": tensor for name, tensor in network.state_dict().items()}
-        save_tensors(folder / CHECKPOINT, tensors, State(spec, weights, pretrained=source is not None))
+        state = State(spec, weights, source is not None, [sample.digest or "" for sample in practice])
+        save_tensors(folder / CHECKPOINT, tensors, state)
 
 
 def _versions() -> dict[str, str]:

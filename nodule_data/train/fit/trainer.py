@@ -20,6 +20,7 @@ from nodule_data.train.fit.batches import Batch, Feed, batches
 from nodule_data.train.fit.display import Display
 from nodule_data.train.fit.monitor import Monitor
 from nodule_data.train.fit.optimizer import build_optimizer
+from nodule_data.train.fit.own_boxes import LABELLED_SHARE, STAGES, with_own_boxes
 from nodule_data.train.fit.schedule import State, advance, rate
 from nodule_data.train.fit.snapshot import part, restore_optimizer, snapshot
 from nodule_data.train.machine import Machine, is_out_of_memory, kept_per_pixel, memory_format, prepare_device
@@ -32,10 +33,11 @@ _MAX_GRADIENT_NORM = 10.0
 
 
 class _Phase(NamedTuple):
-    """Which of the backbone's layers are left as they are. Random weights never are."""
+    """Which of the backbone's layers are left as they are (random weights never are), and which boxes are learned."""
 
     frozen: bool  # all of them
     settled: bool  # the first ones
+    stage: int  # of self-training. 0: only the labels
 
 
 class Trainer:
@@ -69,6 +71,7 @@ class Trainer:
 
         memory = int(psutil.virtual_memory().available * _CACHE_SHARE / self.processes)
         self.feed = Feed(run.dataset.subset("train").samples, self.card, recipe, self.state.sampling, memory)
+        self._memory = memory
         self.monitor = Monitor(run, self.card, recipe, self.state, self.feed, memory // 4)
 
     def train(self, after_step: Callable[[State], None] = lambda _: None) -> None:
@@ -110,7 +113,7 @@ class Trainer:
         progress, pretrained = self.state.progress, self.state.pretrained
         frozen = pretrained and progress < self.recipe.freeze
         settled = pretrained and bool(self.recipe.settle) and progress >= self.recipe.warmup and not frozen
-        return _Phase(frozen, settled)
+        return _Phase(frozen, settled, int(progress * STAGES) if self.state.practice else 0)
 
     def _enter(self, phase: _Phase) -> None:
         for parameter in self._trainable:
@@ -131,7 +134,17 @@ class Trainer:
         total = (phase.frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
         count = max(total // self.processes, 1)
         threads = 0 if self.device.type == "cpu" else min(max(cores() // self.processes - 1, 1), 4)
-        return batches(self.feed, self.state.seen + count * self.rank, count, count * self.processes, threads)
+        feed = self._practice_feed() if phase.stage else self.feed
+        return batches(feed, self.state.seen + count * self.rank, count, count * self.processes, threads)
+
+    def _practice_feed(self) -> Feed:
+        dataset = self.run.dataset
+        labelled, known = dataset.subset("train").samples, (entry.sample for entry in dataset.history)
+        unlabelled = [sample for sample in known if not sample.labelled and sample.digest in self.state.practice]
+        guessed = with_own_boxes(self.average.module, self.card, unlabelled)
+        weight = min((1 / LABELLED_SHARE - 1) * len(labelled) / max(len(guessed), 1), 1)
+        sampling = self.state.sampling | dict.fromkeys((sample.name for sample in guessed), weight)
+        return Feed([*labelled, *guessed], self.card, self.recipe, sampling, self._memory)
 
     def _step(self, batch: Batch) -> None:
         share = rate(self.recipe, self.state)

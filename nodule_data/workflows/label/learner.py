@@ -14,16 +14,21 @@ from msgspec.structs import replace
 
 from nodule_data.annotation.suggestions import Proposals, from_predictions
 from nodule_data.dataset.model import HELD_OUT, Box, Dataset, Sample
+from nodule_data.runs.lineage import lineage
+from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, fingerprint
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import exclusive
 from nodule_data.system.parent import end_with
+from nodule_data.train.practice_images import FEW_IMAGES
 from nodule_data.workflows.label.choice import teaching_order
 from nodule_data.workflows.label.work import Work
 
 LESSON = ".lesson.json"
 _FORECAST = ".forecast.json"
+_WIDE_ZOOM, _ROOMY_SIZE = 0.9, 576
+_UNTESTED_CONF = 0.4  # at most, with no val: a threshold that suits the training images is too high for others
 
 
 class Lesson(records.Record, tag="lesson"):
@@ -42,6 +47,7 @@ class Forecast(records.Record, tag="forecast"):
     suggestions: dict[str, list[Box]] = field(default_factory=dict)  # by digest, in the order that teaches most
     unreadable: list[str] = field(default_factory=list)  # digests
     placed: dict[str, tuple[str, int]] = field(default_factory=dict)  # of the run's images
+    learned: set[str] = field(default_factory=set)  # digests, also of images that were learned without labels
 
 
 def placed(dataset: Dataset) -> dict[str, tuple[str, int]]:
@@ -68,22 +74,39 @@ def learn(work: Work, lesson: Lesson) -> None:
             for sample in teaching_order(readable, dataset.samples, proposals.urgency, intensity)
         }
         unreadable = [sample.digest or "" for sample in lesson.pool if sample.digest not in suggestions]
-        model, splits = (run.model_name, placed(run.stored_dataset)) if run else ("", {})
-        records.save(work.folder / _FORECAST, Forecast(labels, model, suggestions, unreadable, splits), indent=False)
+        forecast = Forecast(labels, "", suggestions, unreadable)
+        if run:
+            learned = {digest for entry in lineage(run) if entry.learned for digest in entry.sample.contents}
+            forecast = replace(forecast, model=run.model_name, placed=placed(run.stored_dataset), learned=learned)
+        records.save(work.folder / _FORECAST, forecast, indent=False)
 
 
 def _train(work: Work, lesson: Lesson) -> None:
     from nodule_data.train.train import train_model
     from nodule_data.workflows.retrain import rebuild
 
-    dataset, recipe = lesson.labelled, None
     if parent := work.parent:  # the photographs are among its lots. Without its own images, it would forget them
         dataset, recipe = rebuild(parent), replace(parent.record.recipe, device=None)
+    else:
+        begun = {sample.digest for sample in lesson.labelled.samples}
+        unlabelled = (sample for sample in lesson.pool if sample.digest not in begun)
+        dataset = replace(lesson.labelled, samples=(*lesson.labelled.samples, *unlabelled))
+        recipe = _recipe_for(lesson.labelled)
     work.clear_for_training()
     try:
         train_model(dataset, work.run_folder, recipe=recipe, settings=lesson.settings, start=work.run)
     finally:
         work.settle_run()
+
+
+def _recipe_for(labelled: Dataset) -> Recipe:
+    """A few images do not show how large or small a defect can be, so more zoom and detail are allowed for."""
+    from nodule_data.train.fit.auto_settings import choose_input
+
+    if len(labelled.samples) > FEW_IMAGES:
+        return Recipe()
+    usual, side = choose_input(Recipe(), labelled), max(max(s.width, s.height) for s in labelled.samples)
+    return Recipe(zoom=_WIDE_ZOOM, imgsz=None if usual.tile else max(usual.imgsz or 0, min(side, _ROOMY_SIZE)))
 
 
 def _predict(run: Run, pool: list[Sample]) -> tuple[list[Sample], Proposals]:
@@ -95,7 +118,9 @@ def _predict(run: Run, pool: list[Sample]) -> tuple[list[Sample], Proposals]:
 
     predictor = open_model(run)
     card = predictor.card
-    readable, found, lowest = [], [], min(card.thresholds()) / 2
+    highest = 1 if run.stored_dataset.tuning_split == "val" else _UNTESTED_CONF
+    thresholds = {name: min(conf, highest) for name, conf in zip(card.classes, card.thresholds(), strict=True)}
+    readable, found, lowest = [], [], min(thresholds.values()) / 2
     for sample in track(pool, "Pre-labelling", len(pool)):
         try:
             prepared = prepare_sample(card, sample)
@@ -104,7 +129,7 @@ def _predict(run: Run, pool: list[Sample]) -> tuple[list[Sample], Proposals]:
         readable.append(sample)
         found.append(next(predictor.predict_all([prepared], conf=lowest)).instances)
     predictions = predictions_frame([sample.name for sample in readable], card.classes, found)
-    return readable, from_predictions(predictions, dict(zip(card.classes, card.thresholds(), strict=True)))
+    return readable, from_predictions(predictions, thresholds)
 
 
 if __name__ == "__main__":

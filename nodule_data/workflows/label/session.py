@@ -170,8 +170,9 @@ class Session:
 
     def _to_hold_out(self, split: str) -> Sample | None:
         """By chance, since those that teach most are not typical."""
-        readable = (sample for sample in self._free((UNSPLIT, "train")) if sample.digest in self.forecast.suggestions)
-        return next(self._free((split,)), None) or next((s for s in readable if not self._finished_part(s)), None)
+        unseen = self.forecast.suggestions.keys() - self.forecast.learned
+        others = (s for s in self._free((UNSPLIT, "train")) if s.digest in unseen and not self._finished_part(s))
+        return next(self._free((split,)), None) or next(others, None)
 
     def _in_teaching_order(self) -> Iterator[Sample]:
         """A photograph of which a part is done comes first."""

@@ -15,6 +15,7 @@ def stand_in(truth, patch=setattr):
     lessons = []
 
     def train_model(dataset, out, **_):
+        dataset = replace(dataset, samples=tuple(sample for sample in dataset.samples if sample.labelled))
         lessons.append(dataset)
         run, record = Run(out), RunRecord(Recipe(), fingerprint(dataset), {})
         run.save_record(record)
