@@ -15,7 +15,7 @@ from nodule_data.dataset.geometry import same_place
 from nodule_data.dataset.model import Box
 from nodule_data.review_app import effects, marks, schema
 from nodule_data.review_app.review_files import Header, Marked, ReviewFiles
-from nodule_data.review_app.schema import APPLIED, CHECKED, HARD, REJECT, Document
+from nodule_data.review_app.schema import APPLIED, CHECKED, FORMER_CLASS, HARD, REJECT, Document
 
 SEEN, PENDING = "seen", "pending"  # a verdict that changes nothing, and one that is not applied yet
 
@@ -82,7 +82,8 @@ def _states(marked: Marked, pending: list[Change], star_pending: bool) -> dict[s
         if marks.is_deleted(label):  # one that was added and deleted again may never have reached the source
             changes[id_] = loaded.get(id_) or (box if waits(box) else None)
         else:
-            changes[id_] = box if marks.is_edited(label | {"label": box.label}, loaded.get(id_), sent) else None
+            edited = FORMER_CLASS in label or marks.is_edited(label | {"label": box.label}, loaded.get(id_), sent)
+            changes[id_] = box if edited else None
         states[id_] = state(label, changes[id_], bool(marks.verdicts(label)))
     for proposal in filter(schema.tags_of, schema.proposals(document)):
         changed, seen = None, marks.verdicts(proposal) == [REJECT]

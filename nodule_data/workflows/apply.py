@@ -122,7 +122,7 @@ def apply(
     if recovered := journal.recover(store):
         log.info("An earlier apply was cut off. Its files were put back first.")
     if undo:
-        return Applied(undone=True) if recovered else _undo(path, store)
+        return Applied(undone=True) if recovered else (_undo if from_labelme else _undo_in_app)(path, store)
     edits = folder_edits(path) if from_labelme else _app_edits(path)
     edits = following_copies(edits) if into is None else redirected(edits, into)
     plan = plan_fixes(with_earlier_returns(edits, store) if from_labelme else edits, store)
@@ -149,6 +149,13 @@ def _undo(path: Path, store: Path) -> Applied:
     message = "is not put back: other labels now use a class that was added to it."
     findings = tuple(Finding("class-in-use", "warning", str(file), message) for file in sorted(staying))
     return Applied(undone=True, files=tuple(str(file) for file in files if file.parent != store), findings=findings)
+
+
+def _undo_in_app(path: Path, store: Path) -> Applied:
+    from nodule_data.review_app.undone import verdicts_kept
+
+    with verdicts_kept(path):
+        return _undo(path, store)
 
 
 def _app_store(path: Path) -> Path:

@@ -282,6 +282,23 @@ def test_a_change_to_what_was_replaced_in_the_source_comes_back_with_it(data, re
     assert planned(plates) == wanted
 
 
+@pytest.mark.parametrize("reopen_again", [False, True])
+def test_undoing_apply_after_a_reopening_makes_the_verdicts_wait_again(data, reopen, made, reopen_again):
+    plates = data[0]
+    change_in_every_way(reopen(*data))
+    first = set(apply(plates).changes)
+    desk = reopen(*data)
+    desk.judge([find(desk, 4, is_label=True)], "delete")
+    second = set(apply(plates).changes)
+    reopen(*data)
+    for wanted in (second, first | second):
+        apply(plates, undo=True)
+        if reopen_again:
+            assert reopen(*data).survey()["waiting"] == len(wanted)
+        assert planned(plates) == wanted
+    assert made.shapes(plates, 4) == made.labels
+
+
 def test_an_applied_class_change_can_be_cleared_on_its_label_after_a_reopening(data, reopen, made):
     plates, desk = data[0], reopen(*data)
     desk.judge([find(desk, 5, is_label=True)], "class:pit")
@@ -290,6 +307,7 @@ def test_an_applied_class_change_can_be_cleared_on_its_label_after_a_reopening(d
     reopen(*data)
     desk = reopen(*data, conf=0.3)
     labels = [find(desk, 5, is_label=True), find(desk, 4, is_label=True, xyxy=made.labels[4][1])]
+    assert state(desk, labels[0]) == "applied"
     assert desk.judge(labels, "clear")["waiting"] == 2
     apply(plates)
     assert made.shapes(plates, 4) == made.shapes(plates, 5) == made.labels
