@@ -110,7 +110,8 @@ def undo(store: Path, still_needed: StillNeeded) -> tuple[list[Path], set[Path]]
         edited = [
             Finding("edited-since", "error", str(file), "was edited, moved or deleted after the fixes were applied.")
             for file, entry in files.items()
-            if file not in staying and _digest(read_if_there(file)) not in (entry.old, entry.new)
+            # A new file that is gone may live on under another name.
+            if file not in staying and _digest(read_if_there(file)) not in (entry.old or entry.new, entry.new)
         ]
         if edited:
             raise NoduleError(f"Undoing would lose later work, so nothing was changed. Backups are in {last}.", edited)

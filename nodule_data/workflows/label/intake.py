@@ -39,7 +39,9 @@ class Intake:
     def __init__(self, work: Work, pages: Pages) -> None:
         self._work, self._pages = work, pages
         self._stamps: dict[int, str] = {}  # of each page's file when it was last looked at
+        self._held_back: list[Offer] = []  # finished, but their labels could not be written
         self.receipts = self._load_receipts()
+        self.unticked: set[int] = set()  # pages that were taken in, and whose flag was taken off since
 
     def _file(self, offer: Offer) -> Path:
         return self._work.store / f"receipt-{offer.number:04}.json"
@@ -50,21 +52,27 @@ class Intake:
 
     def take(self, dataset: Dataset) -> tuple[list[Offer], list[Finding]]:
         """Take in the pages that were finished, or changed after that. The findings say why one was not."""
-        findings: list[Finding] = []
+        message = "is no page that `label` made, so it is not taken in. If it was renamed, give it its old name again."
+        findings = [Finding("not-sent", "warning", name, message) for name in self._pages.strays()]
         stamps = {offer.number: stamp(str(self._pages.file(offer))) for offer in self._pages.offers}
         changed = [offer for offer in self._pages.offers if stamps[offer.number] != self._stamps.get(offer.number)]
+        changed += [offer for offer in self._held_back if changed and offer not in changed]  # the cause may have passed
         with open_pages.locked(self._work.pages):
             finished = list(self._finished(changed, findings))
-        plan = self._plan(finished, dataset)
+        candidates, plan = finished, self._plan(finished, dataset)
         if _conflicts(plan):  # one page must not hold the others back
-            findings += _conflicts(plan)
-            finished = [one for one in finished if not _conflicts(self._plan([one], dataset))]
-            plan = self._plan(finished, dataset)
+            finished, plan = [], Plan()
+            for one in candidates:
+                findings += (conflicts := _conflicts(longer := self._plan([*finished, one], dataset)))
+                if not conflicts:
+                    finished, plan = [*finished, one], longer
         if finished:
             files = ((self._file(offer), records.encode(receipt, indent=False)) for offer, receipt in finished)
             receipts = [Rewrite(path, read_if_there(path), new) for path, new in files]
             journal.commit(self._work.store, [*plan.rewrites, *receipts], plan.roots)
             self.receipts |= {offer.number: receipt for offer, receipt in finished}
+        if changed:
+            self._held_back = [one[0] for one in candidates if one not in finished]
         self._stamps = stamps
         return [offer for offer, _ in finished], [replace(finding, severity="warning") for finding in findings]
 
@@ -73,6 +81,7 @@ class Intake:
         for offer in offers:
             path, earlier = self._pages.file(offer), self.receipts.get(offer.number)
             data = read_if_there(path)
+            self.unticked.discard(offer.number)
             if data is None or (earlier.digest == digest_of(data) if earlier else data == offer.encoded()):
                 continue
             tree = tree or Tree(str(self._work.pages))
@@ -82,6 +91,8 @@ class Intake:
                 own = replace(offer.page.sample, boxes=offer.drawn)
                 boxes = credited(drawn, own, offer.suggested, offer.model)
                 yield offer, Receipt(digest_of(data), boxes, count_edits(offer.shown, boxes))
+            elif earlier:
+                self.unticked.add(offer.number)
 
     def _plan(self, finished: Sequence[Finished], dataset: Dataset) -> Plan:
         """A part of a photograph is no label: all the rest would pass for free of defects."""
@@ -91,7 +102,10 @@ class Intake:
                 earlier = self.receipts.get(offer.number)
                 sent = replace(offer.photograph, boxes=earlier.boxes if earlier else ())
                 images.append(ImageEdits(sent, receipt.boxes, good=True))
-        return plan_fixes(Edits("", dataset, tuple(images)), self._work.store)
+        try:
+            return plan_fixes(Edits("", dataset, tuple(images)), self._work.store)
+        except NoduleError as error:
+            return Plan(findings=[Finding("not-saved", "error", finished[-1][0].page.file, str(error))])
 
     def undo(self) -> list[Offer]:
         """Take back the last pages that were taken in together. They keep their shapes, and are no longer done."""

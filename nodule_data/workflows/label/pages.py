@@ -61,6 +61,11 @@ class Pages:
     def file(self, offer: Offer) -> Path:
         return self._work.pages / offer.page.file
 
+    def strays(self) -> list[str]:
+        """The Labelme files in the folder that are no page's."""
+        own = {offer.page.file for offer in self.offers}
+        return sorted(path.name for path in self._work.pages.glob("[!.]*.json") if path.name not in own)
+
     def _record(self, offer: Offer) -> Path:
         return self._work.offers / f"{offer.number:04}.json"
 

@@ -17,7 +17,7 @@ from nodule_data.workflows.label.held_out import next_split, tallies
 from nodule_data.workflows.label.intake import Intake
 from nodule_data.workflows.label.learner import Lesson, load_forecast, placed
 from nodule_data.workflows.label.pages import Offer, Pages, page_for
-from nodule_data.workflows.label.photos import Photos
+from nodule_data.workflows.label.photos import NAME_CLASH, Photos
 from nodule_data.workflows.label.result import Labelling
 from nodule_data.workflows.label.work import Work
 
@@ -56,7 +56,12 @@ class Session:
 
     @property
     def waiting(self) -> list[Offer]:
-        """The pages that are not finished."""
+        """The open pages whose photograph is still there, and still has no labels."""
+        unlabelled = {sample.digest for sample in self.dataset.samples if not sample.labelled}
+        return [offer for offer in self._open if offer.photograph.digest in unlabelled]
+
+    @property
+    def _open(self) -> list[Offer]:
         offers = (offer for offer in self.pages.offers if offer.number not in self.intake.receipts)
         return [offer for offer in offers if self.pages.file(offer).exists()]
 
@@ -66,15 +71,16 @@ class Session:
 
     @property
     def unlabelled(self) -> list[Sample]:
-        """By digest, which is an order as good as random."""
-        samples = (sample for sample in self.dataset.samples if not sample.labelled)
+        """Those that can be offered. By digest, which is an order as good as random."""
+        clashing = {finding.file for finding in self.dataset.findings if finding.code == NAME_CLASH}
+        samples = (sample for sample in self.dataset.samples if not sample.labelled and sample.name not in clashing)
         return sorted(samples, key=lambda sample: sample.digest or "")
 
     def _finished_part(self, sample: Sample) -> Offer | None:
         return next((o for o in self._finished if o.part and o.photograph.digest == sample.digest), None)
 
     def lesson(self, batch: int = 0) -> Lesson:
-        splits = {offer.photograph.digest: offer.split for offer in self._finished if not offer.part}
+        splits = {offer.photograph.digest: offer.split for offer in reversed(self._finished) if not offer.part}
         samples = [replace(s, split=splits.get(s.digest, s.split)) for s in self.dataset.samples if s.labelled]
         if sum(sample.split == UNSPLIT for sample in samples) < _ENOUGH_TO_SPLIT:
             samples = [replace(sample, split="train") if sample.split == UNSPLIT else sample for sample in samples]
@@ -119,13 +125,13 @@ class Session:
         self.forecast = load_forecast(self.work)
 
     def withdraw_untouched(self) -> None:
-        for offer in self.waiting:
+        for offer in self._open:
             self.pages.withdraw(offer)
 
     def renew_untouched(self) -> None:
         """New suggestions, with the pages in their places: some Labelme may have the folder open."""
         unlabelled = {sample.digest for sample in self.unlabelled}
-        for offer in self.waiting:
+        for offer in self._open:
             if offer.photograph.digest not in unlabelled:  # it was labelled elsewhere, or is gone
                 self.pages.withdraw(offer)
             elif offer.split == "train" and not offer.part and offer.photograph.digest in self.forecast.suggestions:
@@ -140,7 +146,7 @@ class Session:
 
     def offer(self, count: int) -> None:
         """Add up to `count` pages."""
-        for offer in self.pages.offers:
+        for offer in () if self.pages.strays() else self.pages.offers:  # a file that is missing may be among them
             if offer.number not in self.intake.receipts and not self.pages.file(offer).exists():
                 self.pages.withdraw(offer)
         taught, labelled = self._in_teaching_order(), self._labelled_splits() if count > 0 else []
@@ -170,7 +176,8 @@ class Session:
 
     def _to_hold_out(self, split: str) -> Sample | None:
         """By chance, since those that teach most are not typical."""
-        unseen = self.forecast.suggestions.keys() - self.forecast.learned
+        labelled = {sample.digest for sample in self.dataset.samples if sample.labelled}
+        unseen = self.forecast.suggestions.keys() - self.forecast.learned - labelled
         others = (s for s in self._free((UNSPLIT, "train")) if s.digest in unseen and not self._finished_part(s))
         return next(self._free((split,)), None) or next(others, None)
 
@@ -179,7 +186,7 @@ class Session:
         pool = {sample.digest: sample for sample in self.unlabelled if sample.split not in HELD_OUT}
         begun = {offer.photograph.digest for offer in self._finished if offer.part}
         for digest in sorted(self.forecast.suggestions, key=lambda digest: digest not in begun):
-            if digest in pool and all(offer.photograph.digest != digest for offer in self.waiting):
+            if digest in pool and all(offer.photograph.digest != digest for offer in self._open):
                 yield pool[digest]
 
     def _prelabelled(self, offer: Offer) -> Offer:
@@ -199,21 +206,26 @@ class Session:
     def is_dense(self) -> bool:
         return any(len(receipt.boxes) >= parts.DENSE for receipt in self.intake.receipts.values())
 
+    @property
+    def _remaining(self) -> int:
+        return sum(not sample.labelled for sample in self.dataset.samples)
+
     def progress(self) -> str:
-        remaining = sum(not sample.labelled for sample in self.dataset.samples)
+        remaining = self._remaining
         return progress_text(len(self.dataset.samples) - remaining, remaining, list(map(self._effort, self._finished)))
 
     def result(self) -> Labelling:
-        efforts, run, remaining = tuple(map(self._effort, self._finished)), self.work.run, self.unlabelled
-        names = {sample.digest: sample.name for sample in reversed(remaining)}
+        efforts, run, remaining = tuple(map(self._effort, self._finished)), self.work.run, self._remaining
+        names = {s.digest: s.name for s in sorted(self.dataset.samples, key=lambda s: not s.labelled)}
+        unticked = (o for o in self._finished if o.number in self.intake.unticked and o.photograph.digest in names)
         message = "cannot be decoded, so it is not offered. Replace or remove it."
         unreadable = (names[digest] for digest in self.forecast.unreadable if digest in names)
         broken = (Finding("unreadable-image", "warning", name, message) for name in unreadable)
         return Labelling(
             folder=str(self.work.pages),
-            files={o.page.file: names.get(o.photograph.digest, o.photograph.name) for o in self.waiting},
-            done=len(self.dataset.samples) - len(remaining),
-            remaining=len(remaining),
+            files={offer.page.file: names[offer.photograph.digest] for offer in (*unticked, *self.waiting)},
+            done=len(self.dataset.samples) - remaining,
+            remaining=remaining,
             run=str(run.folder) if run else None,
             edits=efforts,
             still_pays=still_pays(efforts),

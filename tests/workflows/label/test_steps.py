@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from PIL import Image
 
 from nodule_data import Box, NoduleError, ReadOptions, convert, label, read_dataset
 from nodule_data.dataset.model import MadeBy
@@ -149,3 +150,57 @@ def test_edits_are_counted_and_their_fall_is_watched():
         return still_pays([Effort("", 50, count, True) for count in edits for _ in range(10)])
 
     assert (pays(20, 10), pays(20, 10, 5), pays(20, 10, 5, 5, 5)) == (None, True, False)
+
+
+def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
+    result = job.step(batch=1)
+    ((file, name),) = result.files.items()
+    correct(page := Path(result.folder, file), [Box("pit", (5, 5, 20, 20))])
+    job.step(batch=1)
+    for old in list(job.photos.glob(f"{Path(name).stem}.*")):
+        old.rename(old.with_stem("renamed"))
+    with pytest.raises(NoduleError, match="nothing was changed"):
+        job.step(undo=True)
+    correct(page, [Box("crack", (40, 40, 60, 60))], done=False)
+    assert job.step(batch=1).files[file] == "renamed.jpg"
+    correct(page, [Box("crack", (40, 40, 60, 60))])
+    assert file not in job.step(batch=1).files
+    assert labels(job.photos) == {"renamed": [("crack", (40, 40, 60, 60))]}
+
+
+def test_photographs_that_would_share_a_label_file_are_named_and_hold_no_other_back(job):
+    result = job.step(batch=2)
+    finish_all(result, job.truth)
+    clashing, other = result.files.values()
+    (job.photos / other).with_suffix(".json").mkdir()  # in the way of its label file
+    assert job.step(batch=1).done == 1
+    (job.photos / other).with_suffix(".json").rmdir()
+    free = next(name for name in job.truth if name not in (clashing, other))
+    Image.open(job.photos / other).rotate(90).save((job.photos / free).with_suffix(".png"))
+    result = job.step(batch=20)
+    assert (result.done, result.remaining, len(result.files)) == (2, 11, 9)
+    assert {Path(f.file).stem for f in result.findings if f.code == "name-clash"} == {Path(free).stem}
+
+
+def test_a_renamed_page_is_named_and_counts_once_it_has_its_name_again(job):
+    result = job.step(batch=1)
+    finish_all(result, job.truth)
+    page = Path(result.folder, *result.files)
+    stray = page.rename(page.with_name("mine.json"))
+    assert [(finding.code, finding.file) for finding in job.step(batch=1).findings] == [("not-sent", "mine.json")]
+    stray.rename(page)
+    assert job.step(batch=1).done == 1
+
+
+def test_the_loop_ends_when_photographs_go_and_no_copy_is_held_out(job):
+    result = job.step(batch=4)
+    finish_all(result, job.truth)
+    gone, *kept = result.files.values()
+    for name in set(job.truth) - set(kept):
+        (job.photos / name).unlink()
+    for number, name in enumerate(kept * 2):
+        job.truth[shutil.copy(job.photos / name, job.photos / f"copy{number}.jpg").name] = job.truth[name]
+    for _ in range(4):
+        finish_all(result := job.step(batch=5), job.truth)
+        assert gone not in result.files.values() and not any("by-hand" in file for file in result.files)
+    assert (result.files, result.remaining) == ({}, 0)
