@@ -11,10 +11,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import grades_for
+from nodule_data.inference.inputs import Size
 from nodule_data.inference.predictor import Prediction, Predictor
 from nodule_data.inference.runtimes import load_exported
 from nodule_data.line.frame import Frame
-from nodule_data.line.line_file import LineFile
+from nodule_data.line.line_file import CameraSetup, LineFile
 from nodule_data.line.options import LineOptions
 from nodule_data.line.plate import ERROR, Defect, Plate, Thresholds, printable
 from nodule_data.line.rules import Specification
@@ -73,10 +74,13 @@ class Grader:
         self._name = printable(self.file or str(card.about.get("model", "")))
         self._lowest = weakest_score(self.card, lowest)
         self._warm = False
+        self._first_sizes: dict[CameraSetup, Size] = {}
 
     def renewed(self, setup: LineFile) -> "Grader":
         """The same, from its files as they are now."""
-        return Grader(self._given, self._options, setup, self._least_conf)
+        new = Grader(self._given, self._options, setup, self._least_conf)
+        new._first_sizes = self._first_sizes
+        return new
 
     def grade(self, *frames: Frame) -> Result:
         """Never raises for a bad frame or a model that fails: that gives a plate whose grade is "Error"."""
@@ -134,8 +138,20 @@ class Grader:
 
     def _with_camera(self, frame: Frame) -> Frame:
         if camera := self.setup.camera_of(frame.name, frame.camera):
-            return frame._replace(camera=camera.name)
+            return self._of_one_size(frame._replace(camera=camera.name), camera)
         return frame.refused(frame.error or "its name does not tell which [[camera]] of the line file took it.")
+
+    def _of_one_size(self, frame: Frame, camera: CameraSetup) -> Frame:
+        """A scale and points hold for one size of picture. With no `resolution`, it is that of the first."""
+        if frame.pixels is None or not frame.size or camera.resolution:
+            return frame
+        first = self._first_sizes.setdefault(camera, frame.size)
+        if first == frame.size or not (camera.has_scale or camera.region or camera.ignore):
+            return frame
+        return frame.refused(
+            f"the picture has {frame.size[0]} x {frame.size[1]} pixels, but the first had {first[0]} x {first[1]}. "
+            "The line file's scale and regions hold for one size. Give that as `resolution`."
+        )
 
     def _look(self, frame: Frame, conf: float | None) -> Sight:
         camera = self.setup.camera_of(frame.name, frame.camera)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nodule_data.dataset.pixels import load_file
 from nodule_data.line.faces import FaceGroups, Faces
-from nodule_data.line.frame import IDLE, Frame
+from nodule_data.line.frame import IDLE, Frame, stamp_of
 from nodule_data.line.handshake import Handshake
 from nodule_data.line.line_file import CameraSetup, LineFile
 from nodule_data.line.options import LineOptions
@@ -53,7 +53,7 @@ class Intake:
 
     @property
     def healthy(self) -> bool:
-        return all(source.healthy for source, _ in self._sources)
+        return all(source.healthy for source, _ in self._sources) and all(each.healthy for each in self._triggers)
 
     def plates(self, context: Context, count: Callable[[Frame], int | None]) -> Generator[Faces, None, None]:
         """Each plate's frames. Between plates it gives no frames, so that the line can do its other work."""
@@ -67,8 +67,12 @@ class Intake:
             yield from self._groups.plates(self._merged(streams))
 
     def abandoned(self) -> list[Faces]:
-        """Once `plates` is closed: the plates that were on their way. Their files are left for a restart."""
-        unfinished = [tuple(frame._replace(file=None) for frame in faces) for faces in self._groups.unfinished()]
+        """Once `plates` is closed: the plates that were on their way, but for those that a restart will grade."""
+        unfinished = [
+            tuple(frame._replace(file=None) for frame in faces)
+            for faces in self._groups.unfinished()
+            if not (self.endless and all(_is_on_disk(frame) for frame in faces if frame.name))
+        ]
         return unfinished + [(frame,) for source, _ in self._sources for frame in source.abandoned()]
 
     def _check(self) -> None:
@@ -82,14 +86,20 @@ class Intake:
                 )
         if self.trigger == "plc" and not any(output.modbus or output.opcua for output in setup.output):
             raise NoduleError("--trigger plc needs a `modbus` or `opcua` output in the line file, for the signal.")
-        if setup.faces > 1 and not setup.plate.id and self._sources[0][0].triggers == ("frame",):
+        from_files = self._sources[0][0].triggers == ("frame",)
+        if from_files and setup.faces > 1 and not setup.plate.id:
             raise NoduleError("A plate has several faces, so the line file needs `id` under [plate] to join its files.")
+        if from_files and self.endless and setup.plate.id and not setup.plate.faces and len(setup.cameras) == 1:
+            raise NoduleError(
+                "With `id`, a watched folder needs `faces` under [plate] in the line file, even if it is 1. "
+                "Otherwise a plate could pass before its other pictures arrive."
+            )
         if self._options.every and self.trigger != "frame":
             log.warning("--every is not used: the trigger picks the pictures. It applies with --trigger frame.")
 
     def _new_trigger(self, camera: CameraSetup, context: Context, count: Callable[[Frame], int | None]) -> Trigger:
         if self.trigger == "passage":
-            return Passage(count, load_file(camera.belt, context.card.intensity)[0] if camera.belt else None)
+            return Passage(load_file(camera.belt, context.card.intensity)[0] if camera.belt else None)
         if self.trigger == "plc":
             return OnSignal(self.plc, EachPicture(count, once_a_cycle=True))
         return EachPicture(count, once_a_cycle=self._options.every > 0 or self._sources[0][0].triggered)
@@ -105,6 +115,10 @@ class Intake:
         if self.endless or len(streams) == 1:
             return (frame for turn in zip_longest(*streams, fillvalue=IDLE) for frame in turn)
         return heapq.merge(*streams, key=lambda frame: (self._setup.plate.id_of(frame.name) or "", frame.seconds))
+
+
+def _is_on_disk(frame: Frame) -> bool:
+    return frame.file is not None and stamp_of(frame.name) == frame.file.stamp
 
 
 def _from_camera(frames: Iterable[Frame], camera: CameraSetup | None) -> Iterator[Frame]:

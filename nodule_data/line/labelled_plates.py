@@ -12,6 +12,8 @@ from nodule_data.dataset.model import Sample
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.plates import share
 from nodule_data.inference.boxes import Detections
+from nodule_data.line.faces import count_faces
+from nodule_data.line.frame import Frame
 from nodule_data.line.line_file import LineFile
 from nodule_data.line.rules import Specification
 from nodule_data.line.view import View, view_of
@@ -25,8 +27,15 @@ def score_plates(evaluation: Evaluation, setup: LineFile, with_limits: bool = Fa
     views = [_view(setup, sample) for sample in samples]
     by_id = defaultdict(list)
     for place, sample in enumerate(samples):
-        by_id[setup.plate.id_of(sample.name) or place].append(place)
-    plates = [faces for faces in by_id.values() if len(faces) >= setup.faces]
+        plate_id = setup.plate.id_of(sample.name)
+        if setup.plate.id and not plate_id:
+            raise NoduleError(f"{sample.name}: its name has no plate id like {setup.plate.id}, the line file's `id`.")
+        by_id[plate_id or place].append(place)
+    frames = [Frame(sample.name) for sample in samples]
+    plates = [faces for faces in by_id.values() if count_faces(setup, [frames[at] for at in faces]) >= setup.faces]
+    for plate in plates:
+        if fault := specification.fault([views[at] for at in plate]):
+            raise NoduleError(f"{samples[plate[0]].name}: {fault}")
 
     def grades(boxes: Boxes) -> np.ndarray:
         faces = [view.measure(found) for view, found in zip(views, _by_image(boxes, samples), strict=True)]
@@ -53,6 +62,8 @@ def describe_plates(scores: dict[str, Any]) -> str:
         "Bad plates passed: {defective_passed:,} of {defective:,}. "
         "Good plates rejected: {good_rejected:,} of {good:,}.".format(**scores),
     ]
+    if not scores["defective"]:
+        lines.append("No labelled plate breaks a rule, so this does not show that bad plates are caught.")
     if scores["incomplete"]:
         lines.append(f"Left out, since a face is missing from these images: {scores['incomplete']:,} plates.")
     return "\n".join(lines)

@@ -20,6 +20,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Point = tuple[float, float]
 Polygon = Annotated[tuple[Point, ...], Meta(min_length=3)]
 
+LEAST_AREA = 64  # pixels. No defect can be found in less, so every plate would pass
 OUTPUT_KINDS = ("modbus", "opcua", "mqtt", "webhook", "jsonl")
 
 
@@ -48,8 +49,14 @@ class CameraSetup(_Table, frozen=True):
         for points in filter(None, (self.corners, self.region, *self.ignore)):
             if not shapely.Polygon(points).is_valid:
                 raise ValueError(f"the polygon that starts at {list(points[0])} crosses itself or has no area")
-        if self.corners and (plate := shapely.Polygon(self.corners)).convex_hull.area > plate.area * (1 + 1e-9):
-            raise ValueError("`corners` must go round the plate: top left, top right, bottom right, bottom left")
+        for points in filter(None, (self.corners, self.region)):
+            if shapely.Polygon(points).area < LEAST_AREA:
+                raise ValueError(f"the polygon that starts at {list(points[0])} is tiny. Give its points in pixels")
+        if self.corners:
+            plate = shapely.Polygon(self.corners)
+            # A picture's y axis points down, so what is clockwise in it is anticlockwise to shapely.
+            if plate.convex_hull.area > plate.area * (1 + 1e-9) or not plate.exterior.is_ccw:
+                raise ValueError("`corners` must go round clockwise: top left, top right, bottom right, bottom left")
 
     @property
     def has_scale(self) -> bool:

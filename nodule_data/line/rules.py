@@ -8,7 +8,7 @@ import numpy as np
 
 from nodule_data.dataset.grades import GRADES, Grades
 from nodule_data.line.line_file import Rule
-from nodule_data.line.view import Measured
+from nodule_data.line.view import Measured, View
 from nodule_data.system.findings import NoduleError
 
 
@@ -28,6 +28,17 @@ class Specification:
     def text(self) -> str:
         rules = [f"{rule.grade}: {_rule_text(rule)}." for rule in self.rules]
         return " ".join([*rules, *([self.limits.text()] if self.limits else [])])
+
+    def fault(self, views: Sequence[View]) -> str | None:
+        """A rule that no defect in these pictures could break tells of a wrong scale."""
+        span = max(view.span for view in views)
+        for rule in self.rules:
+            if rule.size_mm is not None and rule.size_mm >= span:
+                return (
+                    f"the rule for {rule.size_mm:g} mm can never be broken: all that is in view is {span:g} mm long. "
+                    "Check the scale in the line file."
+                )
+        return None
 
     def counts(self, faces: Sequence[Measured]) -> dict[str, int]:
         labels = np.concatenate([face.found.labels for face in faces])

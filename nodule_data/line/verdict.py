@@ -62,7 +62,8 @@ def judge_plate(sights: Sequence[Sight], thresholds: Thresholds, specification: 
     def reaching(scores: np.ndarray) -> list[Measured]:
         return [face.take(face.found.scores >= scores.astype(np.float32)[face.found.labels]) for face in candidates]
 
-    if error := next(filter(None, (view.fault or prediction.unfit for prediction, view in sights)), None):
+    faults = [view.fault or prediction.unfit for prediction, view in sights]
+    if error := next(filter(None, faults), None) or specification.fault([sight.view for sight in sights]):
         return [Verdict(ERROR, face.take(np.empty(0, int)), np.empty((0, 4)), {}, error=error) for face in candidates]
     faces = reaching(np.array(card.thresholds(thresholds.conf)))
     grade, reason = specification.grade(faces)

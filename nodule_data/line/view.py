@@ -10,7 +10,9 @@ import shapely
 from nodule_data.inference.boxes import Detections
 from nodule_data.inference.inputs import Size
 from nodule_data.line.frame import Window
-from nodule_data.line.line_file import CameraSetup
+from nodule_data.line.line_file import LEAST_AREA, CameraSetup
+
+_OVERHANG = 0.05  # of the picture: how far outside it a corner of the plate may be
 
 
 class Measured(NamedTuple):
@@ -60,7 +62,8 @@ class View:
             self._origin, self._extent = face[:2] * scale, (face[2:] - face[:2]) * scale
             self._matrix = np.diag([scale, scale, 1])
         self._face_area = shapely.transform(self.area & shapely.box(*face), self._on_plate).area
-        self.fault = _fault(camera, size, self._face_area)
+        self.span = max(camera.plate_mm or np.multiply(size, camera.mm_per_pixel or 1.0))  # of the longest defect
+        self.fault = _fault(camera, size, self._face_area > 0 and (self._whole or self.area.area >= LEAST_AREA))
 
     def holds(self, xyxy: np.ndarray) -> np.ndarray:
         """Which boxes count: those that lie at least half in the area, or cover half of it."""
@@ -97,8 +100,10 @@ class View:
 view_of = lru_cache(maxsize=32)(View)
 
 
-def _fault(camera: CameraSetup, size: Size, area: float) -> str | None:
+def _fault(camera: CameraSetup, size: Size, has_area: bool) -> str | None:
     has = f"the picture has {size[0]} x {size[1]} pixels"
     if camera.resolution and camera.resolution != size:
         return f"{has}, but the line file was set up for {camera.resolution[0]} x {camera.resolution[1]}."
-    return None if area else f"{has}, and the line file's regions leave none of them to judge."
+    if camera.corners and (np.abs(np.divide(camera.corners, size) - 0.5) > 0.5 + _OVERHANG).any():
+        return f"{has}, and the line file's `corners` lie outside it."
+    return None if has_area else f"{has}, and the line file's regions leave none of them to judge."

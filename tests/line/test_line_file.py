@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import threading
 
 import cv2
 import numpy as np
 import pytest
 
 from nodule_data.line import reload
+from nodule_data.line.faces import FaceGroups
 from nodule_data.line.inspect import inspect
 from nodule_data.line.log import LineLog
 from nodule_data.system.findings import NoduleError
@@ -102,6 +104,54 @@ def test_a_watched_folder_waits_for_faces_and_a_restart_repeats_none(tmp_path, s
     assert watch(1, "P3_a", "P3_b") == [("P3", "Good")]
 
 
+def test_a_watched_folder_must_know_how_many_faces_an_id_has(tmp_path, stop):
+    (tmp_path / "in").mkdir()
+    with pytest.raises(NoduleError, match="needs `faces`"):
+        inspect(mark_model(), tmp_path / "in", watch=True, stop=stop, line=line_file(tmp_path, "[plate]\nid = 'P.'"))
+
+
+@pytest.mark.parametrize(
+    ("name", "seed", "expected"),
+    [
+        ("P1_1.jpg", 1, "Error"),
+        ("P1_1 (2).png", 1, "Error"),
+        ("P1_1_retake.png", 1, "Error"),
+        ("P1_2.png", 0, "Error"),
+        ("P1_10.png", 1, "Good"),
+        ("back/P1_1.png", 1, "Good"),
+    ],
+)
+def test_one_face_twice_is_not_two_faces(tmp_path, name, seed, expected):
+    save(tmp_path / "in" / "P1_1.png", marked())
+    other = save(tmp_path / "in" / name, marked(seed=seed))
+    other.write_bytes(other.read_bytes() + bytes(200))  # as if another program had saved it
+    (plate,) = inspect(mark_model(), tmp_path / "in", line=line_file(tmp_path, FACES)).plates
+    assert plate.grade == expected
+
+
+def test_a_plate_that_a_stop_cuts_in_two_gets_one_row_after_the_restart(tmp_path, stop, monkeypatch):
+    setup = line_file(tmp_path, f"source = 'in'\nwatch = true\nlog = 'line.sqlite'\n{FACES}".replace("s = 1", "s = 50"))
+    save(tmp_path / "in" / "P1_a.png", marked())
+    placed, place = threading.Event(), FaceGroups._place
+    monkeypatch.setattr(FaceGroups, "_place", lambda *arguments: placed.set() or place(*arguments))
+    inspect(mark_model(), line=setup, stop=placed)
+    save(tmp_path / "in" / "P1_b.png", marked(seed=1))
+    inspect(mark_model(), line=setup, limit=1, stop=stop)
+    with LineLog(tmp_path / "line.sqlite") as log:
+        assert [(plate.id, plate.grade) for plate in log.latest(9)] == [("P1", "Good")]
+
+
+def test_a_scale_that_does_not_fit_the_picture_passes_no_plate(grade, tmp_path):
+    rule = "\n[[rule]]\ngrade = 'Poor'\nsize_mm = 5"
+    corners = "corners = [[0, 0], [2000, 0], [2000, 2000], [0, 2000]]\nplate_mm = [200, 200]"
+    assert "`corners` lie outside" in grade(f"[[camera]]\n{corners}{rule}").error
+    assert "can never be broken" in grade(f"[[camera]]\nmm_per_pixel = 0.001{rule}").error
+    for name, size in (("a", (192, 144)), ("b", (96, 72))):
+        save(tmp_path / "in" / f"{name}.png", marked(size=size))
+    first, second = inspect(mark_model(), tmp_path / "in", line=line_file(tmp_path, SCALE + rule)).plates
+    assert first.grade == "Good" and "the first had 192 x 144" in second.error
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -111,6 +161,8 @@ def test_a_watched_folder_waits_for_faces_and_a_restart_repeats_none(tmp_path, s
         ("[[camera]]\nmm_per_pixel = nan", "mm_per_pixel"),
         ("[[camera]]\ncorners = [[0, 0], [9, 9], [9, 0], [0, 9]]\nplate_mm = [1, 1]", "crosses itself"),
         ('[plate]\nid = "P\\d"', "single quotes"),
+        ("[[camera]]\nregion = [[0, 0], [1, 0], [1, 1], [0, 1]]", "points in pixels"),
+        ("[[camera]]\ncorners = [[0, 0], [0, 99], [99, 99], [99, 0]]\nplate_mm = [50, 200]", "clockwise"),
         ("[plate]\nfaces = 2", "needs `id`"),
         ("trigger = 'plc'", "does not fit this source"),
         ("[[output]]\nmqtt = 'me:secret@127.0.0.1'", "may not hold a password"),

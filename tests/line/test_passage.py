@@ -1,10 +1,21 @@
 """One verdict for each plate that passes."""
 
+import itertools
+import threading
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
+from nodule_data.line.faces import FaceGroups
+from nodule_data.line.frame import Frame
 from nodule_data.line.inspect import inspect
+from nodule_data.line.intake import Intake
+from nodule_data.line.line_file import CameraSetup, LineFile
+from nodule_data.line.options import LineOptions
+from nodule_data.line.sources import python_frames
+from nodule_data.line.sources.source import Context
 from nodule_data.workflows.conveyor import conveyor, write_video
 from tests.line.marks import line_file, mark_model, marked, save
 
@@ -41,22 +52,76 @@ def test_a_belt_that_stands_still_is_no_error(run):
     assert run([frame for number, frame in enumerate(frames) for _ in range(70 if number % 19 == 0 else 1)]) == [4, 5]
 
 
-def test_a_plate_that_is_cut_by_the_start_or_the_end_is_an_error(run):
+@pytest.fixture
+def known_belt(tmp_path):
+    save(tmp_path / "empty.png", belt()[0])
+    return line_file(tmp_path, '[[camera]]\nbelt = "empty.png"')
+
+
+def test_a_plate_that_is_cut_by_the_start_or_the_end_is_an_error(run, known_belt):
     frames = belt([4, 5, 6])
     shown = [number for number, frame in enumerate(frames) if (frame[72, :, 2] > 80).mean() > 0.3]
     leaving = next(n for n in shown if frames[n][72, 0, 2] > 80 and frames[n][72, 90, 2] < 80)
     entering = max(n for n in shown if frames[n][72, -1, 2] > 80 and frames[n][72, 100, 2] < 80)
-    assert run(frames[leaving:entering]) == [
-        "the plate was never whole in view.",
-        5,
-        "the plate was never whole in view.",
-    ]
+    cut = "the plate was never whole in view."
+    assert run(frames[leaving:entering], line=known_belt) == [cut, 5, cut]
+    errors = run(frames[leaving:entering])
+    assert errors and all(isinstance(error, str) for error in errors)
 
 
-def test_a_video_may_start_on_a_plate(run):
+def test_a_video_that_starts_on_a_plate_needs_a_picture_of_the_belt(run, known_belt):
     frames = belt([4, 5], size=VIEW)
     start = next(number for number, frame in enumerate(frames) if (frame[72, :, 2] > 80).mean() > 0.93)
-    assert run(frames[start:]) == [4, 5]
+    assert run(frames[start:], line=known_belt) == [4, 5]
+    errors = run(frames[start:])
+    assert errors and all(isinstance(error, str) for error in errors) and "`belt`" in errors[0]
+
+
+def test_a_patterned_belt_on_which_the_model_finds_defects_is_not_taken_for_a_plate(run):
+    frames = [marked(2) for _ in range(70)]
+    for number, frame in enumerate(frames[10:]):
+        left = number % 30 * 12 - 160
+        cv2.rectangle(frame, (left, 2), (left + 150, 141), (200, 200, 200), -1)
+    errors = run(frames)
+    assert errors and all("`belt`" in str(error) for error in errors)
+
+
+def test_a_plate_that_looks_like_the_belt_in_part_is_still_one_plate(run):
+    plate = marked(size=(128, 104), boxes=[(96, 0, 110, 104, (45, 45, 45)), (115, 50, 122, 57, (255, 0, 0))])
+    assert run(list(conveyor([plate], VIEW))) == [1]
+
+
+def test_a_plate_that_seems_to_grow_sideways_is_not_graded_before_it_is_whole(run):
+    plate = marked(size=(160, 140), boxes=[(0, 30, 20, 140, (45, 45, 45)), (140, 50, 147, 57, (255, 0, 0))])
+    strip = np.full((144, 600, 3), 45, np.uint8)
+    strip[2:142, 200:360] = plate
+    frames = [strip[:, left : left + 192] for left in range(0, 400, 8)]
+    assert run(frames[:12]) == ["the plate was never whole in view."]
+    assert run(frames) == [1]
+
+
+def test_a_frozen_camera_is_an_error_and_not_ready_but_a_still_belt_is_neither(tmp_path, monkeypatch):
+    still = belt()[0]
+    noisy = [still + np.random.default_rng(n).integers(0, 2, still.shape, np.uint8) for n in range(30)]
+    clock = itertools.count()
+    monkeypatch.setattr(python_frames, "time", SimpleNamespace(monotonic=lambda: next(clock) / 2))
+    intake = Intake(iter([*noisy, *[still] * 30, *noisy]), LineOptions(trigger="passage"), LineFile())
+    plates = intake.plates(Context(mark_model().card, threading.Event()), lambda frame: 0)
+    states = [(intake.healthy, faces and "frozen" in faces[0].error) for faces in itertools.islice(plates, 80)]
+    runs = [state for state, _ in itertools.groupby(states)]
+    assert runs == [(True, ()), (False, True), (False, ()), (True, ())]
+    assert states.index((False, True)) == 40
+
+
+@pytest.mark.parametrize("first", [[], [Frame("b1", error="cut", camera="b", plate_box=(0, 0, 1, 1))]])
+def test_a_camera_that_fails_on_one_plate_does_not_shift_the_later_ones(first):
+    def seen(name, seconds):
+        return Frame(name, marked(seed=round(seconds * 10)), seconds=seconds, camera=name[0], plate_box=(0, 0, 1, 1))
+
+    frames = [*first, seen("a1", 0.1), seen("b2", 2), seen("a2", 2.1), seen("b3", 4), seen("a3", 4.1)]
+    groups = FaceGroups(LineFile(camera=(CameraSetup("a"), CameraSetup("b"))), live=False)
+    names = [sorted(face.name for face in faces) for faces in groups.plates(frames)]
+    assert names == [["a1", "b1"] if first else ["", "a1"], ["a2", "b2"], ["a3", "b3"]]
 
 
 def test_a_picture_of_the_belt_lets_plain_plates_pass_on_a_patterned_one(run, tmp_path):

@@ -8,6 +8,9 @@ from pathlib import Path
 import lxml.html
 import pytest
 
+from nodule_data.evaluation.evaluate import evaluate
+from nodule_data.line.labelled_plates import score_plates
+from nodule_data.line.line_file import parse_line_file
 from nodule_data.line.log import LineLog
 from nodule_data.line.plate import Defect, Plate
 from nodule_data.line.report import write_log_report
@@ -63,3 +66,14 @@ def test_evaluate_scores_plates_by_the_line_file(cli, tmp_path):
     names = "defective", "defective_passed", "good", "good_rejected", "grade_accuracy"
     assert [scores[name] for name in names] == [2, 1, 3, 1, 0.6]
     assert "Bad plates passed: 1 of 2. Good plates rejected: 1 of 3." in cli(*arguments).stdout
+    line_file(tmp_path, f"{camera}[[rule]]\ngrade = 'Poor'\ncount = 9")
+    assert "No labelled plate breaks a rule" in cli(*arguments).stdout
+    evaluation = evaluate(tmp_path / "data", tmp_path / "found.json", conf=0.5)
+    refused = {
+        "[plate]\nid = '^P'": "has no plate id",
+        "[plate]\nid = '^P'\nfaces = 2": "has no plate id",
+        f"{camera}[[rule]]\ngrade = 'Poor'\nsize_mm = 500": "can never be broken",
+    }
+    for text, message in refused.items():
+        with pytest.raises(NoduleError, match=message):
+            score_plates(evaluation, parse_line_file(text, "line.toml"))

@@ -1,7 +1,5 @@
 """Finds plates in a frame by how it differs from the empty belt. All of it works on small thumbnails."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 
@@ -17,6 +15,7 @@ _LINE_SHARE = 0.06  # of a row or column of cells: fewer that differ are specks
 _DRIFT = 0.02  # how fast the belt's look follows the light, a frame
 _BAND = CELLS // 10
 _PLAINER, _LEAST_DETAIL = 0.5, 4
+_PIECE_SHARE, _PIECE_GAP = 0.25, 0.2  # of its plate's area, and of the view
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -46,26 +45,46 @@ class Belt:
             boxes += [(left / CELLS, top / CELLS, right / CELLS, bottom / CELLS) for top, bottom in rows]
         if not boxes:
             self.look += _DRIFT * (look - self.look)
-        return boxes
+        return _with_pieces_joined(boxes)
 
-    def uncovered(self, look: np.ndarray, has_defects: Callable[[], bool]) -> "Belt | None":
-        """The real belt, if this one was a plate: a band across the view has become far plainer.
+    def may_be_a_plate(self, look: np.ndarray) -> bool:
+        """Whether a band across the view has become far plainer.
 
-        A plain plate on a patterned belt does that too. So this one must also have defects, or show some such belt.
+        That is the belt after a plate, or a plain plate on a patterned belt. Nothing in the pictures tells which.
         """
         for axis in (0, 1):
             before, now = (
                 np.convolve(np.median(each[..., _DETAIL], axis), np.ones(_BAND) / _BAND, "valid")
                 for each in (self.look, look)
             )
-            start = int(np.argmin(now / np.maximum(before, _LEAST_DETAIL) + (before < _LEAST_DETAIL)))
-            if before[start] >= _LEAST_DETAIL and now[start] < _PLAINER * before[start]:
-                band = look.take(range(start, start + _BAND), 1 - axis)
-                belt = Belt(np.repeat(np.median(band, 1 - axis, keepdims=True), CELLS, 1 - axis))
-                covered = sum(box[axis + 2] - box[axis] for box in belt.plates(self.look))
-                if covered < 1 - _BAND / CELLS or has_defects():
-                    return belt
-        return None
+            if ((before >= _LEAST_DETAIL) & (now < _PLAINER * before)).any():
+                return True
+        return False
+
+
+def area(box: Window) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+def _with_pieces_joined(boxes: list[Window]) -> list[Window]:
+    """A plate falls into pieces where a part of it looks like the belt."""
+    plates: list[Window] = []
+    for box in sorted(boxes, key=area, reverse=True):
+        for place, plate in enumerate(plates):
+            if _is_piece(box, plate):
+                (left, top), (right, bottom) = map(min, box[:2], plate[:2]), map(max, box[2:], plate[2:])
+                plates[place] = left, top, right, bottom
+                break
+        else:
+            plates.append(box)
+    return plates
+
+
+def _is_piece(box: Window, plate: Window) -> bool:
+    """A small box at an edge of the view, where the plate is not, is the next plate coming in."""
+    gap = max(box[0] - plate[2], plate[0] - box[2], box[1] - plate[3], plate[1] - box[3])
+    cut_off = any(side in (0, 1) and side != other for side, other in zip(box, plate, strict=True))
+    return area(box) < _PIECE_SHARE * area(plate) and gap < _PIECE_GAP and not cut_off
 
 
 def _runs(filled: np.ndarray) -> list[tuple[int, int]]:

@@ -1,19 +1,18 @@
 """The trigger `passage`: follows each plate through the view, and takes its best-framed picture."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
 
 from nodule_data.line.frame import IDLE, Frame, Window
-from nodule_data.line.triggers.belt import CELLS, Belt, detail, thumbnail
+from nodule_data.line.triggers.belt import CELLS, Belt, area, detail, thumbnail
 from nodule_data.line.triggers.trigger import Trigger
 
 STILL_S = 1.0  # a plate that stands whole in view for this long is graded where it is
+IDENTICAL_S = 10.0  # a sensor has noise, but a compressed stream may repeat a still picture until its next key frame
 
 # As shares of the view.
 _LEAST_SIDE = 0.08  # of a plate
@@ -21,12 +20,12 @@ _PAST_BEST = 0.15  # the framing has got this much worse
 _NEARLY_ALL = 0.9
 _OVERHANG = 0.15  # how much longer than the view a plate may be
 _SHAKE = 0.03
-_MOST_HELD = 2**28  # bytes of frames, kept until it is certain what the belt looks like
 
 _NO_BELT = (
     "no plate was seen to pass on an empty belt. If each frame is a plate, use --trigger frame. "
-    "Otherwise give a picture of the empty belt as `belt` in the line file."
+    "Otherwise start on an empty belt, or give a picture of it as `belt` in the line file."
 )
+_FROZEN = f"the picture has been exactly the same for {IDENTICAL_S:g} seconds. Is the camera frozen?"
 _NOT_WHOLE = "the plate was never whole in view."
 _TOO_LONG = "the plate is longer than the view, or touches the next one. Widen the view, or use --trigger plc."
 
@@ -46,14 +45,19 @@ class _Track:
     done: bool = False
 
     @property
+    def moved(self) -> np.ndarray:
+        return np.abs(np.subtract(self.box, self.first)).reshape(2, 2).max(0)
+
+    @property
     def axes(self) -> tuple[int, ...]:
         """The one that it travels along, or both if it has not moved."""
-        moved = np.abs(np.subtract(self.box, self.first)).reshape(2, 2).max(0)
-        return (int(moved.argmax()),) if moved.max() > _SHAKE else (0, 1)
+        return (int(self.moved.argmax()),) if self.moved.max() > _SHAKE else (0, 1)
 
     @property
     def seen_whole(self) -> bool:
-        sides = [(self.best_box[axis], self.best_box[axis + 2]) for axis in self.axes]
+        # A plate that looks like the belt in part also grows sideways as it comes in, which hides its direction.
+        axes = {*self.axes, *np.flatnonzero(self.moved > _LEAST_SIDE).tolist()}
+        sides = [(self.best_box[axis], self.best_box[axis + 2]) for axis in axes]
         return all(end - start >= _NEARLY_ALL or (start > 0 and end < 1) for start, end in sides)
 
     @property
@@ -62,13 +66,12 @@ class _Track:
 
 
 class Passage(Trigger):
-    def __init__(self, count: Callable[[Frame], int | None], belt: np.ndarray | None = None) -> None:
-        """`count` gives the defects in a picture. With no picture of the empty `belt`, the first frame is one."""
-        self._first_has_defects = cache(lambda: bool(count(self._first)))
-        self._first = IDLE
+    def __init__(self, belt: np.ndarray | None = None) -> None:
+        """With no picture of the empty `belt`, the first frame is taken for one."""
         self._belt = None if belt is None else Belt(thumbnail(belt))
         self._certain = belt is not None
-        self._held: deque[Frame] = deque()
+        self._doubted = False  # the first frame may show a plate, so the belt can never be certain
+        self._last_new = IDLE
         self._tracks: list[_Track] = []
         self._last_look = np.empty(0)
 
@@ -79,7 +82,8 @@ class Passage(Trigger):
                 yield frame
                 continue
             last = frame
-            for plate in self._take(frame):
+            yield from self._check_frozen(frame)
+            for plate in self._follow(frame):
                 found = True
                 yield plate._replace(seconds=frame.seconds)
             yield IDLE
@@ -90,27 +94,20 @@ class Passage(Trigger):
         if last is not IDLE and not found:
             yield last.refused(_NO_BELT)
 
-    def _take(self, frame: Frame) -> Iterator[Frame]:
+    def _check_frozen(self, frame: Frame) -> Iterator[Frame]:
+        """One error for each freeze."""
         assert frame.pixels is not None
-        if self._belt is None:
-            self._belt, self._first = Belt(thumbnail(frame.pixels)), frame
-        frames = [frame]
-        if not self._certain:
-            self._held.append(frame)
-            if len(self._held) * frame.pixels.nbytes > _MOST_HELD:
-                self._held.popleft()
-            if belt := self._belt.uncovered(thumbnail(frame.pixels), self._first_has_defects):  # begin again
-                self._belt, self._certain, self._tracks, frames = belt, True, [], list(self._held)
-        for each in frames:
-            yield from self._follow(each)
-        if self._certain:
-            self._held.clear()
+        if self._last_new.pixels is None or not np.array_equal(frame.pixels, self._last_new.pixels):
+            self._last_new, self.healthy = frame, True
+        elif self.healthy and frame.seconds - self._last_new.seconds >= IDENTICAL_S:
+            self.healthy = False
+            yield Frame(frame.name, error=_FROZEN, seconds=frame.seconds)
 
     def _finish(self, track: _Track) -> Iterator[Frame]:
         if track.done or min(np.subtract(track.best_box[2:], track.best_box[:2])) < _LEAST_SIDE:
             return
         track.done = True
-        self._certain = self._certain or self._is_on_belt(track)
+        self._certain = self._certain or (not self._doubted and self._is_on_belt(track))
         error = _NO_BELT if not self._certain else None if track.seen_whole else _NOT_WHOLE
         yield track.best.refused(error) if error else track.best
 
@@ -118,17 +115,20 @@ class Passage(Trigger):
         """Whether the first frame was the belt. If it was a plate, the gap after it would pass for the next one."""
         assert self._belt is not None and track.best.pixels is not None
         belt, plate = (detail(look, track.best_box) for look in (self._belt.look, thumbnail(track.best.pixels)))
-        came_in = 2 * _area(track.first) < _area(track.best_box)
+        came_in = 2 * area(track.first) < area(track.best_box)
         return belt <= 1.5 * plate + 1 if came_in else 2 * belt < plate
 
     def _follow(self, frame: Frame) -> Iterator[Frame]:
-        assert frame.pixels is not None and self._belt is not None
+        assert frame.pixels is not None
         look = thumbnail(frame.pixels)
+        self._belt = self._belt or Belt(look)
+        if not (self._certain or self._doubted):
+            self._doubted = self._belt.may_be_a_plate(look)
         boxes = self._belt.plates(look)
         tracks = self._matched(boxes, frame.seconds)
         for lost in self._tracks:
             # A small piece that has joined a larger one was part of the same plate.
-            joined = any(_shared(lost.box, box) and 2 * _area(lost.best_box) < _area(box) for box in boxes)
+            joined = any(_shared(lost.box, box) and 2 * area(lost.best_box) < area(box) for box in boxes)
             if not joined and not any(lost is track for track in tracks):
                 yield from self._finish(lost)
         self._tracks = tracks
@@ -145,7 +145,7 @@ class Passage(Trigger):
                 matched[b] = t
 
         def new(box: Window) -> _Track:  # a piece of a plate that has its verdict gets none of its own
-            piece = any(old.done and 2 * _shared(old.box, box) > _area(box) for old in self._tracks)
+            piece = any(old.done and 2 * _shared(old.box, box) > area(box) for old in self._tracks)
             return _Track(box, box, box, seconds, done=piece)
 
         return [self._tracks[matched[b]] if b in matched else new(box) for b, box in enumerate(boxes)]
@@ -168,17 +168,13 @@ class Passage(Trigger):
             yield from self._finish(track)
 
 
-def _area(box: Window) -> float:
-    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
-
-
 def _shared(a: Window, b: Window) -> float:
-    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    return area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
 
 
 def _framing(box: Window) -> float:
     """Highest when most of the plate is in view, and it is nearest the centre."""
-    return _area(box) - abs(box[0] + box[2] - 1) / 2 - abs(box[1] + box[3] - 1) / 2
+    return area(box) - abs(box[0] + box[2] - 1) / 2 - abs(box[1] + box[3] - 1) / 2
 
 
 def _shift(before: np.ndarray, after: np.ndarray, axis: int) -> float:

@@ -8,6 +8,7 @@ from nodule_data.line.frame import Frame
 
 class Trigger(ABC):
     repeated = 0  # frames that were passed over because they showed the same as the one before
+    healthy = True  # it would notice a plate
 
     @abstractmethod
     def plates(self, frames: Iterable[Frame]) -> Iterator[Frame]:
