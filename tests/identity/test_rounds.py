@@ -8,6 +8,7 @@ from nodule_data import NoduleError, Run, convert, read_dataset, split
 from nodule_data.runs.lineage import learned_images
 from nodule_data.workflows.retrain import count_changes
 from tests.identity.photos import (
+    draw,
     images_in,
     move,
     number_of,
@@ -93,6 +94,29 @@ def test_tiles_of_images_that_were_saved_anew_keep_their_splits(source, tmp_path
     save_anew_and_renumber(source)
     convert(source, tmp_path / "tiles", tile=32)
     assert splits(split(tmp_path / "tiles", seed=7, keep=tmp_path / "first")) == before
+
+
+@pytest.mark.parametrize("steps", [{"tile": 32, "overlap": 0, "empty": 1}, {"flip": "h"}], ids=["tile", "flip"])
+@pytest.mark.parametrize("kept", ["output", "run"])
+def test_edited_tiles_and_flips_of_another_split_follow_their_photograph(source, tmp_path, kept, steps):
+    first = tmp_path / "first"
+    before = splits(train(source, first).dataset if kept == "run" else convert(source, first, split="60/20/20"))
+    other = convert(source, tmp_path / "other", split="40/30/30", seed=9, **steps)
+    assert splits(other)["test"] & before["train"] and splits(other)["train"] & before["test"]
+    for image in images_in(tmp_path / "other"):
+        draw(image, 5)
+    assert splits(convert(tmp_path / "other", tmp_path / "out", keep=first)) == before
+
+
+def test_a_copy_that_the_source_holds_out_does_not_overrule_the_kept_split(source, tmp_path):
+    before = splits(convert(source, tmp_path / "first", split="60/20/20"))
+    copied = {min(before["train"]), min(before["val"])}
+    for image in images_in(photographs(source / "test", copied)):
+        save_anew(image)
+    photographs(source / "test", [40])
+    result = convert(source, tmp_path / "out", keep=tmp_path / "first")
+    assert splits(result) == before | {"test": before["test"] | {40}, "excluded": copied}
+    assert sum(finding.code == "leakage" for finding in result.findings) == 2
 
 
 @pytest.mark.parametrize("how", ["retrain", "keep"])

@@ -99,7 +99,8 @@ def unique_pairs(
 def recognise(samples: Sequence[Sample], earlier: Sequence[Sample]) -> dict[Photograph, Sample]:
     """Each photograph's earlier self, by content. If a file was copied, the one that kept its name is the earlier one.
 
-    Flips and tiles follow their photograph, so the first of them stands for it.
+    Flips and tiles follow their photograph, so the first of them stands for it. Those that were edited in a converted
+    copy each count as a photograph by now, and so share the earlier self of the one that they were made from.
     """
     waiting = {sample.origin.photograph: sample for sample in reversed(samples)}
     taken: set[Hashable] = set()
@@ -120,6 +121,10 @@ def recognise(samples: Sequence[Sample], earlier: Sequence[Sample]) -> dict[Phot
                 found[place] = match
                 taken.add(version_of(match))
                 del waiting[place]
+    by_content = {digest: old for old in reversed(earlier) for digest in old.contents}
+    for place, sample in waiting.items():
+        if sample.origin.made_from in by_content:
+            found[place] = by_content[sample.origin.made_from]
     return found
 
 

@@ -157,20 +157,29 @@ class Plan:
             )
         return old.split
 
-    def _close_leaks(self) -> None:
-        """In each group the most held-out split wins. New members join it; those placed elsewhere are excluded.
+    def _winners(self) -> dict[int, tuple[str, str]]:
+        """For each group: its split, and an image that is in it.
 
-        What a model has learned cannot be held out again, so there train wins. A source's own val is spared beside
-        test: nothing learns from it, and scores on it must match other people's.
+        What a model has learned cannot be held out again, so there train wins. Next come the earlier splits, and only
+        then the source's own. Among equals, the most held-out split wins.
         """
-        winners: dict[int, tuple[str, str]] = {}  # for each group: a split, and an image that is in it
-        members = [(g, split, s.name) for g, split, s in zip(self._groups, self.splits, self._samples, strict=True)]
-        members += [(group, entry.sample.split, entry.sample.name) for group, entry in self._past]
-        for group, split, name in members:
-            if group not in winners or _RANK.get(split, 0) > _RANK.get(winners[group][0], 0):
-                winners[group] = split, name
-        winners |= {group: ("train", old.name) for group, old in self._learned.items()}
+        present = zip(self._groups, self.splits, self._samples, self._selves, strict=True)
+        members = [(group, split, s.name, old is not None and old.split == split) for group, split, s, old in present]
+        members += [(group, entry.sample.split, entry.sample.name, True) for group, entry in self._past]
+        winners: dict[int, tuple[str, str]] = {}
+        claims: dict[int, tuple[bool, int]] = {}
+        for group, split, name, is_earlier in members:
+            claim = is_earlier and split not in (EXCLUDED, UNSPLIT), _RANK.get(split, 0)
+            if group not in claims or claim > claims[group]:
+                claims[group], winners[group] = claim, (split, name)
+        return winners | {group: ("train", old.name) for group, old in self._learned.items()}
 
+    def _close_leaks(self) -> None:
+        """New members of a group join its split; those placed elsewhere are excluded.
+
+        A source's own val is spared beside test: nothing learns from it, and scores on it must match other people's.
+        """
+        winners = self._winners()
         for index, (sample, group) in enumerate(zip(self._samples, self._groups, strict=True)):
             split, (winner, twin) = self.splits[index], winners[group]
             if split == UNSPLIT:
