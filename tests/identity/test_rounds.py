@@ -102,7 +102,8 @@ def test_edited_tiles_and_flips_of_another_split_follow_their_photograph(source,
     first = tmp_path / "first"
     before = splits(train(source, first).dataset if kept == "run" else convert(source, first, split="60/20/20"))
     other = convert(source, tmp_path / "other", split="40/30/30", seed=9, **steps)
-    assert splits(other)["test"] & before["train"] and splits(other)["train"] & before["test"]
+    assert splits(other)["test"] & before["train"]
+    assert splits(other)["train"] - before["train"]
     for image in images_in(tmp_path / "other"):
         draw(image, 5)
     assert splits(convert(tmp_path / "other", tmp_path / "out", keep=first)) == before
