@@ -1,5 +1,6 @@
 """What a reviewer did in the App, for `apply` and `annotate`. The App need not be running."""
 
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,7 +67,8 @@ def app_edits(source: "Source") -> Edits:
     notes = ((sent.name, note) for sent, document in images for note in not_followed(document, sent))
     findings = tuple(Finding("unclear-verdict", "warning", name, note) for name, note in notes)
     findings += tuple(held_findings(ReviewFiles.of(source)))
-    model = Run.open(source).model_name if isinstance(source, Path) and is_run(source) else "unknown"
+    run = Run.open(source) if isinstance(source, str | PathLike) and is_run(source) else source
+    model = run.model_name if isinstance(run, Run) else "unknown"
     return replace(edits_of(header, images, model), findings=findings)
 
 

@@ -29,7 +29,7 @@ from nodule_data.workflows.synthetic_plates import generate_plates
 LISTED = [*MODELS, *STOCK_MODELS]
 RELOAD = """
 import sys
-from nodule_data.train.predicting import predict
+from nodule_data import predict
 for run in sys.argv[2:]:
     predict(run, sys.argv[1], conf=1e-9).to_pickle(run + ".pickle")
 """
