@@ -18,11 +18,19 @@ JOBS = {
     "inspect": "inspect model.onnx plates",
     "station": "inspect model.onnx plates",
     "review": "review run --no-app",
-    "annotate": "annotate run --out out --no-app",
+    "annotate": "annotate plates --out out --no-app",
     "train": "train plates --out out --epochs 1",
+    "plant": "inspect model.onnx plates",
+    "basler": "inspect model.onnx plates",
     "ray": "models",
 }
-PROGRAMS = {"station": "nodule_data.line.station.window", "annotate": "labelme", "ray": "ray"}
+PROGRAMS = {
+    "station": "nodule_data.line.station.window",
+    "annotate": "labelme",
+    "plant": "asyncua, paho.mqtt, pymodbus",
+    "basler": "pypylon.pylon",
+    "ray": "ray",
+}
 
 
 def check(name: str, source: str, lowest: bool) -> tuple[str, str]:
