@@ -1,4 +1,4 @@
-"""From decoded frame to grade: exported models beside yolo11n and yolo26n, on the same square frames.
+"""From decoded frame to detections: exported models beside yolo11n and yolo26n, on the same square frames.
 
     python -m benchmarks.line_latency MODEL.zip [MODEL.zip ...]
     python -m benchmarks.line_latency RUN --no-peers        # on a GPU, through torch
@@ -21,9 +21,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness import DATA, SCRATCH, print_table
-from nodule_data.line.frame import Frame
-from nodule_data.line.grader import Grader
-from nodule_data.line.options import LineOptions
 from nodule_data.workflows.models import open_model
 
 PEERS = ("yolo11n", "yolo26n")
@@ -45,16 +42,14 @@ def as_floats(pixels: np.ndarray) -> np.ndarray:
 
 
 def ours(path: Path, size: int, counts: dict[int, int]) -> Timer:
-    detector = open_model(path)
-    grader = Grader(dataclasses.replace(detector, card=replace(detector.card, size=size, scale=None)), LineOptions())
+    """Timed from outside, like the peers. The picture check runs, but may refuse these stretched frames."""
+    predictor = open_model(path)
+    predictor = dataclasses.replace(predictor, card=replace(predictor.card, size=size, scale=None))
 
-    def timer(pixels: np.ndarray) -> float:
-        plate = grader.grade(Frame("frame", pixels, (size, size))).plate
-        assert plate.count is not None and plate.latency_ms, plate.error
-        counts[id(pixels)] = plate.count
-        return plate.latency_ms
+    def detect(pixels: np.ndarray) -> None:
+        counts[id(pixels)] = len(predictor.predict(pixels).instances.scores)
 
-    return timer
+    return timed(detect)
 
 
 def peer(name: str, frames: list[np.ndarray]) -> dict[str, Timer]:
