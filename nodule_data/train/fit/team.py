@@ -8,13 +8,13 @@ import tempfile
 from datetime import timedelta
 from pathlib import Path
 
-import psutil
 import torch
 from torch import distributed
 
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.parallel import cores
+from nodule_data.system.parent import end_with
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.fit.trainer import Trainer
 from nodule_data.train.machine import Machine, find_machine
@@ -45,6 +45,7 @@ def _machine_of(run: Run) -> Machine:
 
 
 def _work(folder: str, started: str, parent: str, failure: str) -> None:
+    end_with(int(parent))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("nodule_data").setLevel(logging.INFO)
     run, rank = Run(Path(folder)), int(os.environ["RANK"])
@@ -56,8 +57,6 @@ def _work(folder: str, started: str, parent: str, failure: str) -> None:
 
     def follow_the_first(state: State) -> None:
         """Only the first process watches the clock and val."""
-        if not psutil.pid_exists(int(parent)):
-            raise NoduleError("The command that started this training is gone.")
         news = [state.progress, state.done]
         distributed.broadcast_object_list(news, 0)
         state.progress, state.done = float(news[0]), bool(news[1])
