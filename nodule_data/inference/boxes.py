@@ -1,9 +1,12 @@
 """Detections as arrays, and non-maximum suppression with no cap and no time limit."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
+from nodule_data.dataset.outlines import Outline, outline_area, outline_length
 
 # A box shapes a stronger one (by its vote, or across a seam) only with at least this share of its score. So weak
 # candidates never change strong detections, and the line counts what evaluation counted at the same threshold.
@@ -12,16 +15,42 @@ PEER_SHARE = 0.4
 SAME_BOX = 0.7
 
 
-class Detections(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """The defects of one picture. It unpacks as `xyxy, scores, labels`."""
+
     xyxy: np.ndarray  # n x 4, float32
     scores: np.ndarray
     labels: np.ndarray  # positions in the card's class list
+    outlines: tuple[Outline, ...] | None = None  # one for each box, never empty. None: the model gives only boxes
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.xyxy, self.scores, self.labels))
 
     def take(self, rows: np.ndarray) -> "Detections":
-        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows])
+        """`rows` are positions, or a truth value for each."""
+        outlines = self.outlines
+        if outlines is not None:
+            outlines = tuple(outlines[row] for row in np.arange(len(outlines))[rows].tolist())
+        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows], outlines)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """In pixels: the largest distance between two points of the outline. Without one, the box's longer side."""
+        if self.outlines is None:
+            return (self.xyxy[:, 2:] - self.xyxy[:, :2]).max(axis=1).astype(float)
+        return np.array([outline_length(outline) for outline in self.outlines], float)
+
+    @property
+    def areas(self) -> np.ndarray:
+        """In square pixels: inside the outline. Without one, the whole box."""
+        if self.outlines is None:
+            return (self.xyxy[:, 2:] - self.xyxy[:, :2]).prod(axis=1, dtype=float)
+        return np.array([outline_area(outline) for outline in self.outlines], float)
 
 
 def concatenate(parts: list[Detections]) -> Detections:
+    """Boxes that have no outlines yet."""
     return Detections(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
@@ -74,4 +103,4 @@ def _voted(kept: Detections, voters: Detections, iou: float) -> Detections:
     )
     sums = np.stack([np.bincount(box, weights * side, len(sizes)) for side in votes.T], axis=1)
     total = np.bincount(box, weights, len(sizes))[:, None]
-    return kept._replace(xyxy=np.divide(sums, total, out=kept.xyxy.astype(float), where=total > 0).astype(np.float32))
+    return replace(kept, xyxy=np.divide(sums, total, out=kept.xyxy.astype(float), where=total > 0).astype(np.float32))

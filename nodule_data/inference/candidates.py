@@ -1,6 +1,7 @@
 """The network's output as candidate boxes, and the detections that are selected from them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def select(card: ModelCard, candidates: Candidates, conf: float | None = None, i
     found = merge_tiles(tiles, candidates.windows, card.agnostic) if tiled else tiles[0]
     found = found.take(found.scores >= thresholds[found.labels])
     size = np.array(candidates.size * 2, np.float32)
-    return found._replace(xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
+    return replace(found, xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
 
 
 def _without_excess_noise(scores: np.ndarray) -> np.ndarray:

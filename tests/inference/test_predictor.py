@@ -72,7 +72,7 @@ def test_voting_agrees_with_comparing_every_pair(seed, vote):
         & (found.scores >= kept.scores[:, None] * PEER_SHARE)
     )
     expected = weights @ found.xyxy / weights.sum(1, keepdims=True)
-    apart = suppress(kept._replace(xyxy=expected), 0.3, SAME_BOX, False, None)
+    apart = suppress(Detections(expected, kept.scores, kept.labels), 0.3, SAME_BOX, False, None)
     assert suppress(found, 0.3, 0.5, False, vote).xyxy == pytest.approx(apart.xyxy, abs=1e-3)
 
 

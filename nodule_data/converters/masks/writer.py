@@ -24,7 +24,7 @@ def _paint(sample: Sample, classes: Sequence[str]) -> "np.ndarray":
     """Large defects first, so that they hide no small ones."""
     import numpy as np
 
-    from nodule_data.converters.outlines import filled
+    from nodule_data.dataset.rasters import filled
 
     canvas = np.zeros((sample.height, sample.width), np.uint8 if len(classes) < 255 else np.uint16)
     for box in sorted((box for box in sample.boxes if not box.crowd), key=lambda box: -area(box.xyxy)):
