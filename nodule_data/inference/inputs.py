@@ -9,6 +9,7 @@ from nodule_data.dataset.windows import tile_windows
 from nodule_data.inference.card import ModelCard
 
 Size = tuple[int, int]  # width, height
+Window = tuple[float, float, float, float]  # left, top, right and bottom, as shares of a picture
 
 PAD_VALUE = 114
 
@@ -20,6 +21,7 @@ class Prepared(NamedTuple):
     windows: np.ndarray  # corners in the scaled image
     size: Size  # of the original
     pixels: np.ndarray  # the whole scaled image
+    plate: Window | None = None  # where the plate is, if its surroundings are in view too
 
 
 def resize(pixels: np.ndarray, size: Size) -> np.ndarray:

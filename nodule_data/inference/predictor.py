@@ -9,7 +9,7 @@ import numpy as np
 from nodule_data.inference.boxes import Detections
 from nodule_data.inference.candidates import Candidates, decode, select
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.inputs import Prepared, Size, prepare
+from nodule_data.inference.inputs import Prepared, Size, Window, prepare
 from nodule_data.inference.picture.check import PictureVerdict, check_picture
 from nodule_data.system.findings import NoduleError
 
@@ -58,13 +58,21 @@ class Predictor:
     batch: int = 1  # inputs of one shape that go through `forward` together
 
     def predict(
-        self, frame: np.ndarray, size: Size | None = None, *, conf: float | None = None, lowest: float = 1
+        self,
+        frame: np.ndarray,
+        size: Size | None = None,
+        *,
+        conf: float | None = None,
+        lowest: float = 1,
+        plate: Window | None = None,
     ) -> Prediction:
         """`frame` is RGB bytes, and `size` is the original's if it was decoded smaller.
 
         `conf` replaces the card's thresholds. `lowest` is the least confidence that `select` will be asked for.
+        `plate` tells the picture check where the plate is. Defects are looked for in the whole frame.
         """
-        return next(self.predict_all([prepare(self.card, frame, size)], conf=conf, lowest=lowest))
+        image = prepare(self.card, frame, size)._replace(plate=plate)
+        return next(self.predict_all([image], conf=conf, lowest=lowest))
 
     def predict_all(
         self, images: Iterable[Prepared], *, conf: float | None = None, lowest: float = 1

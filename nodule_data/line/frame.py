@@ -8,9 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.inputs import Size
-
-Window = tuple[float, float, float, float]  # left, top, right and bottom, as shares of a picture
+from nodule_data.inference.inputs import Size, Window
 
 
 class Stamp(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import grades_for
-from nodule_data.inference.inputs import Size
+from nodule_data.inference.inputs import Size, Window
 from nodule_data.inference.predictor import Prediction, Predictor
 from nodule_data.inference.runtimes import load_exported
 from nodule_data.line.frame import Frame
@@ -156,12 +156,13 @@ class Grader:
     def _look(self, frame: Frame, conf: float | None) -> Sight:
         camera = self.setup.camera_of(frame.name, frame.camera)
         assert camera is not None and frame.size is not None
-        return Sight(self._predict(frame, conf), view_of(camera, frame.size, frame.window, frame.plate_box))
+        view = view_of(camera, frame.size, frame.window, frame.plate_box)
+        return Sight(self._predict(frame, conf, view.plate), view)
 
-    def _predict(self, frame: Frame, conf: float | None) -> Prediction:
+    def _predict(self, frame: Frame, conf: float | None, plate: Window | None = None) -> Prediction:
         assert frame.pixels is not None
         lowest = min(weakest_score(self.card, conf), self._lowest)
-        predict = partial(self._predictor.predict, frame.pixels, frame.size, conf=conf, lowest=lowest)
+        predict = partial(self._predictor.predict, frame.pixels, frame.size, conf=conf, lowest=lowest, plate=plate)
         try:
             return predict()
         except NoduleError:  # a driver's failure is often over at once, and the plate may not come again

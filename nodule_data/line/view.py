@@ -8,8 +8,7 @@ import numpy as np
 import shapely
 
 from nodule_data.inference.boxes import Detections
-from nodule_data.inference.inputs import Size
-from nodule_data.line.frame import Window
+from nodule_data.inference.inputs import Size, Window
 from nodule_data.line.line_file import LEAST_AREA, CameraSetup
 
 _OVERHANG = 0.05  # of the picture: how far outside it a corner of the plate may be
@@ -61,7 +60,9 @@ class View:
             scale = camera.mm_per_pixel or 1.0
             self._origin, self._extent = face[:2] * scale, (face[2:] - face[:2]) * scale
             self._matrix = np.diag([scale, scale, 1])
-        self._face_area = shapely.transform(self.area & shapely.box(*face), self._on_plate).area
+        seen = self.area & shapely.box(*face)
+        self._face_area = shapely.transform(seen, self._on_plate).area
+        self.plate = _surrounded(seen, size)
         self.span = max(camera.plate_mm or np.multiply(size, camera.mm_per_pixel or 1.0))  # of the longest defect
         self.fault = _fault(camera, size, self._face_area > 0 and (self._whole or self.area.area >= LEAST_AREA))
 
@@ -98,6 +99,12 @@ class View:
 
 
 view_of = lru_cache(maxsize=32)(View)
+
+
+def _surrounded(part: shapely.Geometry, size: Size) -> Window | None:
+    """The box round a part of a picture, unless that is all of it or nothing."""
+    left, top, right, bottom = np.divide(part.bounds, size * 2).tolist()
+    return (left, top, right, bottom) if part.area and (left, top, right, bottom) != (0, 0, 1, 1) else None
 
 
 def _fault(camera: CameraSetup, size: Size, has_area: bool) -> str | None:

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks import spoilers
-from nodule_data import load_image, predict
+from nodule_data import inspect, load_image, predict
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.pixels import fit_intensity
 from nodule_data.inference.card import ModelCard
@@ -17,7 +17,9 @@ from nodule_data.inference.predictor import Predictor
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.picture.fit import with_picture_check
+from nodule_data.workflows.conveyor import conveyor
 from nodule_data.workflows.predict import read_images
+from tests.line.marks import line_file
 
 CARD = ModelCard(("nodule",), 256)
 
@@ -112,6 +114,43 @@ def test_a_mildly_strange_region_counts_if_it_covers_the_middle(fitted):
     predictor = with_no_limits(fitted, "picture", "cell")
     middle, corner = (cv2.circle(metal(100), centre, 70, (40, 90, 70), -1) for centre in [(128, 96), (0, 0)])
     assert [len(predictor.predict(picture).unfamiliar) for picture in (middle, corner)] == [1, 0]
+
+
+def on_belt(plate):
+    return cv2.copyMakeBorder(plate, 36, 36, 48, 48, cv2.BORDER_CONSTANT, value=(45, 45, 45))
+
+
+PLATE = 48 / 352, 36 / 264, 304 / 352, 228 / 264  # where `on_belt` puts it
+
+
+def test_a_plate_is_judged_without_the_belt_that_training_never_showed(fitted):
+    predictor = finds_nothing(replace(fitted.card, size=352))
+    assert is_stopped(predictor.predict(on_belt(metal(100))))
+    assert not is_stopped(predictor.predict(on_belt(metal(100)), plate=PLATE))
+    marked = on_belt(cv2.circle(metal(100), (160, 96), 36, (40, 90, 70), -1))
+    (region,) = with_no_limits(predictor, "picture").predict(marked, size=(704, 528), plate=PLATE).unfamiliar
+    assert region.reshape(2, 2).mean(0).tolist() == pytest.approx([416, 264], abs=measures.CELL)
+
+
+def test_a_model_that_learned_the_belt_still_takes_the_whole_view(tmp_path):
+    card = with_picture_check(replace(CARD, size=352), dataset_of(tmp_path, [on_belt(metal(n)) for n in range(12)]))
+    assert not is_stopped(finds_nothing(card).predict(on_belt(metal(100)), plate=PLATE))
+    for spoiled in (cv2.GaussianBlur(metal(100), (0, 0), 3), metal(100) // 4):
+        assert finds_nothing(card).predict(on_belt(spoiled), plate=PLATE).unfit
+
+
+def test_on_a_conveyor_only_the_blurred_and_the_dim_plate_are_errors(fitted):
+    plates = [metal(100), cv2.GaussianBlur(metal(101), (0, 0), 3), metal(102), metal(103) // 4 + 40, metal(104)]
+    predictor = finds_nothing(replace(fitted.card, size=320))
+    graded = inspect(predictor, conveyor(plates, (320, 240)), trigger="passage").plates
+    assert [plate.grade for plate in graded] == ["Good", "Error", "Good", "Error", "Good"]
+
+
+def test_a_kept_region_is_judged_without_the_factory_behind(fitted, tmp_path):
+    setup = line_file(tmp_path, "[[camera]]\nregion = [[48, 36], [304, 36], [304, 228], [48, 228]]")
+    frames = [on_belt(metal(100)), on_belt(metal(101) // 4)]
+    graded = inspect(finds_nothing(replace(fitted.card, size=352)), iter(frames), line=setup).plates
+    assert [plate.error for plate in graded] == [None, CAUSES["dark"]]
 
 
 def test_a_check_that_knows_fewer_causes_still_reads(fitted):

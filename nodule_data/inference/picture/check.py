@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.inputs import Prepared, Size
+from nodule_data.inference.inputs import Prepared, Size, Window
 from nodule_data.inference.picture import measures
 from nodule_data.inference.picture_reference import BLANKS, CAUSES, PictureReference, Scorer
 
 _LEAST_SIDE = 16  # in pixels of the original
 _OTHER_SHAPE = 1.5  # from 4:3 to 16:9 is less than this, and two plates side by side are more
+_EDGE = 0.015  # of the picture: a plate's box may hold this much of its surroundings on each side
 _BLANK_SHARE = 0.9  # of the cells. The rest may hold a clock, "no signal" or a hot pixel.
 _BLACK, _WHITE, _NOISY = 16, 247, 4  # in grey levels
 _NOISE_REACH = 1.3  # noise alone spreads the cells' brightness over up to this many times its grain
@@ -24,14 +25,43 @@ class PictureVerdict(NamedTuple):
 
 
 def check_picture(card: ModelCard, image: Prepared) -> PictureVerdict:
-    """A card with no reference gets the checks that need none."""
+    """The training pictures showed plates either alone or in their surroundings. So the better view of the two counts.
+
+    A card with no reference gets the checks that need none.
+    """
+    if image.plate is None:
+        return _check(card, image.pixels, image.size)
+    alone = _check_part(card, image, image.plate)
+    if not (alone.unfit or len(alone.unfamiliar)):
+        return alone
+    return min(
+        alone, _check(card, image.pixels, image.size), key=lambda one: (bool(one.unfit), len(one.unfamiliar) > 0)
+    )
+
+
+def _check_part(card: ModelCard, image: Prepared, part: Window) -> PictureVerdict:
+    """It is cut from the scaled picture, so things in it are as large as the network sees them."""
+    inner = np.add(part, np.array([_EDGE, _EDGE, -_EDGE, -_EDGE]) * ~np.isin(part, (0, 1)))
+    left, top, right, bottom = np.rint(inner * (image.pixels.shape[1::-1] * 2)).astype(int)
+    if min(right - left, bottom - top) < measures.CELL:
+        return _check(card, image.pixels, image.size)
+    x0, y0, x1, y1 = np.rint(inner * (image.size * 2)).astype(int).tolist()
+    verdict = _check(card, image.pixels[top:bottom, left:right], (x1 - x0, y1 - y0))
+    return verdict._replace(unfamiliar=verdict.unfamiliar + np.array([x0, y0, x0, y0], np.float32))
+
+
+def _check(card: ModelCard, pixels: np.ndarray, size: Size) -> PictureVerdict:
     reference = card.picture_check
-    if cause := _wrong_size(card, image.size):
+    if cause := _wrong_size(card, size):
         return PictureVerdict(cause)
-    cells = measures.measure_cells(image.pixels)
+    cells = measures.measure_cells(pixels)
     if (blank := blank_kind(cells)) and not (reference and blank in reference.usual_blanks):
         return PictureVerdict(BLANKS[blank])
-    return _compare(reference, cells, image) if reference else PictureVerdict()
+    if not reference:
+        return PictureVerdict()
+    verdict = _compare(reference, cells)
+    shares = np.minimum(verdict.unfamiliar / (pixels.shape[1::-1] * 2), 1)
+    return verdict._replace(unfamiliar=(shares * (size * 2)).astype(np.float32))
 
 
 def elongation(size: Size) -> float:
@@ -72,15 +102,16 @@ def cell_scores(scorer: Scorer, by_cell: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(scorer.scores(by_cell)[..., 0], (3, 3), 0)
 
 
-def _compare(reference: PictureReference, cells: np.ndarray, image: Prepared) -> PictureVerdict:
+def _compare(reference: PictureReference, cells: np.ndarray) -> PictureVerdict:
+    """Regions are in the pixels that were measured."""
     whole, by_cell = measures.describe(cells)
     scores = reference.picture.scores(whole)
     if (scores > reference.picture.limits).any():
         return PictureVerdict(list(CAUSES.values())[scores.argmax()])
-    return _unfamiliar_regions(reference, cell_scores(reference.cell, by_cell), image)
+    return _unfamiliar_regions(reference, cell_scores(reference.cell, by_cell))
 
 
-def _unfamiliar_regions(reference: PictureReference, scores: np.ndarray, image: Prepared) -> PictureVerdict:
+def _unfamiliar_regions(reference: PictureReference, scores: np.ndarray) -> PictureVerdict:
     """A region reaches as far as it is more likely strange than not. It counts if it is very strange in some place.
 
     Where backgrounds vary, hardly anything is that strange. So regions also count if they cover much of the middle.
@@ -94,6 +125,4 @@ def _unfamiliar_regions(reference: PictureReference, scores: np.ndarray, image: 
         return PictureVerdict()
     _, regions, extents, _ = cv2.connectedComponentsWithStats(strange.astype(np.uint8))
     x, y, width, height, _ = extents[np.unique(regions[counted])].T
-    corners = np.column_stack([x, y, x + width, y + height]) * measures.CELL
-    shares = np.minimum(corners / np.tile(image.pixels.shape[1::-1], 2), 1)
-    return PictureVerdict(None, (shares * np.tile(image.size, 2)).astype(np.float32))
+    return PictureVerdict(None, np.column_stack([x, y, x + width, y + height]) * measures.CELL)

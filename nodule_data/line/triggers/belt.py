@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from nodule_data.inference.inputs import resize
-from nodule_data.line.frame import Window
+from nodule_data.inference.inputs import Window, resize
 
 CELLS = 96  # along each side of a thumbnail
 

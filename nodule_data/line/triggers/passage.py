@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nodule_data.line.frame import IDLE, Frame, Window
+from nodule_data.inference.inputs import Window
+from nodule_data.line.frame import IDLE, Frame
 from nodule_data.line.triggers.belt import CELLS, Belt, area, detail, thumbnail
 from nodule_data.line.triggers.trigger import Trigger
 
