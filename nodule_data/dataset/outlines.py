@@ -1,6 +1,7 @@
 """Which labels have an outline, and the outline of a predicted defect with its measures."""
 
-import cv2
+from collections.abc import Sequence
+
 import numpy as np
 
 from nodule_data.dataset.geometry import bounds
@@ -26,10 +27,32 @@ def _tells_only_place(shape: Shape) -> bool:
 
 
 def outline_area(outline: Outline) -> float:
+    import cv2  # here, so that `evaluate` starts without it
+
     return sum(cv2.contourArea(ring) for ring in outline)
 
 
 def outline_length(outline: Outline) -> float:
     """The largest distance between two of its points, as a caliper would measure it."""
+    import cv2
+
     hull = cv2.convexHull(np.concatenate(outline))
     return float(np.sqrt(np.square(hull - hull[:, 0]).sum(axis=2).max()))
+
+
+def defect_lengths(xyxy: np.ndarray, outlines: Sequence[Outline] | None) -> np.ndarray:
+    """In pixels: the largest distance between two points of the outline. Without one, the box's longer side."""
+    lengths = (xyxy[:, 2:] - xyxy[:, :2]).max(axis=1).astype(float)
+    for row, outline in enumerate(outlines or ()):
+        if outline:
+            lengths[row] = outline_length(outline)
+    return lengths
+
+
+def defect_areas(xyxy: np.ndarray, outlines: Sequence[Outline] | None) -> np.ndarray:
+    """In square pixels: inside the outline. Without one, the whole box."""
+    areas = (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1, dtype=float)
+    for row, outline in enumerate(outlines or ()):
+        if outline:
+            areas[row] = outline_area(outline)
+    return areas

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from nodule_data.dataset.outlines import Outline, outline_area, outline_length
+from nodule_data.dataset.outlines import Outline, defect_areas, defect_lengths
 
 # A box shapes a stronger one (by its vote, or across a seam) only with at least this share of its score. So weak
 # candidates never change strong detections, and the line counts what evaluation counted at the same threshold.
@@ -36,17 +36,11 @@ class Detections:
 
     @property
     def lengths(self) -> np.ndarray:
-        """In pixels: the largest distance between two points of the outline. Without one, the box's longer side."""
-        if self.outlines is None:
-            return (self.xyxy[:, 2:] - self.xyxy[:, :2]).max(axis=1).astype(float)
-        return np.array([outline_length(outline) for outline in self.outlines], float)
+        return defect_lengths(self.xyxy, self.outlines)
 
     @property
     def areas(self) -> np.ndarray:
-        """In square pixels: inside the outline. Without one, the whole box."""
-        if self.outlines is None:
-            return (self.xyxy[:, 2:] - self.xyxy[:, :2]).prod(axis=1, dtype=float)
-        return np.array([outline_area(outline) for outline in self.outlines], float)
+        return defect_areas(self.xyxy, self.outlines)
 
 
 def concatenate(parts: list[Detections]) -> Detections:
