@@ -1,10 +1,10 @@
 """`label`, with a script that holds the true boxes in place of the person.
 
     python -m benchmarks.labelling edits [SET...]   # label all training images from nothing; also with `annotate`
-    python -m benchmarks.labelling few [SET:N...]   # test mAP from N images that `label` chose, and from random ones
-    python -m benchmarks.labelling copper           # one plate labelled, two pre-labelled
+    python -m benchmarks.labelling few [SET:N...]   # test mAP from N labelled images, and what each part adds to it
+    python -m benchmarks.labelling copper           # each plate labelled in turn, and the other two pre-labelled
 
-The defaults are the full protocol, which takes hours. `--seeds 1 --steps 300` gives a first look in minutes.
+The defaults are the full protocol, which takes hours. `--seeds 0 --ways label --set steps=300` takes minutes.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import random
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -23,9 +24,11 @@ import nodule_data as nd
 from benchmarks.harness import DATA, print_table
 from nodule_data.annotation.overlaps import SAME_DEFECT, overlaps
 from nodule_data.annotation.suggestions import MARK
+from nodule_data.cli.options import parse_settings
 from nodule_data.converters.labelme.writer import encode_box
 from nodule_data.curation.split.split import training_splits
 from nodule_data.dataset.model import Box, Dataset, Sample
+from nodule_data.runs.recipe import BUDGETS
 from nodule_data.workflows.label.effort import count_edits
 
 Budget = dict[str, Any]
@@ -40,9 +43,10 @@ def bare_photographs(samples: Sequence[Sample], seed: int) -> Iterator[tuple[Pat
     """A project with the folder `photos`, and the truth by name. The seed's bytes change each file's digest."""
     with tempfile.TemporaryDirectory() as scratch:
         (photos := Path(scratch, "photos")).mkdir()
-        truth = {Path(sample.name).name: sample for sample in samples}
-        for name, sample in truth.items():
-            (photos / name).write_bytes(Path(sample.image).read_bytes() + bytes(seed))
+        files = {Path(sample.image).read_bytes() + bytes(seed): sample for sample in samples}  # a copy counts once
+        truth = {Path(sample.name).name: sample for sample in files.values()}
+        for data, sample in files.items():
+            (photos / Path(sample.name).name).write_bytes(data)
         yield Path(scratch), truth
 
 
@@ -69,113 +73,125 @@ def step(project: Path, settings: Budget, batch: int | None = None) -> Any:
     return nd.label(project / "photos", project / "work", app=False, batch=batch, settings=settings)
 
 
-def label_all(project: Path, truth: dict[str, Sample], settings: Budget) -> list[tuple[int, int, int]]:
-    """For each batch: its images, boxes and edits."""
-    batches, result = [], step(project, settings)
-    while result.files:
-        pages = [(Path(result.folder, file), truth[name].boxes) for file, name in result.files.items()]
-        batches.append((len(pages), sum(len(boxes) for _, boxes in pages), sum(correct(*page) for page in pages)))
-        print("images, boxes, edits:", *batches[-1], flush=True)
-        if len(pages) == result.remaining:
-            break
-        result = step(project, settings)
-    return batches
-
-
-def annotate_all(project: Path, truth: dict[str, Sample], settings: Budget, batches: Sequence[int]) -> int:
-    """The edits of `annotate --model`, `apply` and `train`. It starts with ten images, since `train` needs a val."""
-    edits, run, left = 0, None, dict(truth)
-    for number, size in enumerate([10, *batches]):
-        first = None if run else random.Random(settings["seed"]).sample(sorted(truth), size)
-        sent = nd.annotate(
-            project / "photos", project / f"fixes{number}", model=run, images=first, limit=size, app=False
-        )
-        edits += sum(
-            correct(Path(sent.folder, f), left.pop(name).boxes, "no defects") for f, name in sent.files.items()
-        )
-        nd.apply(sent.folder)
-        if not left:
-            break
-        run = nd.train_model(project / "photos", project / f"run{number}", settings=settings, start=run)
+def finish(result: Any, truth: dict[str, Sample], flag: str = "done") -> int:
+    """Correct every page that waits. Returns the edits."""
+    edits = sum(correct(Path(result.folder, file), truth[name].boxes, flag) for file, name in result.files.items())
+    boxes = sum(len(truth[name].boxes) for name in result.files.values())
+    print(f"{len(result.files)} images, {boxes} boxes, {edits} edits", flush=True)
     return edits
 
 
-def edits(names: Sequence[str], budgets: Sequence[Budget], alone: bool) -> None:
-    rows = []
-    for name in names or ("rebar", "alu-sheet", "pitting", "neu-det"):
-        train, ours, theirs = true_dataset(name).subset("train"), [], []
+def next_batch(labelled: int, largest: int) -> int:
+    """As `label --no-app` does by itself, but up to any size."""
+    return min(max(2 * labelled, 1), largest)
+
+
+def label_all(project: Path, truth: dict[str, Sample], settings: Budget, largest: int) -> int:
+    edits = labelled = 0
+    while labelled < len(truth):
+        result = step(project, settings, next_batch(labelled, largest))
+        edits, labelled = edits + finish(result, truth), labelled + len(result.files)
+    return edits
+
+
+def annotate_all(project: Path, truth: dict[str, Sample], settings: Budget, largest: int) -> int:
+    """The edits of `annotate --model`, `apply` and `train`. It starts with nine images, since `train` needs a val."""
+    photos, first = project / "photos", random.Random(settings["seed"]).sample(sorted(truth), 9)
+    sent = nd.annotate(photos, project / "fixes", images=first, app=False)
+    edits, labelled, run = finish(sent, truth, "no defects"), len(first), None
+    while labelled < len(truth):
+        nd.apply(sent.folder)
+        run = nd.train_model(photos, project / f"run{labelled}", settings=settings, start=run)
+        limit = next_batch(labelled, largest)
+        sent = nd.annotate(photos, project / f"fixes{labelled}", model=run, limit=limit, app=False)
+        edits, labelled = edits + finish(sent, truth, "no defects"), labelled + len(sent.files)
+    return edits
+
+
+def summary(values: Sequence[float], form: str) -> str:
+    return f"{fmean(values):{form}} ({', '.join(format(value, form) for value in values)})"
+
+
+def edits(names: Sequence[str], budgets: Sequence[Budget], ways: Sequence[str], largest: int) -> None:
+    loops, rows = {"label": label_all, "annotate": annotate_all}, []
+    for name, way in product(names or ("rebar", "alu-sheet", "pitting", "neu-det"), ways or loops):
+        train, shares = true_dataset(name).subset("train"), []
         for budget in budgets:
             with bare_photographs(train.samples, budget["seed"]) as (project, truth):
-                batches = label_all(project, truth, budget)
-            ours.append(sum(batch[2] for batch in batches) / train.box_count)
-            if not alone:
-                with bare_photographs(train.samples, budget["seed"]) as (project, truth):
-                    later = [batch[0] for batch in batches[2:]]
-                    theirs.append(annotate_all(project, truth, budget, later) / train.box_count)
-        rows.append(
-            (name, len(train.samples), train.box_count, *(f"{fmean(s):.1%}" if s else "" for s in (ours, theirs)))
-        )
-    print_table(("Set", "Images", "Boxes", "Edits with `label`", "With `annotate --model`"), rows)
+                boxes = sum(len(sample.boxes) for sample in truth.values())
+                shares.append(loops[way](project, truth, budget, largest) / boxes)
+            print(f"{name}, {way}, seed {budget['seed']}: {shares[-1]:.1%}", flush=True)
+        rows.append((name, len(truth), boxes, way, summary(shares, ".1%")))
+    print_table(("Set", "Images", "Boxes", "Loop", "Edits (each seed)"), rows)
 
 
-def map50(run: str, dataset: Dataset, split: str) -> float:
-    scored = dataset.subset(split)
-    return nd.evaluate(scored, nd.predict(run, scored), split).summary()["map50"]
+def score_from_few(dataset: Dataset, count: int, way: str, settings: Budget, split: str) -> float:
+    """`label` chooses the images and has the others beside them. `random` chooses by chance; `alone` has no others."""
+    with bare_photographs(dataset.subset("train").samples, settings["seed"]) as (project, truth):
+        photos, aside = project / "photos", project / "aside"
+        aside.mkdir()
+        if way == "random":
+            for name in random.Random(settings["seed"]).sample(sorted(truth), len(truth) - count):
+                (photos / name).rename(aside / name)
+        finish(result := step(project, settings, count), truth)
+        for file in aside.iterdir():
+            file.rename(photos / file.name)
+        if way == "alone":
+            for name in truth.keys() - result.files.values():
+                (photos / name).unlink()
+        scored = dataset.subset(split)
+        return nd.evaluate(scored, nd.predict(step(project, settings, 1).run, scored), split).summary()["map50"]
 
 
-def few(cases: Sequence[str], budgets: Sequence[Budget], alone: bool, split: str) -> None:
+def few(cases: Sequence[str], budgets: Sequence[Budget], ways: Sequence[str], split: str) -> None:
     rows = []
-    for name, _, count in (case.partition(":") for case in cases or ("rebar:1", "rebar:4", "neu-det:60")):
-        dataset, chosen, by_chance = true_dataset(name), [], []
-        train = dataset.subset("train").samples
+    for case, way in product(cases or ("rebar:1", "rebar:4", "neu-det:60"), ways or ("label", "random", "alone")):
+        name, _, count = case.partition(":")
+        dataset, scores = true_dataset(name), []
         for budget in budgets:
-            for scores in (chosen,) if alone else (chosen, by_chance):
-                samples = train if scores is chosen else random.Random(budget["seed"]).sample(train, int(count))
-                with bare_photographs(samples, budget["seed"]) as (project, truth):
-                    result = step(project, budget, int(count))
-                    for file, image in result.files.items():
-                        correct(Path(result.folder, file), truth[image].boxes)
-                    scores.append(map50(step(project, budget, 1).run, dataset, split))
-        rows.append((name, count, *(f"{fmean(scores):.3f}" if scores else "" for scores in (chosen, by_chance))))
-    print_table(("Set", "Labelled", f"mAP@0.5 on {split}, chosen", "Random"), rows)
+            scores.append(score_from_few(dataset, int(count), way, budget, split))
+            print(f"{case}, {way}, seed {budget['seed']}: {scores[-1]:.3f}", flush=True)
+        rows.append((name, count, way, summary(scores, ".3f")))
+    print_table(("Set", "Labelled", "Way", f"mAP@0.5 on {split} (each seed)"), rows)
 
 
 def copper(budgets: Sequence[Budget]) -> None:
     plates = nd.read_dataset(DATA / "copper").samples
     plates = tuple(replace(s, boxes=tuple(replace(box, crowd=False) for box in s.boxes)) for s in plates)
     rows = []
-    for budget in budgets:
+    for budget, given in product(budgets, (Path(plate.name).name for plate in plates)):
         with bare_photographs(plates, budget["seed"]) as (project, truth):
             result = step(project, budget, 3)
-            file, given = list(result.files.items())[budget["seed"] % 3]
+            file = next(file for file, name in result.files.items() if name == given)
             correct(Path(result.folder, file), truth[given].boxes)
             result = step(project, budget, 2)
             for file, name in result.files.items():
                 shown, boxes = shown_in(Path(result.folder, file)), truth[name].boxes
                 hits = overlaps(boxes, shown) >= SAME_DEFECT
-                found, false = hits.any(1).sum(), len(shown) - hits.any(0).sum()
-                rows.append((f"{given} ({len(truth[given].boxes)})", name, f"{found} of {len(boxes)}", false))
-    print_table(("Labelled (nodules)", "Pre-labelled", "Found", "False boxes"), rows)
+                found, false = int(hits.any(1).sum()), len(shown) - int(hits.any(0).sum())
+                rows.append((budget["seed"], given, name, f"{found} of {len(boxes)}", false))
+                print(*rows[-1], sep=", ", flush=True)
+    print_table(("Seed", "Labelled", "Pre-labelled", "Found", "False boxes"), rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("what", choices=("edits", "few", "copper"))
     parser.add_argument("cases", nargs="*")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--minutes", type=float, help="for each lesson. Default: 1 for edits, else 10")
-    parser.add_argument("--steps", type=int, help="in place of minutes, for figures that do not depend on the machine")
-    parser.add_argument("--alone", action="store_true", help="leave out what `label` is compared with")
+    parser.add_argument("--seeds", type=int, nargs="+", default=(0, 1, 2))
+    parser.add_argument("--set", action="append", help="for each lesson. Default: minutes=10 for few, else minutes=1")
+    parser.add_argument("--ways", nargs="+", help="edits: label, annotate. few: label, random, alone. Default: all")
+    parser.add_argument("--largest", type=int, default=40, help="images in a batch, for edits")
     parser.add_argument("--split", default="test", help="val, for tuning")
     asked = parser.parse_args()
-    budget = (
-        {"steps": asked.steps} if asked.steps else {"minutes": asked.minutes or (1 if asked.what == "edits" else 10)}
-    )
-    budgets = [budget | {"seed": seed} for seed in range(asked.seeds)]
+    settings = parse_settings(asked.set)
+    if not settings.keys() & set(BUDGETS):
+        settings["minutes"] = 10 if asked.what == "few" else 1
+    budgets = [settings | {"seed": seed} for seed in asked.seeds]
     if asked.what == "edits":
-        edits(asked.cases, budgets, asked.alone)
+        edits(asked.cases, budgets, asked.ways, asked.largest)
     elif asked.what == "few":
-        few(asked.cases, budgets, asked.alone, asked.split)
+        few(asked.cases, budgets, asked.ways, asked.split)
     else:
         copper(budgets)
 
