@@ -1,4 +1,4 @@
-"""Whatever was drawn for a defect, as one polygon: for the formats that hold only that."""
+"""Whatever was drawn for a defect, as polygons: for the formats and the views that hold only these."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,16 +6,23 @@ import cv2
 import numpy as np
 
 from nodule_data.dataset.model import Box
+from nodule_data.dataset.outlines import Outline
 from nodule_data.dataset.rasters import Ring, filled, rectangle_ring, shape_rings
 
 
-def _traced(window: tuple[slice, slice], inside: np.ndarray) -> Iterator[Ring]:
+def _traced(window: tuple[slice, slice], inside: np.ndarray, mode: int = cv2.RETR_LIST) -> Iterator[Ring]:
     """Outlines and holes along the edges of the pixels. OpenCV goes through their centres, so it gets them doubled."""
     doubled = inside.view(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
-    for contour in cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+    for contour in cv2.findContours(doubled, mode, cv2.CHAIN_APPROX_SIMPLE)[0]:
         points = (contour[:, 0] + 1) // 2 + (window[1].start, window[0].start)
         points = points[(points != np.roll(points, 1, axis=0)).any(axis=1)]
         yield tuple((x, y) for x, y in points.astype(float).tolist())
+
+
+def traced_outline(window: tuple[slice, slice], inside: np.ndarray) -> Outline:
+    """Round the pixels that are set in a window of the image."""
+    rings = (np.array(ring, np.float32) for ring in _traced(window, inside, cv2.RETR_EXTERNAL))
+    return tuple(sorted(rings, key=cv2.contourArea, reverse=True))
 
 
 def _joined(rings: Sequence[Ring]) -> Ring:

@@ -16,6 +16,7 @@ from nodule_data.evaluation.metrics import CocoFigures
 RESAMPLES = 1000
 
 _MAX_UNITS = 400  # more images are drawn in random bundles, which leaves the variance as it is
+_LEVELS = 201  # at which a median is resampled
 _STEPS = 50  # of recall, along one precision-recall curve
 
 
@@ -61,6 +62,17 @@ class Resamples:
         typical = float(sums @ sums / (sums.sum() or 1))  # large jumps weigh most, as they do in the mean
         event = max(typical, least) / max(float(counted.sum()), 1)
         return (Figure if signed else Size)(self._ratio(values, counted), *self._support(counted), event)
+
+    def median(self, values: np.ndarray, image: np.ndarray) -> Size:
+        """The median of `values`, which are not negative. `image` tells which image each belongs to."""
+        support = self._support(np.bincount(image, minlength=len(self.unit)))
+        if not len(values):
+            return Size(np.full(len(self._weights), np.nan), *support, 1.0)
+        levels = np.quantile(values, np.linspace(0, 1, _LEVELS))
+        cell = np.searchsorted(levels, values).clip(max=_LEVELS - 1) * self.units + self.unit[image]
+        below = np.bincount(cell, minlength=_LEVELS * self.units).reshape(_LEVELS, -1).cumsum(0) @ self._weights.T
+        draws = np.where(below[-1] > 0, levels[(below >= below[-1] / 2).argmax(0)], np.nan)
+        return Size(draws - draws[0] + np.median(values), *support, float(values.mean()) / len(values))
 
     def average_precisions(self, matching: Matching, coco: CocoFigures, classes: Sequence[str]) -> dict[str, Share]:
         """`map50`, `map`, and each class's AP@0.5 under `ap50:CLASS`."""

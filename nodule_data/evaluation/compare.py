@@ -19,7 +19,14 @@ from nodule_data.evaluation.intervals import RISK, Figure, Interval, Share, diff
 from nodule_data.evaluation.plates import count_plates
 from nodule_data.evaluation.summary import images_text, number, span, text_table
 from nodule_data.evaluation.thresholds import other_thresholds
-from nodule_data.evaluation.titles import LOWER_IS_BETTER, METRICS, metric_title, split_title
+from nodule_data.evaluation.titles import (
+    LOWER_IS_BETTER,
+    METRICS,
+    OUTLINE_METRICS,
+    metric_format,
+    metric_title,
+    split_title,
+)
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.plurals import counted
 
@@ -43,12 +50,14 @@ class Comparison:
         """Each run's figures against the baseline's. The intervals of all the differences hold together at 95%."""
         base, *others = self.evaluations
         measured = [name for name, truths in zip(base.dataset.classes, base.matching.truths, strict=True) if truths]
-        metrics = [*METRICS, *(f"ap50:{name}" for name in measured if len(measured) > 1)]
-        tail = RISK / 2 / max(len(others) * sum(base.figures[m].value is not None for m in metrics), 1)
+        classes = [f"ap50:{name}" for name in measured if len(measured) > 1]
+        outlined = [other for other in others if base.outlines and not _outline_doubt(base, other)]
+        metrics = {other: [*METRICS, *(OUTLINE_METRICS if other in outlined else ()), *classes] for other in others}
+        tail = RISK / 2 / max(sum(base.figures[m].value is not None for own in metrics.values() for m in own), 1)
         base_luck, rows = _threshold_luck(base), []
         for other in others:
             luck, twins = _threshold_luck(other), other.name in self.repeats
-            for metric in metrics:
+            for metric in metrics[other]:
                 before, after = base.figures[metric], other.figures[metric]
                 interval = difference(before, after, tail, base_luck.get(metric, 0) + luck.get(metric, 0))
                 interval = (0.0, 0.0) if interval and twins else interval
@@ -67,10 +76,13 @@ class Comparison:
     def gates(self) -> dict[str, Gate]:
         """For each run, whether it is shown to be no worse than the baseline."""
         base, *others = self.evaluations
-        return {
-            other.name: judge_gate(base, other, self.rows(other), self.margin, self.doubts, other.name in self.repeats)
-            for other in others
-        }
+        gates = {}
+        for other in others:
+            doubts = (*self.doubts, *_outline_doubt(base, other))
+            gates[other.name] = judge_gate(
+                base, other, self.rows(other), self.margin, doubts, other.name in self.repeats
+            )
+        return gates
 
     def answer(self, other: Evaluation) -> Answer:
         return comparison_answer(self.evaluations[0], other, dict(self.rows(other).verdict), self.gates[other.name])
@@ -94,7 +106,15 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for evaluation in self.evaluations for note in evaluation.notes))
+        base, *others = self.evaluations
+        notes = [note for evaluation in self.evaluations for note in evaluation.notes]
+        if not base.outlines:
+            notes += [
+                f"Only {other.name} has outline figures. See them with `evaluate`."
+                for other in others
+                if other.outlines
+            ]
+        return list(dict.fromkeys(notes))
 
     def summary(self) -> dict[str, Any]:
         """What `compare --json` prints."""
@@ -117,17 +137,13 @@ class Comparison:
     def cells(self, other: Evaluation) -> list[list[str]]:
         """A run's rows as people read them: figure, verdict, both values, difference and interval."""
         rows = self.rows(other).dropna(subset=["baseline", "value"], how="all")
-        return [
-            [
-                metric_title(row.Index),
-                row.verdict,
-                number(row.baseline),
-                number(row.value),
-                number(row.difference, "{:+.3f}"),
-                span(None if np.isnan(row.low) else (row.low, row.high), "{:+.3f}"),
-            ]
-            for row in rows.itertuples()
-        ]
+        cells = []
+        for row in rows.itertuples():
+            plain, signed = (f"{{:{sign}{metric_format(row.Index)}}}" for sign in ("", "+"))
+            values = number(row.baseline, plain), number(row.value, plain), number(row.difference, signed)
+            interval = span(None if np.isnan(row.low) else (row.low, row.high), signed)
+            cells.append([metric_title(row.Index), row.verdict, *values, interval])
+        return cells
 
     def text(self) -> str:
         base, *others = self.evaluations
@@ -141,6 +157,17 @@ class Comparison:
                 where = f", most on {', '.join(images.value_counts().index[:_EXAMPLES])}" if len(images) else ""
                 lines.append(f"{other.name} {change} {counted(len(images), 'defect')} that {base.name} {verb}{where}.")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+
+def _outline_doubt(base: Evaluation, other: Evaluation) -> list[str]:
+    """Why the baseline's outline figures cannot be set against those of `other`."""
+    if not base.outlines:
+        return []
+    if other.matching.predicted.segmentation is None:
+        return [f"{other.name} gives no outlines and {base.name} does, so it may measure areas and lengths worse."]
+    if not (other.outlines and base.outlines.has_same_labels(other.outlines)):
+        return ["The two were scored on different outlines. Give --data, to score both on the current labels."]
+    return []
 
 
 def _verdict(metric: str, figure: Figure, interval: Interval | None) -> str:

@@ -12,6 +12,7 @@ from msgspec import structs
 from nodule_data.converters.predictions.names import listed
 from nodule_data.dataset.grades import Grades
 from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.outlines import has_outline
 from nodule_data.evaluation import advice, bootstrap, causes, slices
 from nodule_data.evaluation.causes import FN, TP, Verdicts
 from nodule_data.evaluation.fitness import fitness
@@ -20,13 +21,15 @@ from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import SIZES, CocoFigures, coco_figures
 from nodule_data.evaluation.plates import Plates, count_plates, share
 from nodule_data.evaluation.thresholds import OperatingPoint, choose_point
-from nodule_data.evaluation.titles import split_title
+from nodule_data.evaluation.titles import OUTLINE_METRICS, split_title
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.plurals import counted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from nodule_data.evaluation.outlines import OutlineScores
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,10 +71,21 @@ class Evaluation:
 
     @property
     def notes(self) -> list[str]:
-        """Cautions about the images and the thresholds."""
+        """Cautions about the images, the thresholds and the outlines."""
         names = sorted(self.left_out)
         learned = [f"Left out, since a model learned from them: {counted(len(names), 'image')} ({listed(names)})."]
-        return [*(learned if names else ()), *self.cautions, *self.point.notes]
+        return [*(learned if names else ()), *self.cautions, *self.point.notes, *self._outline_notes]
+
+    @cached_property
+    def _outline_notes(self) -> list[str]:
+        if self.outlines:
+            return self.outlines.notes()
+        if self.matching.predicted.segmentation is not None:
+            return ["Only boxes are scored: the predictions have outlines, but no label that is scored has one."]
+        drawn = (box for sample in self.dataset.samples for box in sample.boxes if box.shapes)
+        if len(self.matching.predicted) and any(map(has_outline, drawn)):
+            return ["Only boxes are scored: the labels have outlines, but the predictions have none."]
+        return []
 
     @property
     def is_test(self) -> bool:
@@ -89,6 +103,17 @@ class Evaluation:
     @cached_property
     def coco(self) -> CocoFigures:
         return coco_figures(self.matching.truth, self.matching.predicted, self.dataset.samples, self.matching.classes)
+
+    @cached_property
+    def outlines(self) -> "OutlineScores | None":
+        """None unless both the labels and the predictions have outlines."""
+        if self.matching.predicted.segmentation is None:
+            return None
+        from nodule_data.evaluation.outlines import OutlineScores, match_outlines
+
+        kept = self.matching.kept(np.array(list(self.thresholds.values())))
+        masks = match_outlines(self.matching, self.dataset.samples)
+        return masks and OutlineScores(self.dataset, self.matching, masks, kept)
 
     @cached_property
     def verdicts(self) -> tuple[Verdicts, Verdicts]:
@@ -138,6 +163,7 @@ class Evaluation:
         return {
             **resamples.average_precisions(self.matching, self.coco, self.dataset.classes),
             **self.plates.figures(resamples),
+            **(self.outlines.figures(resamples) if self.outlines else {}),
         }
 
     @cached_property
@@ -185,6 +211,8 @@ class Evaluation:
             "ap50": self.coco.ap50(label),
             "ap50_interval": self.figures[f"ap50:{name}"].interval(),
             "ap": self.coco.ap(label),
+            "mask_ap50": self.outlines and self.outlines.coco.ap50(label),
+            "mask_ap": self.outlines and self.outlines.coco.ap(label),
             "precision": share(tp, tp + fp),
             "recall": share(tp, tp + fn),
             "conf": self.thresholds[name],
@@ -214,6 +242,8 @@ class Evaluation:
             "map75": coco.ap75(),
             "map": coco.ap(),
             "mar": coco.ar(),
+            **{name: self.outlines and self.figures[name].value for name in OUTLINE_METRICS},
+            "outlines": self.outlines and self.outlines.summary(),
             "precision": plates.figure("precision") or 0.0,
             "recall": plates.figure("recall"),
             "f1": plates.figure("f1"),

@@ -46,8 +46,8 @@ def judge_gate(
     base: Evaluation, other: Evaluation, rows: "pd.DataFrame", margin: float, doubts: Sequence[str], same_model: bool
 ) -> Gate:
     """`rows` are those of the comparison's table, by metric."""
-    lows = rows[rows.verdict == "worse"].low
-    worse = [metric for metric, low in lows.items() if metric in _STRICT or low < -margin]
+    losses = rows[rows.verdict == "worse"][["low", "high"]].abs().max(axis=1)
+    worse = [metric for metric, loss in losses.items() if metric in _STRICT or loss > margin]
     reasons = [f"It is worse in: {', '.join(map(plain_title, worse))}."] if worse else []
     if base.photographs < MIN_PHOTOGRAPHS:
         reasons.append(f"There are too few images: a difference needs {MIN_PHOTOGRAPHS} unrelated ones at least.")

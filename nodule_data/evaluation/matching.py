@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nodule_data.converters.predictions.arrays import Boxes
-from nodule_data.evaluation.metrics import IOUS, match
+from nodule_data.evaluation.metrics import IOUS, least_box_iou, match
 from nodule_data.evaluation.overlap import Pairs, overlapping
 
 _LARGE = 20_000  # defects
@@ -15,7 +15,10 @@ _LARGE = 20_000  # defects
 
 @dataclass(frozen=True)
 class Matching:
-    """COCO's greedy matching, strongest prediction first, so a score threshold only cuts it short."""
+    """COCO's greedy matching, strongest prediction first, so a score threshold only cuts it short.
+
+    It is by boxes, unless `truth` has masks.
+    """
 
     truth: Boxes
     predicted: Boxes  # ranked
@@ -40,7 +43,9 @@ class Matching:
     def _match(self, ious: Sequence[float]) -> np.ndarray:
         # Most predictions are near no truth of their class, and so cannot change the result.
         guess, truth, iou = self.pairs
-        near = (iou >= min(ious) - 1e-9) & (self.predicted.label[guess] == self.truth.label[truth])
+        near = (iou >= least_box_iou(self.truth, ious) - 1e-9) & (
+            self.predicted.label[guess] == self.truth.label[truth]
+        )
         rows = np.bincount(guess[near | self.truth.crowd[truth]]).nonzero()[0]
         taken = np.full((len(ious), len(self.predicted)), -1, np.int32)
         taken[:, rows] = match(self.truth, self.predicted[rows], self.classes, ious)

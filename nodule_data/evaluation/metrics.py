@@ -1,7 +1,7 @@
 """COCO's matching and figures, by hotcoco, with no cap on detections."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -59,6 +59,11 @@ def _as_crowds(truth: Boxes, classes: int) -> tuple[Boxes, np.ndarray]:
     return replace(truth[rows], label=label), rows
 
 
+def least_box_iou(truth: Boxes, ious: Iterable[float]) -> float:
+    """Boxes that overlap less cannot match. Two masks can, as long as their boxes overlap at all."""
+    return min(ious) if truth.segmentation is None else 0.0
+
+
 def _in_parts(
     truth: Boxes, predicted: Boxes, image_ids: np.ndarray, iou: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,14 +88,26 @@ def _in_parts(
 def _evaluator(
     truth: Boxes, predicted: Boxes, image_ids: np.ndarray, classes: int, by_size: bool, ious: Sequence[float] = ()
 ) -> hotcoco.COCOeval:
-    """Annotation ids are row numbers from 1, in both sets."""
-    truth_ids, predicted_ids, scores = _in_parts(truth, predicted, image_ids, min(ious or IOUS))
+    """Annotation ids are row numbers from 1, in both sets. If the truth has masks, both are matched by their masks."""
+    truth_ids, predicted_ids, scores = _in_parts(truth, predicted, image_ids, least_box_iou(truth, ious or IOUS))
+    true_masks = masks = None
+    if truth.segmentation is not None:
+        true_masks, masks = truth.segmentation.tolist(), predicted.segmentations.tolist()
     last = max(ids.max(initial=0) for ids in (image_ids, truth_ids, predicted_ids))
     images = [{"id": number} for number in range(last + 1)]
     categories = [{"id": number, "name": str(number)} for number in range(classes)]
-    labels = hotcoco.COCO.from_arrays(images, categories, truth_ids, truth.label, truth.xywh, iscrowd=truth.crowd)
+    labels = hotcoco.COCO.from_arrays(
+        images,
+        categories,
+        truth_ids,
+        truth.label,
+        truth.xywh,
+        area=truth.area,
+        iscrowd=truth.crowd,
+        segmentation=true_masks,
+    )
     rows = np.column_stack([predicted_ids, predicted.xywh, scores, predicted.label])
-    evaluator = hotcoco.COCOeval(labels, labels.load_res(rows), "bbox")
+    evaluator = hotcoco.COCOeval(labels, labels.load_res(rows, segmentation=masks), "bbox" if masks is None else "segm")
     evaluator.params.max_dets = [_NO_CAP]
     if ious:
         evaluator.params.iou_thrs = list(ious)

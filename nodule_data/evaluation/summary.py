@@ -6,7 +6,7 @@ from typing import Any
 from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.titles import split_title
+from nodule_data.evaluation.titles import METRICS, OUTLINE_METRICS, metric_format, split_title
 from nodule_data.system.plurals import counted
 
 NOT_MEASURED = "not measured"
@@ -63,6 +63,36 @@ def count_sentence(plates: Mapping[str, Any]) -> str:
     return f"Count error {plates['count_error']:.2f} a plate{relative}{right}."
 
 
+def outline_figures(summary: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """By title: each figure of the outlines, and its interval."""
+    patterns = {key: f"{{:{metric_format(key)}}}" for key in OUTLINE_METRICS}
+    return {
+        title: (number(summary[key], patterns[key]), span(summary["intervals"][key], patterns[key]))
+        for key, title in OUTLINE_METRICS.items()
+    }
+
+
+def outline_sentence(outlines: Mapping[str, Any]) -> str:
+    sentences = []
+    if outlines["found"]:
+        sentences.append(
+            f"The area error is the median of {counted(outlines['found'], 'found defect')}; "
+            f"with its sign it is {outlines['area_bias']:+.1%}."
+        )
+    if outlines["plates"]:
+        predicted = outlines["covered_share"] + outlines["covered_share_bias"]
+        sentences.append(f"Labels cover {outlines['covered_share']:.3%} of a plate, and predictions {predicted:.3%}.")
+    return " ".join(sentences)
+
+
+def _figure_lines(figures: Mapping[str, tuple[str, str]]) -> list[str]:
+    width = max(map(len, figures)) + 1
+    return [
+        f"{title:<{width}} {value}" + (f"  (95% interval {interval})" if interval else "")
+        for title, (value, interval) in figures.items()
+    ]
+
+
 def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -> str:
     summary = summary or evaluation.summary()
     lines = [
@@ -71,13 +101,16 @@ def describe(evaluation: Evaluation, summary: Mapping[str, Any] | None = None) -
         evaluation_answer(evaluation).text(),
         "",
     ]
-    for key, title in (("map50", "mAP@0.5"), ("map", "mAP@0.5:0.95"), ("precision", "precision"), ("recall", "recall")):
-        interval = span(summary["intervals"][key])
-        lines.append(f"{title:<13} {number(summary[key])}" + (f"  (95% interval {interval})" if interval else ""))
+    headline = ("map50", "map", "precision", "recall")
+    lines += _figure_lines({METRICS[key]: (number(summary[key]), span(summary["intervals"][key])) for key in headline})
+    titles = {"ap50": "AP@0.5", "ap": "AP@0.5:0.95"}
+    if summary["outlines"]:
+        lines += ["", *_figure_lines(outline_figures(summary)), outline_sentence(summary["outlines"])]
+        titles["mask_ap50"] = "mask AP@0.5"
     lines += ["", operating_point(summary)]
-    rows = [["class", "AP@0.5", "AP@0.5:0.95", "precision", "recall", "conf", "tp", "fp", "fn"]]
+    rows = [["class", *titles.values(), "precision", "recall", "conf", "tp", "fp", "fn"]]
     for name, row in summary["per_class"].items():
-        figures = [number(row[key]) for key in ("ap50", "ap", "precision", "recall", "conf")]
+        figures = [number(row[key]) for key in (*titles, "precision", "recall", "conf")]
         rows.append([name, *figures, *(f"{row[key]:,}" for key in ("tp", "fp", "fn"))])
     lines += text_table(rows)
     rows = [["error", "cause", "count", "AP if fixed"]]

@@ -13,13 +13,21 @@ METRICS = {
     "count_error": "count error",
     "grade_accuracy": "grades right",
 }
-LOWER_IS_BETTER = {"passed_share", "rejected_share", "count_error"}
+OUTLINE_METRICS = {
+    "mask_map50": "mask mAP@0.5",
+    "mask_map": "mask mAP@0.5:0.95",
+    "area_error": "area error",
+    "covered_share_error": "covered share error",
+}
+LOWER_IS_BETTER = {"passed_share", "rejected_share", "count_error", "area_error", "covered_share_error"}
 _PLAIN = {
     "map50": "overall accuracy (mAP@0.5)",
     "map": "fit of the boxes (mAP@0.5:0.95)",
     "precision": "boxes that are right (precision)",
     "recall": "defects found (recall)",
     "f1": "misses and false alarms together (F1)",
+    "mask_map50": "accuracy of the outlines (mask mAP@0.5)",
+    "mask_map": "fit of the outlines (mask mAP@0.5:0.95)",
 }
 
 TERMS = (
@@ -28,11 +36,16 @@ TERMS = (
     "AP sums up precision and recall over all thresholds, from 0 to 1, and mAP is its mean over the classes. "
     "mAP@0.5 counts a box as right from an IoU of 0.5, and mAP@0.5:0.95 asks for ever closer fits."
 )
+OUTLINE_TERMS = (
+    "Mask mAP is mAP with the IoU of the outlines in place of that of the boxes. The area error is how far the area "
+    "of a found defect is from that of its label: half of them are closer, and half are further. The covered share is "
+    "the part of the image that lies in any defect, and its error is the mean over the plates."
+)
 
 
 def plain_title(metric: str) -> str:
     """For a reader who has not met `TERMS` yet."""
-    return (METRICS | _PLAIN).get(metric) or f"the class {metric.partition(':')[2]}"
+    return (METRICS | OUTLINE_METRICS | _PLAIN).get(metric) or f"the class {metric.partition(':')[2]}"
 
 
 def split_title(split: str) -> str:
@@ -41,4 +54,9 @@ def split_title(split: str) -> str:
 
 
 def metric_title(metric: str) -> str:
-    return METRICS.get(metric) or f"AP@0.5 {metric.partition(':')[2]}"
+    return (METRICS | OUTLINE_METRICS).get(metric) or f"AP@0.5 {metric.partition(':')[2]}"
+
+
+def metric_format(metric: str) -> str:
+    """Defects cover little of a plate, so that share needs more digits."""
+    return {"area_error": ".1%", "covered_share_error": ".3%"}.get(metric, ".3f")

@@ -37,6 +37,19 @@ def pycocotools_eval(data, predictions):
     return oracle
 
 
+def pycocotools_masks(labels, results):
+    """`labels` is a COCO document, and `results` a list. Gives the precision by IoU, recall and class."""
+    truth = COCO()
+    truth.dataset = labels
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth.createIndex()
+        oracle = COCOeval(truth, truth.loadRes(results), "segm")
+        oracle.params.maxDets = [10**6]
+        oracle.evaluate()
+        oracle.accumulate()
+    return oracle.eval["precision"][..., 0, 0]
+
+
 def assert_same_figures(summary, oracle):
     precision, recall = oracle.eval["precision"][..., 0], oracle.eval["recall"][..., 0]
     pairs = [

@@ -90,7 +90,7 @@ def test_scored_yolo_files(tmp_path):
     (tmp_path / "铜板.v2.txt").write_text("")
     (tmp_path / "classes.txt").write_text("pit\ndent\n")
     (tmp_path / "._001.txt").write_bytes(b"\x00\x05\xff")
-    assert read_predictions(tmp_path, VOC).to_numpy().tolist() == [
+    assert read_predictions(tmp_path, VOC).drop(columns="segmentation").to_numpy().tolist() == [
         ["lotB/001.jpg", "dent", 150, 100, 250, 300, 0.9],
         ["lotB/001.jpg", "pit", 0, 0, 200, 100, 0.3],
     ]

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,39 @@ from nodule_data.dataset.model import IGNORED, Box, Dataset, Point, Sample, Shap
 _BATCH = 1000
 
 
-def _ring(shape: Shape) -> tuple[Point, ...]:
-    x0, y0, x1, y1 = shape_bounds(shape)
+def _rounded(ring: Iterable[Point]) -> tuple[Point, ...]:
+    return tuple((round(x, 4), round(y, 4)) for x, y in ring)
+
+
+def _rings(shape: Shape, sample: Sample) -> list[tuple[Point, ...]]:
     if shape.kind == "circle":
-        return tuple((round(x, 4), round(y, 4)) for x, y in circle_outline(shape))
+        return [_rounded(circle_outline(shape))]
     if shape.kind in ("polygon", "oriented_rectangle") and len(shape.points) > 2:
-        return shape.points
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+        return [shape.points]
+    if shape.kind in ("line", "linestrip"):
+        from nodule_data.dataset.rasters import shape_rings
+
+        return list(map(_rounded, shape_rings(shape, sample.width, sample.height)))
+    x0, y0, x1, y1 = shape_bounds(shape)
+    return [((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+
+
+def encode_shapes(box: Box, sample: Sample) -> tuple[Any, float]:
+    """A label's `segmentation`, and the area of that."""
+    if not box.shapes or (len(box.shapes) == 1 and box.shapes[0].kind == "rectangle"):
+        return [], 0.0
+    rings = [ring for shape in box.shapes if not shape.mask for ring in _rings(shape, sample)]
+    polygons = [[v for point in ring for v in point] for ring in rings]
+    if masks := [shape for shape in box.shapes if shape.mask]:
+        from nodule_data.dataset.masks import to_rle
+
+        return to_rle(masks, polygons, sample.width, sample.height)
+    return polygons, sum(map(polygon_area, rings))
 
 
 def encode_annotation(box: Box, sample: Sample, id: int, image_id: Id, category_id: Id) -> dict[str, Any]:
     x0, y0, x1, y1 = box.xyxy
-    segmentation: Any = []
-    covered = 0.0
-    if box.shapes and (len(box.shapes) > 1 or box.shapes[0].kind != "rectangle"):
-        rings = [_ring(shape) for shape in box.shapes if not shape.mask]
-        segmentation, covered = [[v for point in ring for v in point] for ring in rings], sum(map(polygon_area, rings))
-        if masks := [shape for shape in box.shapes if shape.mask]:
-            from nodule_data.dataset.masks import to_rle
-
-            segmentation, covered = to_rle(masks, segmentation, sample.width, sample.height)
+    segmentation, covered = encode_shapes(box, sample)
     record = {
         "id": id,
         "image_id": image_id,

@@ -1,7 +1,7 @@
 """Boxes as columns: what the metric code works on. Frames are made only for people, since pandas is slow to import."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -20,12 +20,14 @@ class Boxes:
     xyxy: np.ndarray
     score: np.ndarray  # NaN for labels
     crowd: np.ndarray
+    segmentation: np.ndarray | None = None  # a `Segmentation` or None for each row. None: no row has one
 
     def __len__(self) -> int:
         return len(self.image)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Boxes":
-        return Boxes(self.image[rows], self.label[rows], self.xyxy[rows], self.score[rows], self.crowd[rows])
+        shapes = None if self.segmentation is None else self.segmentation[rows]
+        return Boxes(self.image[rows], self.label[rows], self.xyxy[rows], self.score[rows], self.crowd[rows], shapes)
 
     @property
     def wh(self) -> np.ndarray:
@@ -39,12 +41,20 @@ class Boxes:
     def area(self) -> np.ndarray:
         return (self.xyxy[:, 2] - self.xyxy[:, 0]) * (self.xyxy[:, 3] - self.xyxy[:, 1])
 
+    @property
+    def segmentations(self) -> np.ndarray:
+        """As `segmentation`, but always one value for each row."""
+        return np.full(len(self), None) if self.segmentation is None else self.segmentation
+
+    def with_segmentations(self, values: Sequence[object]) -> "Boxes":
+        return replace(self, segmentation=objects(values) if any(values) else None)
+
     def on_images(self, chosen: np.ndarray) -> "Boxes":
         """The boxes on the images that the mask `chosen` marks, with those images numbered from 0."""
         if chosen.all():
             return self
         kept = self[chosen[self.image]]
-        return Boxes((np.cumsum(chosen) - 1)[kept.image], kept.label, kept.xyxy, kept.score, kept.crowd)
+        return replace(kept, image=(np.cumsum(chosen) - 1)[kept.image])
 
     def ranked(self) -> "Boxes":
         """By image, then by falling score. Ties keep their order, as in pycocotools."""
@@ -52,6 +62,11 @@ class Boxes:
         if ((step > 0) | ((step == 0) & (np.diff(self.score) <= 0))).all():  # as most detectors write them
             return self
         return self[np.lexsort((-self.score, self.image))]
+
+
+def objects(values: Sequence[object]) -> np.ndarray:
+    """A column of values that NumPy must not take apart."""
+    return np.fromiter(values, object, len(values))
 
 
 def scored_boxes(image: Sequence[int] | np.ndarray, label: Sequence[int] | np.ndarray, rows: np.ndarray) -> Boxes:
@@ -77,4 +92,8 @@ def box_ids(samples: Sequence[Sample]) -> np.ndarray:
 
 
 def join(parts: Sequence[Boxes]) -> Boxes:
-    return Boxes(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Boxes)))
+    columns = zip(*((part.image, part.label, part.xyxy, part.score, part.crowd) for part in parts), strict=True)
+    joined = Boxes(*map(np.concatenate, columns))
+    if all(part.segmentation is None for part in parts):
+        return joined
+    return replace(joined, segmentation=np.concatenate([part.segmentations for part in parts]))

@@ -2,11 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +15,12 @@ from nodule_data.converters.class_names import spellings
 from nodule_data.converters.predictions.arrays import Boxes, scored_boxes
 from nodule_data.converters.predictions.misreadings import check_class_ids, check_places
 from nodule_data.converters.predictions.names import ImageFinder, ImageKey, category_names, listed, numbered
+from nodule_data.converters.predictions.segmentations import (
+    MAX_COORDINATE,
+    Segmentation,
+    decode_segmentation,
+    extent,
+)
 from nodule_data.dataset.geometry import bounds
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.options import ReadOptions
@@ -26,23 +32,39 @@ from nodule_data.system.text import read_bytes, to_utf8
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_MAX_COORDINATE = 1e9
+_NO_BOX = (np.nan,) * 4
 _YOLO_ROW = "A row is class, centre x, centre y, width, height and score (Ultralytics: save_txt=True save_conf=True)."
 
 
-class Result(msgspec.Struct, gc=False):
+class _Result(msgspec.Struct, gc=False):
     """One row of COCO results."""
 
-    bbox: XYXY  # x, y, width, height
     score: float
+    bbox: XYXY = _NO_BOX  # x, y, width, height
     image_id: int | str | None = None
     category_id: int | None = None
     file_name: str | None = None
     category_name: str | None = None
+    segmentation: list[Any] | dict[str, Any] | None = None
+
+
+def with_checked_segmentations(boxes: Boxes, values: Sequence[object], dataset: Dataset, source: object) -> Boxes:
+    """`values` hold each row's COCO segmentation, if it has one."""
+    checked = []
+    for image, value in zip(boxes.image.tolist(), values, strict=True):
+        sample = dataset.samples[image]
+        try:
+            checked.append(decode_segmentation(value, sample.width, sample.height) if image >= 0 else None)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise NoduleError(
+                f"{source}: a segmentation on {sample.name} cannot be read ({error}). "
+                "Give COCO's polygons or run lengths, in the pixels of the image."
+            ) from None
+    return boxes.with_segmentations(checked)
 
 
 def check_values(boxes: Boxes, dataset: Dataset, source: object) -> None:
-    sound = (np.abs(boxes.xyxy) < _MAX_COORDINATE).all(1) & (boxes.wh >= 0).all(1)
+    sound = (np.abs(boxes.xyxy) < MAX_COORDINATE).all(1) & (boxes.wh >= 0).all(1)
     problems = {
         "have a negative size or a coordinate that is not a number": ~sound,
         "have a score outside 0 to 1": ~((boxes.score >= 0) & (boxes.score <= 1)),
@@ -88,7 +110,7 @@ def _read_coco(
     path: Path, dataset: Dataset, finder: ImageFinder, rename: Mapping[str, str]
 ) -> tuple[Boxes, tuple[str, ...]]:
     try:
-        rows = msgspec.json.decode(_utf8(path), type=list[Result], strict=False)
+        rows = msgspec.json.decode(_utf8(path), type=list[_Result], strict=False)
     except (ValueError, RecursionError) as error:
         raise NoduleError(
             f"{path}: is not COCO results ({error}). "
@@ -103,6 +125,13 @@ def _read_coco(
     values[:, 2:4] += values[:, :2]
     values[:, 4] = [row.score for row in rows]
     boxes = scored_boxes(np.array(finder.positions(keys), int)[image], category, values)
+    if any(row.segmentation for row in rows):
+        boxes = with_checked_segmentations(boxes, [row.segmentation for row in rows], dataset, path)
+    for row in np.flatnonzero(np.isnan(boxes.xyxy[:, 0]) & (boxes.image >= 0)):
+        if rows[row].bbox is _NO_BOX:
+            if boxes.segmentation is None or not boxes.segmentation[row]:
+                raise NoduleError(f"{path}: row {row + 1} has no bbox and no segmentation. Give each row one of them.")
+            boxes.xyxy[row] = extent(boxes.segmentation[row])
     if None in categories:
         raise NoduleError(f"{path}: a row has no class. Give each a category_id or a category_name.")
     labels: dict[str | int | None, str] = {}
@@ -148,19 +177,19 @@ def _other_coco_readings(
     yield "image_id were the file's stem, and not its id in the data. Give each row a file_name.", by_stem
 
 
-def _yolo_row(line: str) -> list[float]:
-    """Class id, centre and size as shares of the image, and score."""
+def _yolo_row(line: str) -> tuple[list[float], list[float]]:
+    """Class id, centre and size as shares of the image, and score. Then the shares of its polygon, if it is one."""
     number, *values = map(float, line.split())
     if number % 1:
         raise ValueError(f"its class id is {number:g}")
     if len(values) == 5:
         if values[0] > 2 or values[1] > 2:
             raise ValueError("its coordinates are not fractions of the image")
-        return [number, *values]
+        return [number, *values], []
     if len(values) < 5 or len(values) % 2 == 0:
         raise ValueError("it has no score")
     x0, y0, x1, y1 = bounds(list(zip(values[:-1:2], values[1::2], strict=True)))
-    return [number, (x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, values[-1]]
+    return [number, (x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, values[-1]], values[:-1]
 
 
 def _other_yolo_readings(boxes: Boxes, rows: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[str, Boxes]]:
@@ -184,12 +213,15 @@ def _read_yolo(path: Path, dataset: Dataset, finder: ImageFinder) -> Boxes:
     positions = finder.positions([(file.absolute().as_posix(), None) for file in files])
     names = (dataset.category_ids if dataset.format == "yolo" else {}) or dict(enumerate(dataset.classes))
     image, parts, first_unknown = [], [np.empty((0, 6))], ""
+    polygons: list[Segmentation | None] = []
     for file, position in track(zip(files, positions, strict=True), "Reading predictions", len(files)):
-        own = []
+        own, size = [], (dataset.samples[position].width, dataset.samples[position].height)
         for number, line in enumerate(_utf8(file).decode().splitlines(), 1):
             try:
                 if line.strip():
-                    own.append(_yolo_row(line))
+                    row, shares = _yolo_row(line)
+                    own.append(row)
+                    polygons.append((np.reshape(shares, (-1, 2)) * size,) if shares else None)
                     if not first_unknown and own[-1][0] not in names:
                         first_unknown = f"{file}, line {number}"
             except ValueError as error:
@@ -200,5 +232,6 @@ def _read_yolo(path: Path, dataset: Dataset, finder: ImageFinder) -> Boxes:
     boxes = scored_boxes(image, np.zeros(len(rows)), np.hstack([_centred(rows[:, 1:5]) * sizes, rows[:, 5:]]))
     check_places(boxes, _other_yolo_readings(boxes, rows, sizes), dataset, path)
     check_class_ids(boxes, rows[:, 0], names, dataset, first_unknown or path)
+    boxes = boxes.with_segmentations(polygons)
     ids, id_of_row = np.unique(rows[:, 0], return_inverse=True)
     return replace(boxes, label=np.array([dataset.classes.index(names[id]) for id in ids], int)[id_of_row])
