@@ -9,6 +9,7 @@ import numpy as np
 from nodule_data.inference.boxes import PEER_SHARE, Detections, suppress
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size
+from nodule_data.inference.outline_maps import OutlineMaps
 from nodule_data.inference.seams import drop_slivers, merge_tiles
 
 SCORING_CONF = 0.001  # predictions that are to be scored keep the whole precision-recall curve
@@ -22,16 +23,18 @@ class Candidates(NamedTuple):
     tiles: list[Detections]  # in the scaled image
     windows: np.ndarray
     size: Size
+    maps: OutlineMaps | None = None  # None without outlines, or without candidates
 
 
-def decode(image: Prepared, outputs: Iterator[np.ndarray], lowest: float) -> Candidates:
+def decode(image: Prepared, outputs: Iterator[tuple[np.ndarray, ...]], lowest: float) -> Candidates:
     """What `select` needs for any confidence from `lowest` up. Takes one of `outputs` for each of the image's tiles."""
-    tiles = []
+    tiles, maps = [], {}
     tiled = len(image.windows) > 1
     # A box has weaker voters. Across a seam it also has weaker pieces, and those have voters of their own.
     floor = max(lowest * PEER_SHARE ** (2 if tiled else 1), min(lowest, SCORING_CONF))
-    for index, (window, output) in enumerate(zip(image.windows, outputs, strict=False)):
-        rows, labels = np.divmod(np.flatnonzero(output[:, 4:] >= floor), output.shape[1] - 4)
+    for index, (window, (output, *tile_map)) in enumerate(zip(image.windows, outputs, strict=False)):
+        classes = output.shape[1] - 4
+        rows, labels = np.divmod(np.flatnonzero(output[:, 4:] >= floor), classes)
         if floor < NOISE_CONF and len(rows) > NOISE_CANDIDATES:
             kept = _without_excess_noise(output[rows, 4 + labels])
             rows, labels = rows[kept], labels[kept]
@@ -41,20 +44,34 @@ def decode(image: Prepared, outputs: Iterator[np.ndarray], lowest: float) -> Can
         if not (visible := (xyxy[:, 0] < xyxy[:, 2]) & (xyxy[:, 1] < xyxy[:, 3])).all():
             found = found.take(visible)
         tiles.append(drop_slivers(found, image.windows, index) if tiled else found)
-    return Candidates(tiles, image.windows, image.size)
+        if tile_map and len(found.scores):
+            maps[index] = tile_map[0]
+    return Candidates(tiles, image.windows, image.size, OutlineMaps(maps, image.windows, classes) if maps else None)
 
 
 def select(card: ModelCard, candidates: Candidates, conf: float | None = None, iou: float | None = None) -> Detections:
-    """Detections in the original's pixels, strongest first. `conf` and `iou` replace the card's thresholds."""
+    """Boxes in the original's pixels, strongest first. `conf` and `iou` replace the card's thresholds."""
     thresholds = np.array(card.thresholds(conf), np.float32)
     tiled = len(candidates.tiles) > 1
     floor = float(thresholds.min()) * (PEER_SHARE if tiled else 1)  # a weak piece may complete a strong one
     iou = card.iou if iou is None else iou
     tiles = [suppress(tile, floor, iou, card.agnostic, card.vote) for tile in candidates.tiles]
-    found = merge_tiles(tiles, candidates.windows, card.agnostic) if tiled else tiles[0]
+    found = merge_tiles(tiles, candidates.windows, card.agnostic, candidates.maps) if tiled else tiles[0]
     found = found.take(found.scores >= thresholds[found.labels])
     size = np.array(candidates.size * 2, np.float32)
     return replace(found, xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
+
+
+def with_outlines(card: ModelCard, candidates: Candidates, found: Detections) -> Detections:
+    """The boxes that `select` gave, each with its outline if the model knows outlines."""
+    if candidates.maps is None:
+        return replace(found, outlines=()) if card.outlines else found
+    zoom = np.array(candidates.size, np.float32) / candidates.windows[-1, 2:]
+    outlines = []
+    for corners, label in zip(found.xyxy.reshape(-1, 2, 2), found.labels.tolist(), strict=True):
+        rings = candidates.maps.outline((corners / zoom).ravel(), label)
+        outlines.append(tuple(np.minimum(np.maximum(ring * zoom, corners[0]), corners[1]) for ring in rings))
+    return replace(found, outlines=tuple(outlines))
 
 
 def _without_excess_noise(scores: np.ndarray) -> np.ndarray:

@@ -63,8 +63,10 @@ def parse_artefact(data: bytes, name: StrPath) -> Artefact:
             card = records.decode(graph.get_rt_info(["framework", CARD_KEY]).astype(str), ModelCard, name)
     except (KeyError, RuntimeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise NoduleError(f"{name}: is not an exported model, or is damaged or cut off. {_REMEDY}") from error
-    if len(graph.inputs) != 1 or len(graph.outputs) != 1 or graph.input().get_element_type() != openvino.Type.u8:
+    if len(graph.inputs) != 1 or graph.input().get_element_type() != openvino.Type.u8:
         raise NoduleError(f"{name}: its network does not take one image of bytes. {_REMEDY}")
+    if len(graph.outputs) != 1 + card.outlines:
+        raise NoduleError(f"{name}: its network does not give the outputs that its card lists. {_REMEDY}")
     return Artefact(card, graph, None if zipped else data)
 
 

@@ -1,20 +1,31 @@
 """The one path from pixels to detections. Runs, exported files and test doubles differ only in `forward`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 
 import numpy as np
 
 from nodule_data.inference.boxes import Detections
-from nodule_data.inference.candidates import Candidates, decode, select
+from nodule_data.inference.candidates import Candidates, decode, select, with_outlines
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size, Window, prepare
+from nodule_data.inference.outline_maps import covers
 from nodule_data.inference.picture.check import PictureVerdict, check_picture
 from nodule_data.system.findings import NoduleError
 
 # Bytes (batch, height, width, RGB) to floats (batch, candidates, 4 + classes): corners in input pixels, then scores.
-Forward = Callable[[np.ndarray], np.ndarray]
+# A model with outlines gives a pair: those floats, and the maps that `outline_maps.py` describes.
+Output = np.ndarray | tuple[np.ndarray, ...]
+Forward = Callable[[np.ndarray], Output]
+
+
+def output_arrays(output: Output) -> tuple[np.ndarray, ...]:
+    return output if isinstance(output, tuple) else (output,)
+
+
+def as_output(arrays: Sequence[np.ndarray]) -> Output:
+    return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
 
 @dataclass(frozen=True)
@@ -48,7 +59,8 @@ class Prediction:
         if iou not in self._by_iou:  # weak boxes never change strong ones, so one selection serves every `conf`
             self._by_iou[iou] = select(self.card, self.candidates, self.lowest, iou)
         found = self._by_iou[iou]
-        return found.take(found.scores >= np.array(self.card.thresholds(conf), np.float32)[found.labels])
+        found = found.take(found.scores >= np.array(self.card.thresholds(conf), np.float32)[found.labels])
+        return with_outlines(self.card, self.candidates, found)
 
 
 @dataclass(frozen=True)
@@ -87,15 +99,19 @@ class Predictor:
                     yield Prediction(self.card, decode(image, outputs, lowest), picture, conf, lowest)
 
     def detect(self, pixels: np.ndarray, size: Size | None = None, conf: float | None = None) -> Detections:
-        """Only the boxes, whether or not the picture was fit to judge."""
+        """Only the defects, whether or not the picture was fit to judge."""
         return self.predict(pixels, size, conf=conf).instances
 
-    def _outputs(self, inputs: list[np.ndarray]) -> Iterator[np.ndarray]:
+    def _outputs(self, inputs: list[np.ndarray]) -> Iterator[tuple[np.ndarray, ...]]:
         for start in range(0, len(inputs), self.batch):
             chunk = inputs[start : start + self.batch]
-            output = self.forward(np.stack(chunk) if len(chunk) > 1 else np.ascontiguousarray(chunk[0])[None])
+            images = np.stack(chunk) if len(chunk) > 1 else np.ascontiguousarray(chunk[0])[None]
+            output, *maps = output_arrays(self.forward(images))[: 1 + self.card.outlines]
             if output.ndim != 3 or output.shape[2] != 4 + len(self.card.classes):
                 raise NoduleError(f"The model's output {output.shape} does not fit its classes. Export it again.")
-            if np.isnan(output.max()):  # otherwise nothing would pass the threshold, and the plate would be Good
+            if self.card.outlines and not (maps and covers(maps[0], images, len(self.card.classes))):
+                raise NoduleError("The model's output does not hold the outlines that its card lists. Export it again.")
+            # Otherwise nothing would pass the threshold, and the plate would be Good. Of maps, one row tells.
+            if np.isnan(output.max()) or (maps and np.isnan(maps[0][:, 0].max())):
                 raise NoduleError("The model's output is not a number: its weights are damaged or training diverged.")
-            yield from output
+            yield from zip(output, *maps, strict=True)

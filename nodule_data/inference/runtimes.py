@@ -7,7 +7,7 @@ import numpy as np
 
 from nodule_data.inference.exported_file import Artefact, read_artefact
 from nodule_data.inference.inputs import PAD_VALUE
-from nodule_data.inference.predictor import Forward, Predictor
+from nodule_data.inference.predictor import Forward, Output, Predictor, as_output
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
@@ -32,7 +32,7 @@ class OpenVinoForward:
         self._core, self._graph, self._device = openvino.Core(), graph, device
         self._requests: dict[tuple[int, ...] | None, Any] = {}
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def __call__(self, images: np.ndarray) -> Output:
         shape = images.shape if images.shape in self._requests or len(self._requests) < COMPILED_SHAPES else None
         if shape not in self._requests:
             graph = self._graph.clone()
@@ -42,7 +42,7 @@ class OpenVinoForward:
             self._requests[shape] = self._core.compile_model(graph, self._device, config).create_infer_request()
         request = self._requests[shape]
         request.infer(images, share_inputs=True, share_outputs=True)
-        return request.get_output_tensor().data.copy()
+        return as_output([tensor.data.copy() for tensor in request.output_tensors])
 
 
 class OnnxForward:
@@ -54,8 +54,8 @@ class OnnxForward:
         if provider not in self._session.get_providers():
             raise RuntimeError(f"{provider} did not start")
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {self._session.get_inputs()[0].name: images})[0]
+    def __call__(self, images: np.ndarray) -> Output:
+        return as_output(self._session.run(None, {self._session.get_inputs()[0].name: images}))
 
 
 def load_exported(path: StrPath, device: Device = "auto") -> Predictor:
@@ -78,7 +78,7 @@ def start(artefact: Artefact, name: StrPath, device: Device = "auto") -> Predict
         )
     engine = _fitted(forward or OpenVinoForward(artefact.graph), artefact)
 
-    def guarded(images: np.ndarray) -> np.ndarray:
+    def guarded(images: np.ndarray) -> Output:
         try:
             return engine(images)
         except Exception as error:  # ONNX Runtime's errors have no narrower base
@@ -124,7 +124,7 @@ def _fitted(forward: Forward, artefact: Artefact) -> Forward:
     if shape.is_dynamic:
         return forward
 
-    def padded(images: np.ndarray) -> np.ndarray:
+    def padded(images: np.ndarray) -> Output:
         gaps = [(0, whole - side) for whole, side in zip(shape.to_shape(), images.shape, strict=True)]
         return forward(np.pad(images, gaps, constant_values=PAD_VALUE))
 

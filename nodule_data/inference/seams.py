@@ -3,6 +3,7 @@
 import numpy as np
 
 from nodule_data.inference.boxes import PEER_SHARE, Detections, concatenate, paired_iou
+from nodule_data.inference.outline_maps import OutlineMaps
 
 _MARGIN = 3.0  # a box this close to a seam, in input pixels, is taken to be cut by it
 _SAME = 0.45  # the IoU, inside the area that two tiles share, at which their boxes show one defect
@@ -21,7 +22,9 @@ def drop_slivers(found: Detections, windows: np.ndarray, tile: int) -> Detection
     return found.take(keep)
 
 
-def merge_tiles(tiles: list[Detections], windows: np.ndarray, agnostic: bool) -> Detections:
+def merge_tiles(
+    tiles: list[Detections], windows: np.ndarray, agnostic: bool, maps: OutlineMaps | None = None
+) -> Detections:
     """Join the detections of overlapping tiles. `windows` holds each tile's corners, in the same frame."""
     found = concatenate(tiles)
     tile_of = np.repeat(np.arange(len(tiles)), [len(tile.scores) for tile in tiles])
@@ -30,7 +33,7 @@ def merge_tiles(tiles: list[Detections], windows: np.ndarray, agnostic: bool) ->
     cut = ((np.abs(found.xyxy - seams) <= _MARGIN) & (seams != outline)).any(1)
 
     keep = np.ones(len(tile_of), bool)
-    groups, echoes = _group(_matches(found, tile_of, windows, agnostic), found.scores, tile_of)
+    groups, echoes = _group(_matches(found, tile_of, windows, agnostic, cut, maps), found.scores, tile_of)
     keep[list(echoes)] = False
     for members in groups:
         strongest, *others = members
@@ -67,7 +70,14 @@ def _group(
     return set(group_of.values()), echoes
 
 
-def _matches(found: Detections, tile_of: np.ndarray, windows: np.ndarray, agnostic: bool) -> list[tuple[int, int]]:
+def _matches(
+    found: Detections,
+    tile_of: np.ndarray,
+    windows: np.ndarray,
+    agnostic: bool,
+    cut: np.ndarray,
+    maps: OutlineMaps | None,
+) -> list[tuple[int, int]]:
     """Rows from two tiles that agree where both tiles can see, as (stronger, weaker); the surest pairs first."""
     bounds = np.searchsorted(tile_of, np.arange(len(windows) + 1))
     pairs = [np.empty((0, 2), np.intp)]
@@ -81,9 +91,14 @@ def _matches(found: Detections, tile_of: np.ndarray, windows: np.ndarray, agnost
                 sides.append((bounds[tile] + inside, seen[inside]))
             (rows_a, seen_a), (rows_b, seen_b) = sides
             i, j = np.nonzero(((seen_a[:, None, :2] < seen_b[:, 2:]) & (seen_a[:, None, 2:] > seen_b[:, :2])).all(2))
-            same = paired_iou(seen_a[i], seen_b[j]) >= _SAME
-            same &= agnostic | (found.labels[rows_a[i]] == found.labels[rows_b[j]])
-            pairs.append(np.stack([rows_a[i[same]], rows_b[j[same]]], axis=1))
+            both = np.stack([rows_a[i], rows_b[j]], axis=1)
+            alike = agnostic | (found.labels[both[:, 0]] == found.labels[both[:, 1]])
+            same = alike & (paired_iou(seen_a[i], seen_b[j]) >= _SAME)
+            if maps:  # the pieces of a slanting scratch have boxes that hardly agree, but their outlines do
+                for pair in np.flatnonzero(alike & ~same & cut[both].all(1)):
+                    boxes = np.stack([seen_a[i[pair]], seen_b[j[pair]]])
+                    same[pair] = maps.iou((a, b), boxes, found.labels[both[pair]].tolist()) >= _SAME
+            pairs.append(both[same])
     rows = np.concatenate(pairs)
     rows = np.take_along_axis(rows, np.argsort(-found.scores[rows], axis=1, kind="stable"), axis=1)
     return rows[np.lexsort(-found.scores[rows].T)].tolist()

@@ -23,6 +23,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     attention: str | None = None
     box_loss: BoxLoss | None = None
     strides: tuple[Stride, ...] | None = None
+    outlines: bool | None = None  # None stays in a run's recipe, so that each round decides by the labels that it has
     pretrained: bool = True
     weights: str | None = None  # a local file in place of the backbone's download
 

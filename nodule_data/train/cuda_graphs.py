@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from nodule_data.train.outline_head import UNKNOWN
+
 T = TypeVar("T")
 Loss = Callable[[Tensor, Tensor], tuple[Tensor, dict[str, Tensor]]]
 
@@ -38,10 +40,12 @@ class Replay:
         self._network, self._loss = network, loss
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._recordings: dict[torch.Size, _Recording] = {}
-        self._padding = torch.tensor(PADDING, device=self._parameters[0].device)
+        self._padding: Tensor | None = None
 
     def backward(self, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """Set each parameter's gradient, and give the terms of the loss."""
+        if self._padding is None:
+            self._padding = targets.new_tensor([*PADDING, *[UNKNOWN] * (targets.shape[1] - len(PADDING))])
         recording = self._recordings.get(images.shape)
         if recording is None or len(targets) > len(recording.targets):
             padded = self._padding.repeat(max(2 * len(targets), _LEAST_TARGETS), 1)

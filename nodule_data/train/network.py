@@ -7,6 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from nodule_data.train.outline_head import OutlineHead
+
+BOX_COLUMNS = 6  # of a target. With outlines, the box's outline target follows
+
 
 class Backbone(nn.Module):
     """`forward` takes RGB in 0..1 and gives one map for each of the spec's strides, finest first."""
@@ -40,18 +44,25 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, backbone: Backbone, neck: Neck, head: Head, stride: int) -> None:
+    def __init__(
+        self, backbone: Backbone, neck: Neck, head: Head, stride: int, outlines: OutlineHead | None = None
+    ) -> None:
         super().__init__()
-        self.backbone, self.neck, self.head = backbone, neck, head
+        self.backbone, self.neck, self.head, self.outlines = backbone, neck, head, outlines
         self.stride = stride  # an input's sides are multiples of this
 
     def forward(self, images: Tensor, targets: Tensor | None = None) -> Any:
-        """Candidates as `Head.decode` gives them; with `targets`, the terms of the loss."""
-        raw = self.head(self.neck(self.backbone(images)))
+        """Candidates as `Head.decode` gives them, and any outline maps. With `targets`, the terms of the loss."""
+        levels = self.neck(self.backbone(images))
+        raw, maps = self.head(levels), self.outlines and self.outlines(levels[0])
         if targets is None:
-            return self.head.decode(raw)
+            return (self.head.decode(raw), maps) if self.outlines else self.head.decode(raw)
         with torch.autocast(images.device.type, enabled=False):
-            return self.head.loss(raw, targets)
+            boxes = targets[:, :BOX_COLUMNS]
+            terms = self.head.loss(raw, boxes)
+            if self.outlines:
+                terms["outline"] = self.outlines.loss(maps, boxes, targets[:, BOX_COLUMNS:])
+            return terms
 
     def fuse(self) -> "Network":
         """For inference, in place."""

@@ -19,5 +19,6 @@ class Spec(Struct, frozen=True, kw_only=True):
     depth: Annotated[int, Meta(ge=1, le=8)] = 1  # blocks in each of the neck's nodes
     strides: tuple[Stride, ...] = (8, 16, 32)
     free_strides: bool = False  # the parts take any run of strides, so training may choose them
+    outlines: bool = False  # it has an `OutlineHead` too
     # In place of the parts, the name of an Ultralytics model. Never its layer list, which Ultralytics would evaluate.
     stock: str | None = None

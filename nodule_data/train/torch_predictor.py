@@ -1,11 +1,13 @@
 """A torch network as the predictor's `forward`: bytes in, candidates out."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import nn
 
 from nodule_data.inference.card import ModelCard
-from nodule_data.inference.predictor import Forward, Predictor
+from nodule_data.inference.predictor import Forward, Output, Predictor, as_output
 from nodule_data.inference.runtimes import COMPILED_SHAPES, Device
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
@@ -14,6 +16,7 @@ from nodule_data.train.cuda_graphs import record
 from nodule_data.train.machine import find_machine, memory_format
 
 _BATCH_PIXELS = 2**19  # small inputs share a batch
+_Recorded = tuple[torch.cuda.CUDAGraph, torch.Tensor, list[torch.Tensor]]  # with its input and outputs
 
 
 class FromBytes(nn.Module):
@@ -23,8 +26,13 @@ class FromBytes(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.network(images.permute(0, 3, 1, 2).float() * (1 / 255))  # in this order no runtime transposes
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        output = self.network(images.permute(0, 3, 1, 2).float() * (1 / 255))  # in this order no runtime transposes
+        return output if isinstance(output, tuple) else (output,)
+
+
+def _on_cpu(tensors: Iterable[torch.Tensor]) -> Output:
+    return as_output([tensor.float().cpu().numpy() for tensor in tensors])
 
 
 def torch_forward(network: nn.Module) -> Forward:
@@ -32,8 +40,8 @@ def torch_forward(network: nn.Module) -> Forward:
     model = FromBytes(network)
 
     @torch.no_grad()
-    def forward(images: np.ndarray) -> np.ndarray:
-        return model(torch.from_numpy(images).to(next(network.parameters()).device)).float().cpu().numpy()
+    def forward(images: np.ndarray) -> Output:
+        return _on_cpu(model(torch.from_numpy(images).to(next(network.parameters()).device)))
 
     return forward
 
@@ -43,9 +51,9 @@ class CudaForward:
 
     def __init__(self, network: nn.Module) -> None:
         self._model, self._eager = FromBytes(network), torch_forward(network)
-        self._graphs: dict[tuple[int, ...], tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None] = {}
+        self._graphs: dict[tuple[int, ...], _Recorded | None] = {}
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def __call__(self, images: np.ndarray) -> Output:
         if images.shape not in self._graphs and len(self._graphs) < COMPILED_SHAPES:
             self._graphs[images.shape] = self._record(images)
         if (recorded := self._graphs.get(images.shape)) is None:
@@ -53,13 +61,13 @@ class CudaForward:
         graph, given, output = recorded
         given.copy_(torch.from_numpy(images))
         graph.replay()
-        return output.cpu().numpy()
+        return _on_cpu(output)
 
-    def _record(self, images: np.ndarray) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None:
+    def _record(self, images: np.ndarray) -> _Recorded | None:
         given = torch.from_numpy(images).cuda()
         try:
             with torch.no_grad():
-                graph, output = record(lambda: self._model(given).float().contiguous())
+                graph, output = record(lambda: [tensor.float().contiguous() for tensor in self._model(given)])
         except RuntimeError:  # a network that waits for the CPU on its way
             return None
         return graph, given, output

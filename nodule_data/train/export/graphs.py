@@ -16,6 +16,7 @@ from torch import nn
 
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import CARD_KEY, pack_openvino
+from nodule_data.inference.predictor import output_arrays
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export.int8 import quantise
 from nodule_data.train.torch_predictor import FromBytes, torch_forward
@@ -29,11 +30,13 @@ _TOLERANCE = 0.01  # in pixels, in scores, and as a share of either
 def trace(network: nn.Module, card: ModelCard) -> bytes:
     """An ONNX graph that takes any height and width; for a network that cannot, one that takes the card's square."""
     side = card.size + -card.size % card.stride
-    free = _traced(network, (3 * card.stride, 4 * card.stride), {"images": {1: "height", 2: "width"}})
+    outputs = {"candidates": {1: "candidates_count"}} | ({"maps": {1: "rows", 2: "columns"}} if card.outlines else {})
+    axes = {"images": {1: "height", 2: "width"}} | outputs
+    free = _traced(network, (3 * card.stride, 4 * card.stride), [*outputs], axes)
     # A size that tracing froze into the graph shows only at another size.
     if _agrees(free, network, (5 * card.stride, 2 * card.stride)) and _agrees(free, network, (side, side)):
         return free
-    fixed = _traced(network, (side, side), None)
+    fixed = _traced(network, (side, side), [*outputs], None)
     if not _agrees(fixed, network, (side, side)):
         raise NoduleError("The exported graph does not give the network's output. Use the run itself as the model.")
     log.info("This model exports at one size only, so every image will be padded to %d x %d.", side, side)
@@ -44,7 +47,9 @@ def _noise(shape: tuple[int, int]) -> np.ndarray:
     return np.random.default_rng(0).integers(0, 256, (1, *shape, 3), np.uint8)
 
 
-def _traced(network: nn.Module, shape: tuple[int, int], axes: dict[str, dict[int, str]] | None) -> bytes:
+def _traced(
+    network: nn.Module, shape: tuple[int, int], outputs: list[str], axes: dict[str, dict[int, str]] | None
+) -> bytes:
     buffer = io.BytesIO()
     # Tracing takes a second where torch.export takes half a minute. Its warnings are settled by `_agrees`.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -53,8 +58,8 @@ def _traced(network: nn.Module, shape: tuple[int, int], axes: dict[str, dict[int
             (torch.from_numpy(_noise(shape)),),
             buffer,
             input_names=["images"],
-            output_names=["candidates"],
-            dynamic_axes=axes and {**axes, "candidates": {1: "candidates_count"}},
+            output_names=outputs,
+            dynamic_axes=axes,
             opset_version=_OPSET,
             dynamo=False,
         )
@@ -65,14 +70,15 @@ def _agrees(graph: bytes, network: nn.Module, shape: tuple[int, int]) -> bool:
     import openvino
 
     images, core = _noise(shape), openvino.Core()
-    expected = torch_forward(network)(images)
+    expected = output_arrays(torch_forward(network)(images))
     try:
         model = core.read_model(graph)
         model.reshape(list(images.shape))
-        output = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(images)[0]
+        outputs = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(images).to_tuple()
     except RuntimeError:
         return False
-    return output.shape == expected.shape and np.allclose(output, expected, _TOLERANCE, _TOLERANCE)
+    pairs = zip(outputs, expected, strict=True)
+    return all(a.shape == b.shape and np.allclose(a, b, _TOLERANCE, _TOLERANCE) for a, b in pairs)
 
 
 def convert(

@@ -17,6 +17,7 @@ from nodule_data.inference.inputs import PAD_VALUE
 from nodule_data.runs.recipe import Recipe
 from nodule_data.system.ahead import ahead
 from nodule_data.train.fit.optics import blur_some, draw_light
+from nodule_data.train.fit.outline_targets import OutlineTargets
 from nodule_data.train.fit.placement import Pieces, Placements, cut_pieces, draw_matrices, land_boxes, place
 from nodule_data.train.fit.working_images import WorkingImages
 
@@ -27,7 +28,7 @@ _RARE_SHARE = 0.1  # of the images with boxes: those of a class that is in fewer
 class Batch(NamedTuple):
     pixels: np.ndarray  # windows x height x width x RGB, bytes
     light: np.ndarray  # windows x 2: the gain and offset that take those bytes to about 0..1
-    targets: np.ndarray  # window, class, x0, y0, x1, y1; in order of window, as Ultralytics' loss assumes
+    targets: np.ndarray  # window, class, x0, y0, x1, y1, any outline; in order of window, as Ultralytics' loss assumes
 
 
 class Feed:
@@ -41,6 +42,7 @@ class Feed:
     ) -> None:
         """`sampling` gives images, by name, a weight other than 1. `memory` is the bytes that images may take."""
         self._recipe, self._images = recipe, WorkingImages(samples, card, memory)
+        self._outlines = OutlineTargets(samples, card) if card.outlines else None
         self.window = _window_size(self._images.sizes, card, recipe)
         turns_per_image = np.maximum(self._images.sizes.prod(axis=1) / self.window.prod(), 1)
         self.epoch_size = round(turns_per_image.sum())  # windows that cover every image about once
@@ -69,7 +71,7 @@ class Feed:
         pixels = np.empty((count, window[1], window[0], 3), np.uint8)
         self._paint(pixels, images, pieces, placements)
         blur_some(pixels, recipe, random)
-        return Batch(pixels, draw_light(count, recipe, random), self._targets(images, pieces, placements))
+        return Batch(pixels, draw_light(count, recipe, random), self._targets(images, pieces, placements, random))
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         """The image of each window of an epoch. Each comes up as often as its size and weight say."""
@@ -104,11 +106,18 @@ class Feed:
             piece = pixels[window, y0:y1, x0:x1]
             cv2.warpAffine(source, affine, (x1 - x0, y1 - y0), piece, borderValue=(PAD_VALUE,) * 3)
 
-    def _targets(self, images: np.ndarray, pieces: Pieces, placements: Placements) -> np.ndarray:
+    def _targets(
+        self, images: np.ndarray, pieces: Pieces, placements: Placements, random: np.random.Generator
+    ) -> np.ndarray:
         boxes, piece_of = self._images.boxes_of(images)
         corners, visible = land_boxes(self._images.corners[boxes], piece_of, pieces, placements)
         targets = np.column_stack([pieces.windows[piece_of], self._images.labels[boxes], corners.reshape(-1, 4)])
         targets = targets[visible].astype(np.float32)
+        if self._outlines:
+            outlines = self._outlines.rows(
+                boxes[visible], corners[visible], piece_of[visible], pieces, placements, random
+            )
+            targets = np.hstack([targets, outlines])
         return targets[np.argsort(targets[:, 0], kind="stable")]
 
 

@@ -113,17 +113,25 @@ def _read(path: Path) -> Mapping[str, Tensor]:
         raise NoduleError(f"{path}: is damaged, or holds more than weights. Download it again.") from error
 
 
+def _has_class_rows(ours: Tensor, new: int, theirs: Tensor, old: int) -> bool:
+    """Whether the two differ only in having the same number of rows for `new` and for `old` classes."""
+    if not old or ours.shape[1:] != theirs.shape[1:]:
+        return False
+    return divmod(len(ours), new) == divmod(len(theirs), old) and not len(ours) % new
+
+
 def _adopt(
     network: Network, weights: Mapping[str, Tensor], source: object, old: Sequence[str] = (), new: Sequence[str] = ()
 ) -> None:
-    """Copy every tensor that fits. One with a row for each class gives the rows of the classes in both lists."""
+    """Copy every tensor that fits. One with rows for each class gives the rows of the classes in both lists."""
     own, shared = network.state_dict(), 0
     for name in own.keys() & weights.keys():
         ours, theirs = own[name], weights[name]
         if ours.shape == theirs.shape:
             ours.copy_(theirs)
             shared += 1
-        elif ours.shape[1:] == theirs.shape[1:] and (len(theirs), len(ours)) == (len(old), len(new)):
+        elif _has_class_rows(ours, len(new), theirs, len(old)):
+            ours, theirs = ours.unflatten(0, (len(new), -1)), theirs.unflatten(0, (len(old), -1))
             for label in set(old) & set(new):
                 ours[new.index(label)] = theirs[old.index(label)]
     if shared < _LEAST_SHARED * len(own):

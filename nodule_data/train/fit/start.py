@@ -16,9 +16,10 @@ from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import CARD, Run, RunRecord, fingerprint
 from nodule_data.system import records
 from nodule_data.system.output import StrPath, staged_folder
-from nodule_data.train.checkpoint import CHECKPOINT, save_tensors
+from nodule_data.train.checkpoint import CHECKPOINT, load_card, save_tensors
 from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.fit.batches import Feed
+from nodule_data.train.fit.outline_targets import learns_outlines
 from nodule_data.train.fit.pretrained import load_start
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.machine import find_machine
@@ -43,6 +44,7 @@ def start_run(
     machine, train = find_machine(recipe.device, recipe.amp), dataset.subset("train")
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
     spec = model_spec(recipe)
+    spec = replace(spec, outlines=learns_outlines(recipe, spec, train, bool(parent and load_card(parent).outlines)))
     torch.manual_seed(recipe.seed)
     network = build_network(spec, len(dataset.classes))
     card = make_card(recipe, train, network.stride)
@@ -51,7 +53,8 @@ def start_run(
     recipe = choose_schedule(recipe, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
     source = load_start(network, spec, recipe, dataset.classes, parent, feed)
-    card = replace(card, grades=grades, about={"model": spec.stock or recipe.model, "trained_on": str(machine)})
+    about = {"model": spec.stock or recipe.model, "trained_on": str(machine)}
+    card = replace(card, outlines=spec.outlines, grades=grades, about=about)
 
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"

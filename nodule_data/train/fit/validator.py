@@ -60,7 +60,8 @@ class Validator:
         return best
 
     def _predict(self, network: nn.Module) -> Iterator[Prediction]:
-        return torch_predictor(network, self.card).predict_all(self._images(), conf=_CONF)
+        boxes_only = replace(self.card, outlines=False)  # weights and NMS settings are chosen by the boxes
+        return torch_predictor(network, boxes_only).predict_all(self._images(), conf=_CONF)
 
     def _images(self) -> Iterator[Prepared]:
         for index, sample in enumerate(self.dataset.samples):

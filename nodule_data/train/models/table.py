@@ -14,6 +14,7 @@ from nodule_data.train.models.slim import SlimHead, SlimNeck
 from nodule_data.train.models.thin_backbone import ThinBackbone
 from nodule_data.train.models.timm_backbone import TimmBackbone
 from nodule_data.train.network import Backbone, Head, Neck, Network
+from nodule_data.train.outline_head import OutlineHead
 from nodule_data.train.spec import Spec
 
 T = TypeVar("T")
@@ -90,4 +91,6 @@ def build_network(spec: Spec, num_classes: int) -> Network:
         return stock_network(spec, num_classes)
     backbone = _row(BACKBONES, "backbone", spec.backbone)(spec)
     neck = _row(NECKS, "neck", spec.neck)(spec, backbone.channels, _row(ATTENTIONS, "attention", spec.attention))
-    return Network(backbone, neck, _row(HEADS, "head", spec.head)(spec, neck.channels, num_classes), max(spec.strides))
+    head = _row(HEADS, "head", spec.head)(spec, neck.channels, num_classes)
+    outlines = OutlineHead(neck.channels[0], spec.strides[0], num_classes) if spec.outlines else None
+    return Network(backbone, neck, head, max(spec.strides), outlines)

@@ -1,0 +1,107 @@
+"""Outlines from the network's foreground maps. Only what lies inside a found box is looked at.
+
+A tile's map is (rows, columns, classes x k x k): each cell holds, for each class, a square of k x k points, row by row.
+The points are `MAP_STEP` input pixels apart, and a point's value is above 0 where it is probably on a defect.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nodule_data.dataset.outlines import Outline
+
+MAP_STEP = 2
+
+_BACKGROUND = -10.0  # where no tile has a map
+_SPAN = 0.8  # an outline reaches across at least about this share of its box, both ways
+_LEAST_PART = 0.1  # of the largest part's area
+_TOLERANCE = 0.15  # input pixels: a point this close to the line between its neighbours is left out
+
+
+def covers(maps: np.ndarray, images: np.ndarray, classes: int) -> bool:
+    """Whether a batch of maps has the form for these images."""
+    side = math.isqrt(maps.shape[-1] // classes)
+    if maps.ndim != 4 or maps.shape[3] != classes * side**2:
+        return False
+    return all(maps.shape[axis] * side * MAP_STEP >= images.shape[axis] for axis in (1, 2))
+
+
+@dataclass(frozen=True)
+class OutlineMaps:
+    """The maps of one picture. Windows, boxes and outlines are in the scaled image."""
+
+    by_tile: Mapping[int, np.ndarray]  # of the tiles that have candidates
+    windows: np.ndarray
+    classes: int
+
+    def outline(self, xyxy: np.ndarray, label: int) -> Outline:
+        import contourpy
+
+        x0, y0, x1, y1 = xyxy.tolist()
+        xs, ys = _stations(x0, x1), _stations(y0, y1)
+        values = self._values(0, label, xs, ys) if len(self.windows) == 1 else self._joined_values(label, xs, ys)
+        level = min(0.0, _spanning_level(values))
+        # Unlike OpenCV's contours, these run between the points, so a small defect keeps its area.
+        parts = contourpy.contour_generator(xs, ys, values, fill_type="OuterOffset").filled(level, np.inf)
+        rings = [points[: offsets[1] - 1].astype(np.float32) for points, offsets in zip(*parts, strict=True)]
+        rings = [cv2.approxPolyDP(ring, _TOLERANCE, True)[:, 0] for ring in rings]
+        areas = [cv2.contourArea(ring) for ring in rings]
+        if not any(areas):
+            return (np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], np.float32),)
+        order = sorted(range(len(rings)), key=lambda part: -areas[part])
+        return tuple(rings[part] for part in order if areas[part] >= _LEAST_PART * areas[order[0]])
+
+    def iou(self, tiles: Sequence[int], boxes: np.ndarray, labels: Sequence[int]) -> float:
+        """Of what two tiles take for a defect, each inside its own box."""
+        (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+        xs, ys = _stations(left, right), _stations(top, bottom)
+        first, second = (
+            (self._values(tile, label, xs, ys) > 0) & np.outer((y0 <= ys) & (ys <= y1), (x0 <= xs) & (xs <= x1))
+            for tile, (x0, y0, x1, y1), label in zip(tiles, boxes, labels, strict=True)
+        )
+        return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+
+    def _joined_values(self, label: int, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+        """Where tiles overlap, each counts by how far the point is from its edges. So a seam leaves no step."""
+        total, weights = np.zeros((2, len(ys), len(xs)), np.float32)
+        touched = (self.windows[:, :2] < (xs[-1], ys[-1])) & (self.windows[:, 2:] > (xs[0], ys[0]))
+        for tile in self.by_tile.keys() & np.flatnonzero(touched.all(axis=1)).tolist():
+            left, top, right, bottom = self.windows[tile].tolist()
+            weight = np.outer(_depth(ys, top, bottom), _depth(xs, left, right))
+            total += weight * self._values(tile, label, xs.clip(left, right), ys.clip(top, bottom))
+            weights += weight
+        return np.divide(total, weights, out=np.full_like(total, _BACKGROUND), where=weights > 0)
+
+    def _values(self, tile: int, label: int, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+        """One class's map, interpolated at each of `xs` in each of `ys`. Both ascend, and lie in the tile."""
+        tile_map, (x, y) = self.by_tile[tile], self.windows[tile, :2].tolist()
+        side = math.isqrt(tile_map.shape[2] // self.classes)
+        columns, rows = (xs - x) / MAP_STEP - 0.5, (ys - y) / MAP_STEP - 0.5
+        left, top = max(int(columns[0]), 0) // side, max(int(rows[0]), 0) // side
+        right, bottom = (int(columns[-1]) + 1) // side + 1, (int(rows[-1]) + 1) // side + 1
+        cells = tile_map[top:bottom, left:right, label * side**2 : (label + 1) * side**2]
+        points = cells.reshape(len(cells), -1, side, side).transpose(0, 2, 1, 3).reshape(len(cells) * side, -1)
+        places = np.empty((len(ys), len(xs), 2), np.float32)
+        places[..., 0], places[..., 1] = columns - left * side, rows[:, None] - top * side
+        return cv2.remap(points, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _stations(start: float, end: float) -> np.ndarray:
+    """Both edges of a box along one axis, and the map's points between them."""
+    first, last = math.floor(start / MAP_STEP - 0.5), math.ceil(end / MAP_STEP - 0.5)
+    stations = (np.arange(first, max(last, first + 1) + 1, dtype=np.float32) + 0.5) * MAP_STEP
+    stations[0], stations[-1] = start, end
+    return stations
+
+
+def _depth(stations: np.ndarray, start: float, end: float) -> np.ndarray:
+    return np.maximum(np.minimum(stations - start, end - stations) + 0.5, 0)
+
+
+def _spanning_level(values: np.ndarray) -> float:
+    """The box says that the defect reaches its four sides. If the map is less sure, a lower level brings it out."""
+    peaks = (np.sort(values.max(axis=axis)) for axis in (0, 1))
+    return min(float(along[int(len(along) * (1 - _SPAN))]) for along in peaks) - 1e-3

@@ -1,0 +1,83 @@
+import cv2
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodule_data.inference.card import ModelCard
+from nodule_data.inference.predictor import Predictor
+from nodule_data.system.findings import NoduleError
+
+CLASSES = ("a", "b")
+
+
+def see_red(images):
+    """A network that finds all red pixels as one defect of class b. Its map of class a is the opposite."""
+    candidates, maps = np.zeros((len(images), 1, 6), np.float32), []
+    for image, candidate in zip(images, candidates, strict=True):
+        red = (image[..., 0].astype(np.float32) - image[..., 1]) / 255
+        x, y, width, height = cv2.boundingRect((red > 0.5).view(np.uint8))
+        candidate[0] = x, y, x + width, y + height, 0, 0.9 * (width > 0)
+        points = 8 * (cv2.resize(red, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) - 0.5)
+        cells = points.reshape(len(points) // 4, 4, -1, 4).transpose(0, 2, 1, 3).reshape(len(points) // 4, -1, 16)
+        maps.append(np.concatenate([-cells, cells], axis=2))
+    return candidates, np.stack(maps)
+
+
+def painted(shape, width, height):
+    x, y = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
+    return shapely.contains_xy(shape, x, y)[..., None] * np.array([255, 0, 0], np.uint8)
+
+
+def only_outline(card, shape, size):
+    found = Predictor(card, see_red, batch=2).detect(painted(shape, *size))
+    (outline,) = found.outlines
+    drawn = shapely.MultiPolygon([shapely.Polygon(ring) for ring in outline])
+    assert drawn.is_valid and shapely.box(*found.xyxy[0]).covers(drawn)
+    return found, (drawn & shape).area / (drawn | shape).area
+
+
+@given(st.floats(20, 100), st.floats(20, 70), st.floats(5, 18), st.sampled_from([1, 2]))
+def test_a_disc_keeps_its_place_and_area(x, y, radius, zoom):
+    disc = shapely.Point(x * zoom, y * zoom).buffer(radius * zoom)
+    found, iou = only_outline(ModelCard(CLASSES, 128, outlines=True), disc, (128 * zoom, 90 * zoom))
+    assert iou > 0.85
+    assert found.areas[0] == pytest.approx(disc.area, rel=0.1)
+    assert found.lengths[0] == pytest.approx(2 * radius * zoom, abs=1.5 * zoom)
+
+
+@pytest.mark.parametrize("overlap", [31, 48])
+def test_a_scratch_across_seams_is_one_outline(overlap):
+    scratch = shapely.LineString([(15, 30), (390, 70)]).buffer(3)
+    card = ModelCard(CLASSES, 128, scale=1.0, overlap=overlap, outlines=True)
+    found, iou = only_outline(card, scratch, (401, 150))
+    assert len(found.outlines[0]) == 1 and iou > 0.9
+
+
+def test_separate_parts_are_kept_largest_first_and_specks_are_not():
+    parts = shapely.union_all([shapely.box(10, 10, 30, 50), shapely.box(34, 10, 80, 50), shapely.box(84, 20, 88, 24)])
+    found, _ = only_outline(ModelCard(CLASSES, 128, outlines=True), parts, (128, 64))
+    assert [cv2.contourArea(ring) for ring in found.outlines[0]] == pytest.approx([1840, 800], rel=0.03)
+
+
+@pytest.mark.parametrize("box", [(8, 8, 24, 20), (9, 9, 9.1, 9.1), (0, 0, 32, 32)])
+def test_a_map_that_shows_nothing_leaves_the_whole_box(box):
+    output = np.array([[[*box, 0.9]]], np.float32), np.full((1, 4, 4, 16), -5, np.float32)
+    predictor = Predictor(ModelCard(("a",), 32, outlines=True), lambda _: output)
+    found = predictor.detect(np.zeros((32, 32, 3), np.uint8))
+    assert found.areas == pytest.approx([shapely.box(*box).area], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("maps", "cause"),
+    [
+        ((), "does not hold the outlines"),
+        ((1, 2, 4, 16), "does not hold the outlines"),
+        ((1, 4, 4, 16), "not a number"),
+    ],
+)
+def test_missing_or_damaged_maps_are_refused(maps, cause):
+    output = np.zeros((1, 1, 5), np.float32), *([np.full(maps, np.nan, np.float32)] if maps else [])
+    with pytest.raises(NoduleError, match=cause):
+        Predictor(ModelCard(("a",), 32, outlines=True), lambda _: output).detect(np.zeros((32, 32, 3), np.uint8))
