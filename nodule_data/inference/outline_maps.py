@@ -16,7 +16,7 @@ from nodule_data.dataset.outlines import Outline
 MAP_STEP = 2
 
 _BACKGROUND = -10.0  # where no tile has a map
-_SPAN = 0.8  # an outline reaches across at least about this share of its box, both ways
+_SPAN = 0.6  # an outline reaches across at least about this share of its box, both ways
 _LEAST_PART = 0.1  # of the largest part's area
 _TOLERANCE = 0.15  # input pixels: a point this close to the line between its neighbours is left out
 

@@ -1,6 +1,7 @@
 """Runs exported models: on a GPU where a runtime finds one, else on the CPU through OpenVINO."""
 
 import logging
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
@@ -113,6 +114,8 @@ def _on_gpu(artefact: Artefact) -> Forward | None:
 
 
 def _gpu_provider() -> str | None:
+    if find_spec("onnxruntime") is None:  # the user adds the package for their kind of GPU
+        return None
     import onnxruntime
 
     return next((name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()), None)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
+from nodule_data.dataset.outlines import Outline, outline_length
 from nodule_data.inference.boxes import Detections
 from nodule_data.inference.inputs import Size, Window
 from nodule_data.line.line_file import LEAST_AREA, CameraSetup
@@ -18,21 +19,27 @@ class Measured(NamedTuple):
     """The defects on one face. Without a scale, lengths are in pixels."""
 
     found: Detections
-    shapes: np.ndarray  # n x 4 x 2: their corners on the plate
+    corners: np.ndarray  # n x 4 x 2: of their boxes, on the plate
     lengths: np.ndarray
     face_area: float
+    outlines: np.ndarray | None = None  # Shapely's, on the plate
 
     def take(self, rows: np.ndarray) -> "Measured":
-        return Measured(self.found.take(rows), self.shapes[rows], self.lengths[rows], self.face_area)
+        outlines = None if self.outlines is None else self.outlines[rows]
+        return Measured(self.found.take(rows), self.corners[rows], self.lengths[rows], self.face_area, outlines)
+
+    @property
+    def shapes(self) -> np.ndarray:
+        return shapely.polygons(self.corners) if self.outlines is None else self.outlines
 
     @property
     def areas(self) -> np.ndarray:
-        return shapely.area(shapely.polygons(self.shapes))
+        return shapely.area(self.shapes)
 
     @property
     def covered(self) -> float:
         """Where defects overlap, that area counts once."""
-        return shapely.union_all(shapely.polygons(self.shapes)).area
+        return shapely.union_all(shapely.make_valid(self.shapes)).area
 
 
 class View:
@@ -78,20 +85,24 @@ class View:
         return held
 
     def measure(self, found: Detections) -> Measured:
-        """The defects that count. Each one's shape is its box, laid on the plate.
+        """The defects that count. Each one's shape is its outline, else its box, laid on the plate.
 
-        Its length is the larger distance between opposite sides, which for a round defect is right at any angle.
+        A box's length is the larger distance between opposite sides, which for a round defect is right at any angle.
         """
         found = found.take(self.holds(found.xyxy))
-        shapes = self._on_plate(found.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 2)
-        sides, inward = np.roll(shapes, -1, axis=1) - shapes, shapes.mean(1, keepdims=True) - shapes
+        corners = self._on_plate(found.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 2)
+        if found.outlines:
+            laid = [tuple(self._on_plate(ring).astype(np.float32) for ring in outline) for outline in found.outlines]
+            lengths = np.array([outline_length(outline) for outline in laid])
+            return Measured(found, corners, lengths, self._face_area, _polygons(laid))
+        sides, inward = np.roll(corners, -1, axis=1) - corners, corners.mean(1, keepdims=True) - corners
         crossed = np.abs(sides[..., 0] * inward[..., 1] - sides[..., 1] * inward[..., 0])
         to_centre = crossed / np.maximum(np.linalg.norm(sides, axis=2), 1e-9)
-        return Measured(found, shapes, (to_centre[:, :2] + to_centre[:, 2:]).max(1), self._face_area)
+        return Measured(found, corners, (to_centre[:, :2] + to_centre[:, 2:]).max(1), self._face_area)
 
     def places(self, measured: Measured) -> np.ndarray:
         """Each defect's centre, as shares of the plate's width and height."""
-        return (measured.shapes.mean(1) - self._origin) / self._extent
+        return (measured.corners.mean(1) - self._origin) / self._extent
 
     def _on_plate(self, points: np.ndarray) -> np.ndarray:
         mapped = points @ self._matrix[:, :2].T + self._matrix[:, 2]
@@ -99,6 +110,14 @@ class View:
 
 
 view_of = lru_cache(maxsize=32)(View)
+
+
+def _polygons(outlines: list[Outline]) -> np.ndarray:
+    rings = [ring for outline in outlines for ring in outline]
+    ring_of = np.repeat(np.arange(len(rings)), [len(ring) for ring in rings])
+    defect_of = np.repeat(np.arange(len(outlines)), [len(outline) for outline in outlines])
+    parts = shapely.polygons(shapely.linearrings(np.concatenate(rings), indices=ring_of))
+    return shapely.multipolygons(parts, indices=defect_of)
 
 
 def _surrounded(part: shapely.Geometry, size: Size) -> Window | None:
