@@ -1,6 +1,6 @@
 """A folder of JPEGs from start to finish: `inspect` and `predict` beside yolo26n's `predict()` in INT8.
 
-Run `benchmarks.line_latency` first, which exports the peer: python -m benchmarks.line_throughput MODEL.zip
+python -m benchmarks.line_throughput MODEL.zip
 """
 
 import argparse
@@ -10,7 +10,10 @@ import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, print_table, run
+import cv2
+
+from benchmarks.harness import DATA, NODULE_DATA, print_table, run
+from benchmarks.line_peers import exported_peer
 
 OURS = "import sys, nodule_data; nodule_data.inspect(*sys.argv[1:])"
 PEER = """
@@ -26,17 +29,18 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--images", type=int, nargs="+", default=[50, 500])
     args = parser.parse_args()
-    rows = []
+    paths, rows = sorted((args.data / "rebar").rglob("*.jpg")), []
+    peer = exported_peer("yolo26n", (640, 640), [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in paths[:2]])
     for count in args.images:
         with tempfile.TemporaryDirectory() as scratch:
             (folder := Path(scratch, "plates")).mkdir()
-            for number, path in enumerate(islice(cycle(sorted((args.data / "rebar").rglob("*.jpg"))), count)):
+            for number, path in enumerate(islice(cycle(paths), count)):
                 shutil.copyfile(path, folder / f"{number}.jpg")
             commands = (
                 [*NODULE_DATA, "inspect", args.model, folder],
                 [sys.executable, "-c", OURS, args.model, folder],
                 [*NODULE_DATA, "predict", args.model, folder, "--out", Path(scratch, "found.json")],
-                [sys.executable, "-c", PEER, SCRATCH / "line" / "yolo26n-640_int8_openvino_model", folder],
+                [sys.executable, "-c", PEER, peer.int8_graph.parent, folder],
             )
             rows.append((count, *(run(command).seconds for command in commands)))
     print_table(("Images", "`inspect`, s", "`inspect()` in Python", "`predict`", "yolo26n"), rows)
