@@ -29,10 +29,10 @@ class Detections:
 
     def take(self, rows: np.ndarray) -> "Detections":
         """`rows` are positions, or a truth value for each."""
-        outlines = self.outlines
-        if outlines is not None:
-            outlines = tuple(outlines[row] for row in np.arange(len(outlines))[rows].tolist())
-        return Detections(self.xyxy[rows], self.scores[rows], self.labels[rows], outlines)
+        rows = np.arange(len(self.scores))[rows]
+        outlines = self.outlines and tuple(self.outlines[row] for row in rows.tolist())
+        # For the rows of a table, `take` is several times faster than an index.
+        return Detections(self.xyxy.take(rows, axis=0), self.scores[rows], self.labels[rows], outlines)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -58,7 +58,7 @@ def paired_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: float | None) -> Detections:
     """Greedy NMS over the boxes that reach `conf`, strongest first."""
-    kept = _greedy(found.take(np.flatnonzero(found.scores >= conf)), iou, agnostic)
+    kept = _greedy(found.take(found.scores >= conf), iou, agnostic)
     if vote is None or not len(kept.scores):
         return kept
     # The same voters can move two boxes onto one defect, which would then count twice.
@@ -66,35 +66,44 @@ def suppress(found: Detections, conf: float, iou: float, agnostic: bool, vote: f
 
 
 def _greedy(strong: Detections, iou: float, agnostic: bool) -> Detections:
-    xywh = strong.xyxy.astype(np.float64)
-    xywh[:, 2:] -= xywh[:, :2]
+    x0, y0, x1, y1 = strong.xyxy.T.astype(np.float64, order="C")
+    xywh = np.array([x0, y0, x1 - x0, y1 - y0])
     groups = np.zeros_like(strong.labels) if agnostic else strong.labels
     rows = [np.empty(0, np.intp)]
-    for group in np.flatnonzero(np.bincount(groups)):
-        members = np.flatnonzero(groups == group)
-        # OpenCV reads lists several times faster than arrays.
-        rows.append(members[cv2.dnn.NMSBoxes(xywh[members].tolist(), strong.scores[members].tolist(), 0.0, iou)])
+    for group in np.bincount(groups).nonzero()[0]:
+        (members,) = (groups == group).nonzero()
+        boxes = list(zip(*xywh.take(members, axis=1).tolist(), strict=True))  # OpenCV reads tuples fastest
+        rows.append(members[cv2.dnn.NMSBoxes(boxes, strong.scores[members].tolist(), 0.0, iou)])
     order = np.concatenate(rows)
-    return strong.take(order[np.argsort(-strong.scores[order], kind="stable")])
+    return strong.take(order[(-strong.scores[order]).argsort(kind="stable")])
 
 
 def _voted(kept: Detections, voters: Detections, iou: float) -> Detections:
     """Move each box to the score-weighted mean of its class's candidates that overlap it by `iou` or more."""
-    voters = voters.take(np.argsort(voters.xyxy[:, 0]))
-    # At that overlap a voter's left edge is within this reach of the box's, so only a narrow band is compared.
-    reach = (kept.xyxy[:, 2] - kept.xyxy[:, 0]) * (1 / iou - 1) + 1e-3
-    first, last = (np.searchsorted(voters.xyxy[:, 0], kept.xyxy[:, 0] + side * reach) for side in (-1, 1))
-    sizes = last - first
-    box = np.repeat(np.arange(len(sizes)), sizes)
-    voter = np.arange(len(box)) + np.repeat(last - sizes.cumsum(), sizes)
-    near = (voters.xyxy[:, 1][voter] < kept.xyxy[:, 3][box]) & (voters.xyxy[:, 3][voter] > kept.xyxy[:, 1][box])
-    box, voter = box[near], voter[near]
-    votes, weights = voters.xyxy[voter], voters.scores[voter]
+    box, voter = _near_pairs(kept.xyxy, voters.xyxy, iou)
+    votes, weights = voters.xyxy.take(voter, axis=0), voters.scores[voter]
     weights = weights * (
         (voters.labels[voter] == kept.labels[box])
         & (weights >= kept.scores[box] * PEER_SHARE)
-        & (paired_iou(kept.xyxy[box], votes) >= iou)
+        & (paired_iou(kept.xyxy.take(box, axis=0), votes) >= iou)
     )
-    sums = np.stack([np.bincount(box, weights * side, len(sizes)) for side in votes.T], axis=1)
-    total = np.bincount(box, weights, len(sizes))[:, None]
+    sums = np.array([np.bincount(box, weights * side, len(kept.scores)) for side in votes.T]).T
+    total = np.bincount(box, weights, len(kept.scores))[:, None]
     return replace(kept, xyxy=np.divide(sums, total, out=kept.xyxy.astype(float), where=total > 0).astype(np.float32))
+
+
+def _near_pairs(boxes: np.ndarray, others: np.ndarray, iou: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of `boxes` and of `others` whose centres are near enough for this IoU. Far fewer than all pairs are tried.
+
+    The centres are furthest apart when the other box holds the box at one end, and is 1 / `iou` times as long.
+    All places here are doubled, which spares halving them.
+    """
+    (x0, y0, x1, y1), (left, top, right, bottom) = boxes.T, others.T
+    reach_x, reach_y = ((end - start) * (1 / iou - 1) + 0.01 for start, end in ((x0, x1), (y0, y1)))
+    order = (across := left + right).argsort()
+    first, last = across[order].searchsorted([x0 + x1 - reach_x, x0 + x1 + reach_x])
+    sizes = last - first
+    box = np.arange(len(sizes)).repeat(sizes)
+    other = order[np.arange(len(box)) + (last - sizes.cumsum()).repeat(sizes)]
+    (near,) = (np.abs((top + bottom)[other] - (y0 + y1).repeat(sizes)) <= reach_y.repeat(sizes)).nonzero()
+    return box[near], other[near]

@@ -4,9 +4,9 @@ import dataclasses
 import hashlib
 import time
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
@@ -23,8 +23,6 @@ from nodule_data.line.verdict import Sight, Verdict, judge_plate, weakest_score
 from nodule_data.line.view import view_of
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
-
-_PATCH = 256  # the side of the picture's centre on which its sharpness is measured
 
 
 class Result(NamedTuple):
@@ -106,7 +104,7 @@ class Grader:
         except NoduleError as error:
             return Result(plate(ERROR, error=printable(str(error))), frames)
         verdicts = tuple(judge_plate(sights, thresholds, self.specification))
-        verdict, (brightness, sharpness) = verdicts[0], np.mean([_look_of(frame) for frame in frames], axis=0).tolist()
+        verdict, (brightness, sharpness) = verdicts[0], _look_of(sights)
         graded = plate(
             verdict.grade,
             count=verdict.total,
@@ -115,8 +113,8 @@ class Grader:
             doubtful=verdict.doubtful,
             reason=verdict.reason,
             defects=[defect for face in zip(sights, verdicts, strict=True) for defect in _defects(*face)],
-            brightness=round(brightness, 1),
-            sharpness=round(sharpness, 2),
+            brightness=brightness,
+            sharpness=sharpness,
             latency_ms=round((time.perf_counter() - start) * 1000, 2),
             conf=min(self.card.thresholds(conf)),
             iou=self.card.iou if iou is None else iou,
@@ -187,10 +185,9 @@ def _defects(sight: Sight, verdict: Verdict) -> list[Defect]:
     return [Defect(*fields) for fields in zip(*columns, strict=True)]
 
 
-def _look_of(frame: Frame) -> tuple[float, float]:
+def _look_of(sights: tuple[Sight, ...]) -> tuple[float | None, float | None]:
     """Brightness and sharpness, for the report to show their drift."""
-    assert frame.pixels is not None
-    top, left = (max((side - _PATCH) // 2, 0) for side in frame.pixels.shape[:2])
-    centre = cv2.cvtColor(frame.pixels[top : top + _PATCH, left : left + _PATCH], cv2.COLOR_RGB2GRAY)
-    step = max(frame.pixels.shape[1] // 64, 1)
-    return float(frame.pixels[::step, ::step].mean()), cv2.meanStdDev(cv2.Laplacian(centre, cv2.CV_16S))[1].item()
+    if not (looks := [look for sight in sights if (look := sight.prediction.picture.look)]):
+        return None, None
+    brightness, sharpness = map(fmean, zip(*looks, strict=True))
+    return round(brightness, 1), round(sharpness, 2)

@@ -22,6 +22,8 @@ _NOISE_SPREAD = 2.5  # and its grain in a usual cell is less than this many time
 class PictureVerdict(NamedTuple):
     unfit: str | None = None
     unfamiliar: np.ndarray = np.empty((0, 4), np.float32)
+    # In grey levels: the mean, and the mean step between neighbouring pixels. None if the picture was not measured.
+    look: tuple[float, float] | None = None
 
 
 def check_picture(card: ModelCard, image: Prepared) -> PictureVerdict:
@@ -55,13 +57,13 @@ def _check(card: ModelCard, pixels: np.ndarray, size: Size) -> PictureVerdict:
     if cause := _wrong_size(card, size):
         return PictureVerdict(cause)
     cells = measures.measure_cells(pixels)
+    look = measures.brightness_and_sharpness(cells)
     if (blank := blank_kind(cells)) and not (reference and blank in reference.usual_blanks):
-        return PictureVerdict(BLANKS[blank])
-    if not reference:
-        return PictureVerdict()
-    verdict = _compare(reference, cells)
-    shares = np.minimum(verdict.unfamiliar / (pixels.shape[1::-1] * 2), 1)
-    return verdict._replace(unfamiliar=(shares * (size * 2)).astype(np.float32))
+        return PictureVerdict(BLANKS[blank], look=look)
+    unfit, regions, _ = _compare(reference, cells) if reference else PictureVerdict()
+    if len(regions):
+        regions = (np.minimum(regions / (pixels.shape[1::-1] * 2), 1) * (size * 2)).astype(np.float32)
+    return PictureVerdict(unfit, regions, look)
 
 
 def elongation(size: Size) -> float:

@@ -83,6 +83,11 @@ def describe(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return whole, np.concatenate([logs, cv2.blur(logs, (3, 3)), np.broadcast_to(mean, logs.shape)], axis=2)
 
 
+def brightness_and_sharpness(cells: np.ndarray) -> tuple[float, float]:
+    means = (_zones(*cells.shape[:2])[0] @ cells.reshape(-1, CELL_MEASURES)).tolist()
+    return means[GREY], sum(means[:DIRECTIONS]) / DIRECTIONS
+
+
 def share_of_middle(marked: np.ndarray) -> float:
     """How much of the picture the marked cells are, where a cell counts more the nearer it is to the middle."""
     return min(float(_zones(*marked.shape)[1] @ marked.ravel()), 1)
