@@ -22,6 +22,7 @@ from msgspec import Struct
 
 from nodule_data.system import records
 from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.held_files import delete_file, delete_folder, rename, replace_file
 from nodule_data.system.output import APPLYING, write_file
 from nodule_data.system.parallel import map_threads
 from nodule_data.system.stored_paths import StoredPath
@@ -87,11 +88,13 @@ def commit(store: Path, rewrites: Sequence[Rewrite], roots: Sequence[str]) -> Pa
             map_threads(lambda item: _stage(pending, *item), list(enumerate(rewrites)), "Backing up")
             _flush(pending)
             for rewrite in rewrites:
-                _staged(rewrite.path).replace(rewrite.path)
+                replace_file(_staged(rewrite.path), rewrite.path)
             for folder in {rewrite.path.parent for rewrite in rewrites}:
                 _flush(folder)
             number = max((int(folder.name) for folder in _commits(store)), default=0) + 1
-            return pending.rename(store / f"{number:04}")
+            backups = store / f"{number:04}"
+            rename(pending, backups)
+            return backups
         finally:
             _roll_back(store)
 
@@ -120,7 +123,7 @@ def undo(store: Path, still_needed: StillNeeded) -> tuple[list[Path], set[Path]]
         _save(last, journal)
         try:
             _close_roots(journal)
-            last.rename(store / _PENDING)
+            rename(last, store / _PENDING)
         finally:
             _roll_back(store)
         return [file for file in files if file not in staying], staying
@@ -209,19 +212,19 @@ def _roll_back(store: Path) -> bool:
                         "of it. Copy back those that you want, then delete that folder."
                     )
                 if entry.old is None:
-                    path.unlink()
+                    delete_file(path)
                 else:
                     shutil.copy2(_checked_backup(pending, index, path, entry), _staged(path))
                     _flush(_staged(path))
-                    _staged(path).replace(path)
+                    replace_file(_staged(path), path)
             if ours and _staged(path).exists():
-                _staged(path).unlink()
+                delete_file(_staged(path))
         for folder in journal.folders if closed else ():
             with suppress(OSError):
                 os.rmdir(folder)
         _open_roots(journal)
-        (pending / _JOURNAL).unlink()
-    shutil.rmtree(pending)
+        delete_file(pending / _JOURNAL)
+    delete_folder(pending)
     return True
 
 
@@ -252,7 +255,7 @@ def _closed_roots(journal: _Journal) -> list[str]:
 
 def _open_roots(journal: _Journal) -> None:
     for root in _closed_roots(journal):
-        Path(root, APPLYING).unlink()
+        delete_file(Path(root, APPLYING))
 
 
 @contextmanager

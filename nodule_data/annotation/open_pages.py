@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.system.output import write_file
 
 DONE = "done"  # the flag of a finished page
@@ -37,7 +38,7 @@ def was_opened(file: Path) -> bool:
 
 
 def forget(file: Path) -> None:
-    _mark(file).unlink(missing_ok=True)
+    delete_file(_mark(file))
 
 
 def read_status(folder: Path) -> str:
@@ -48,5 +49,5 @@ def read_status(folder: Path) -> str:
 
 def write_status(folder: Path, text: str) -> None:
     if text != read_status(folder):
-        with suppress(PermissionError):  # Windows, while the window reads it. The next turn writes it again
+        with side_file("The window shows an older status.", hurry=True):
             write_file(folder / _STATUS, text)

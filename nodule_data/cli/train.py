@@ -78,9 +78,9 @@ def command(
     )
     show_findings(run.dataset.findings)
     if as_json:
-        import json
+        from nodule_data.evaluation.report.run_files import evaluate_splits, metrics_of
 
-        metrics = json.loads((run.folder / "metrics.json").read_bytes())
+        metrics = metrics_of(evaluate_splits(run))
         emit(True, {"run": run.folder, "recipe": run.record.recipe, **run.dataset.summary(), **metrics}, "")
     else:
         emit(False, None, f"{describe(evaluate(run))}\nReport: {out / 'report.html'}\nNext: nodule-data review {out}")

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -152,9 +153,8 @@ def place_image(
         return data, pixels
     data = image_bytes(sample.image, sample.embedded)
     # Ultralytics rewrites a JPEG with data after its end marker, and through a link that would be the source.
-    if link and not sample.embedded and (sample.codec != "JPEG" or data.endswith(b"\xff\xd9")):
-        _link(sample.image, path)
-    elif sample.embedded or not _reflinked(sample.image, path):
+    link = link and (sample.codec != "JPEG" or data.endswith(b"\xff\xd9"))
+    if sample.embedded or not ((link and _linked(sample.image, path)) or _reflinked(sample.image, path)):
         _put(path, data)
     return data, pixels
 
@@ -173,12 +173,17 @@ def _reflinked(source: str, path: str) -> bool:
     return _can_reflink
 
 
-def _link(source: str, path: str) -> None:
+def _linked(source: str, path: str) -> bool:
     target = os.path.realpath(source)
-    try:
-        return os.link(target, path)  # a hard link outlasts renaming, moving or replacing the source
-    except OSError:  # another drive, or another user's file
-        return os.symlink(target, path)
+    if os.name == "nt" and not os.access(target, os.W_OK):
+        return False  # to delete the link later, the source would have to be made writable
+    # A hard link outlasts renaming, moving or replacing the source. It fails for another drive, or another user's file.
+    # Windows lets few users make a symbolic link.
+    for link in (os.link, os.symlink):
+        with suppress(OSError):
+            link(target, path)
+            return True
+    return False
 
 
 def _losses(dataset: Dataset, to: str) -> Iterator[Finding]:

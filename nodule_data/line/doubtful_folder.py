@@ -13,6 +13,7 @@ from nodule_data.line.grader import Result
 from nodule_data.line.pictures import frame_stem, save_new
 from nodule_data.line.plate import printable
 from nodule_data.line.sources.files import list_folder
+from nodule_data.system.held_files import side_file
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +36,9 @@ class DoubtfulFolder:
         if self._full:
             return None
         self._room -= len(result.frames)
-        try:
+        with side_file("The plate is not kept for labelling.", hurry=True):
             return self.keep(result)
-        except OSError as error:
-            log.warning("%s: was not kept for labelling (%s).", result.plate.file, error.strerror)
-            return None
+        return None
 
     def keep(self, result: Result) -> str:
         """Save every face. Gives the place of the first."""

@@ -69,9 +69,13 @@ def frame_stem(frame: Frame) -> str:
     return safe_stem(name.encode(errors="replace").decode()[-50:].replace("#", "_"))
 
 
+def free_path(folder: Path, stem: str, extension: str) -> Path:
+    names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
 def save_new(folder: Path, stem: str, extension: str, data: bytes) -> Path:
     """Write under a name that is free: plates from different days often share one."""
-    names = (folder / f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))
-    path = next(name for name in names if not name.exists())
+    path = free_path(folder, stem, extension)
     write_file(path, data)
     return path

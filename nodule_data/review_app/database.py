@@ -23,6 +23,7 @@ from nodule_data.review_app import keeper
 from nodule_data.review_app.keeper import DETACHED, HOST, POLL_S, STOP_TIMEOUT_S, Home, is_held
 from nodule_data.review_app.mongod import MONGOD_VARIABLE, URI_VARIABLE, find_mongod
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_file
 
 FOLDER_VARIABLE = "NODULE_DATA_REVIEW"
 
@@ -100,7 +101,7 @@ def _running_port(home: Home) -> int:
     if not is_held(home.keeper_lock):
         program = find_mongod()
         home.data.mkdir(mode=0o700, exist_ok=True)
-        home.port_file.unlink(missing_ok=True)
+        delete_file(home.port_file)
         with home.log.open("wb") as log:
             command = child_command(keeper.__name__, home.folder, program)
             started = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **DETACHED)

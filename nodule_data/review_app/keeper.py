@@ -19,6 +19,7 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
+from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.system.output import write_file
 
 HOST = "127.0.0.1"
@@ -74,7 +75,8 @@ class Home:
         for lease in list(self.leases.iterdir()):
             if is_held(lease):
                 return True
-            lease.unlink(missing_ok=True)
+            with side_file(hurry=True):
+                delete_file(lease)
         return False
 
     def stop_orphan(self) -> None:

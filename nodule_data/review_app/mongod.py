@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_folder, side_file
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +61,13 @@ def find_mongod() -> Path:
     with FileLock(prefix.with_suffix(".lock")):
         if not _fetched_folders():
             log.info("No MongoDB found. Fetching conda-forge's (about 130 MB, once) into %s", prefix)
-            shutil.rmtree(prefix, ignore_errors=True)
+            delete_folder(prefix)
             try:
                 with tempfile.TemporaryDirectory(dir=prefix.parent, ignore_cleanup_errors=True) as downloads:
                     asyncio.run(_fetch(prefix, Path(downloads)))
             except Exception as error:  # rattler's errors share no base class
-                shutil.rmtree(prefix, ignore_errors=True)
+                with side_file():
+                    delete_folder(prefix)
                 cause = str(error).partition("\n")[0] or "no answer"
                 raise NoduleError(f"MongoDB could not be fetched from conda-forge ({cause}). {REMEDY}") from error
             (prefix / "complete").touch()

@@ -9,6 +9,7 @@ import msgspec
 
 from nodule_data.dataset.model import Dataset, Intensity, Sample
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.system.output import write_file
 from nodule_data.system.parallel import map_threads
 
@@ -42,7 +43,8 @@ def shown_files(dataset: Dataset, folder: Path) -> list[str]:
 
         map_threads(make, unmade, "Making previews")
     for stale in present.difference(previews.values()):
-        stale.unlink(missing_ok=True)
+        with side_file(hurry=True):
+            delete_file(stale)
     return [str(previews.get(sample.name, sample.image)) for sample in dataset.samples]
 
 

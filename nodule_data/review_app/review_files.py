@@ -23,6 +23,7 @@ from nodule_data.review_app.database import review_folder
 from nodule_data.review_app.schema import EFFECT, FORMER_CLASS, PROPOSAL_FIELDS, TRUTH, Document
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import records
+from nodule_data.system.held_files import delete_file
 from nodule_data.system.output import StrPath, write_file
 
 Source = StrPath | Run | Dataset
@@ -138,7 +139,7 @@ class ReviewFiles:
             write_file(path, data)
 
     def remove(self, id_: ObjectId) -> None:
-        self._file(id_).unlink(missing_ok=True)
+        delete_file(self._file(id_))
 
     def read_held(self) -> list[Held]:
         found = (records.load(path, _HeldMarks) for path in sorted(self._held.glob("*.json")))
@@ -157,14 +158,14 @@ class ReviewFiles:
 
     def release_held(self, but: Collection[Path] = ()) -> None:
         for path in set(self._held.glob("*.json")).difference(but):
-            path.unlink()
+            delete_file(path)
 
     def discard(self) -> None:
         """Forget every mark. The backups of what was applied stay."""
         for id_ in self.ids():
             self.remove(id_)
         self.release_held()
-        self._header.unlink(missing_ok=True)
+        delete_file(self._header)
 
     @property
     def _header(self) -> Path:

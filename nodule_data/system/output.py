@@ -2,13 +2,13 @@
 
 import errno
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import HeldFileError, delete_file, delete_folder, rename, replace_file, side_file
 from nodule_data.system.own_work import kind_of, own_work
 
 StrPath = str | PathLike[str]
@@ -17,6 +17,7 @@ StrPath = str | PathLike[str]
 MANIFEST = "nodule-data.json"
 # Stands in a source while `apply` changes it, and says how to finish or take back a change that was cut off.
 APPLYING = ".nodule-data-applying"
+_DELETED_LATER = "The next command that writes this output deletes it."
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -74,7 +75,8 @@ def exclusive(out: StrPath) -> Iterator[None]:
         yield
     finally:
         if os.name == "posix":  # on Windows, releasing removes the file
-            Path(lock.lock_file).unlink(missing_ok=True)
+            with side_file():
+                delete_file(Path(lock.lock_file))
         lock.release()
 
 
@@ -89,19 +91,21 @@ def staged_folder(
     folder = Path(out).resolve()
     staging, old = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("partial", "old"))
     with exclusive(out):
-        if old.exists() and not folder.exists():
-            old.rename(folder)
+        _put_back(old, folder)
         check_destination(out, overwrite, sources, kind)
         for leftover in (staging, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+            delete_folder(leftover)
         staging.mkdir()
         try:
             yield staging
             if folder.exists():
-                folder.rename(old)
-            staging.rename(folder)
+                rename(folder, old)
+            rename(staging, folder)
             if old.exists():  # half deleted under its own name, it could be put back as a whole one
-                old.rename(staging)
+                with side_file(_DELETED_LATER):
+                    rename(old, staging)
+        except HeldFileError as error:
+            raise NoduleError(f"{out}: was not written, because {error.strerror}, and try again.") from error
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -109,7 +113,20 @@ def staged_folder(
                 f"{out}: {error.strerror}, so nothing was written. Free space, or choose another drive."
             ) from error
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            _put_back(old, folder)
+            with side_file(_DELETED_LATER):
+                delete_folder(staging)
+
+
+def _put_back(old: Path, folder: Path) -> None:
+    """Give an output its name again, if it was moved aside and no new one took its place."""
+    if old.exists() and not folder.exists():
+        try:
+            rename(old, folder)
+        except HeldFileError as error:
+            raise NoduleError(
+                f"{folder}: is safe, but is now named {old.name}, because {error.strerror}, and try again."
+            ) from error
 
 
 def write_file(path: StrPath, data: bytes | str) -> None:
@@ -119,8 +136,10 @@ def write_file(path: StrPath, data: bytes | str) -> None:
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(data.encode() if isinstance(data, str) else data)
-        partial.replace(target)
+        replace_file(partial, target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error  # it would name the hidden file, or none
+        raise type(error)(error.errno, error.strerror, str(path)) from error  # it would name the hidden file, or none
     finally:
-        partial.unlink(missing_ok=True)
+        if os.path.exists(partial):
+            with side_file(hurry=True):
+                delete_file(partial)

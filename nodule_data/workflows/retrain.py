@@ -24,6 +24,7 @@ from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import extras, records
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import side_file
 from nodule_data.system.output import StrPath, check_destination
 from nodule_data.workflows.run_sources import read_sources
 
@@ -152,7 +153,8 @@ def retrain(
     before = evaluate(scored, predict(parent, scored), after.split, grades=after.grades)
     comparison = compare_evaluations([dataclasses.replace(before, name=parent.folder.name), after])
     result = Retrained(new, parent, comparison, changes, new_classes, len(shown), len(held_out))
-    records.save(new.folder / "round.json", _Round(result.summary()))
+    with side_file("It is not written."):
+        records.save(new.folder / "round.json", _Round(result.summary()))
     return result
 
 

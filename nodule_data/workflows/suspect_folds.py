@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import math
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from nodule_data.runs.run import Run, fingerprint
 from nodule_data.system import extras
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_folder, side_file
 from nodule_data.system.output import StrPath, exclusive
 from nodule_data.train.train import train_model
 from nodule_data.workflows.mirror_average import predict_mirrored
@@ -75,7 +75,8 @@ def find_suspects(
         save_suspects(run, suspects)
         if unseen:
             score_run(run)
-        shutil.rmtree(scratch, ignore_errors=True)
+        with side_file():
+            delete_folder(scratch)
     return suspects
 
 

@@ -4,6 +4,7 @@ import ast
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -278,3 +279,19 @@ def test_the_window_in_chinese(app, logbook, spot_model, tmp_path, monkeypatch):
                 assert getattr(call.args[0], "value", None) in words.CHINESE or not isinstance(
                     call.args[0], ast.Constant
                 )
+
+
+def test_on_macos_the_camera_is_asked_for_on_the_main_thread(window, spot_model, monkeypatch):
+    threads = []
+
+    class NotAllowed:
+        def __init__(self, number):
+            threads.append(threading.current_thread())
+
+        set = release = isOpened = staticmethod(lambda *_: False)
+
+    monkeypatch.setattr(cv2, "VideoCapture", NotAllowed)
+    monkeypatch.setattr("nodule_data.line.sources.camera.sys", SimpleNamespace(platform="darwin"))
+    window.start(spot_model, "0")
+    wait(lambda: "Privacy & Security > Camera" in window.viewer.message)
+    assert [thread is threading.main_thread() for thread in threads] == [True, False]

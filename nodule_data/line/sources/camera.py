@@ -3,10 +3,12 @@
 import logging
 import os
 import re
+import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 
@@ -27,6 +29,10 @@ RETRY_S = 1.0
 _BACKLOG = 2**28  # bytes of frames that wait while a plate is graded
 _SIDES = (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
 _LARGEST = (10_000, 10_000)  # a driver takes the nearest size that it has. Unasked, OpenCV takes 640x480
+_MACOS_PERMISSION = (
+    " macOS also needs your permission. Allow the camera when it asks, or allow your terminal in System Settings > "
+    "Privacy & Security > Camera. Then start again. From Python, make the first call on the main thread."
+)
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's messages can repeat a stream's password
 
@@ -38,6 +44,13 @@ def is_live(source: str) -> bool:
 def live_name(source: str) -> str:
     """A camera's name for logs and messages: its address with no user, password or query."""
     return f"camera {source}" if source.isdecimal() else re.sub(r"[?#].*", "", re.sub(r"://.*@", "://", source))
+
+
+def ask_for_camera_permission(sources: Iterable[object]) -> None:
+    """Call this on the main thread before a camera is opened on another. macOS shows its question only from there."""
+    numbers = [int(name) for name in map(str, sources) if name.isdecimal() and is_live(name)]
+    if sys.platform == "darwin" and numbers:
+        cv2.VideoCapture(numbers[0]).release()  # OpenCV asks, and does not wait for the answer
 
 
 class Driver(ABC):
@@ -71,7 +84,8 @@ class OpenCv(Driver):
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, wait, cv2.CAP_PROP_READ_TIMEOUT_MSEC, wait]
             self._capture = cv2.VideoCapture(self._source, cv2.CAP_FFMPEG, limits)
         if not self._capture.isOpened():
-            raise NoduleError(f"{self.name}: does not answer. Check that it is on, and its number or address.")
+            advice = _MACOS_PERMISSION if sys.platform == "darwin" and self._source.isdecimal() else ""
+            raise NoduleError(f"{self.name}: does not answer. Check that it is on, and its number or address.{advice}")
         width, height = (round(self._capture.get(side)) for side in _SIDES)
         if self._size and self._size != (width, height):
             self.close()

@@ -1,6 +1,5 @@
 """The pictures of the plates in the station's history. They are kept beside the log, so they survive a restart."""
 
-import logging
 from collections import deque
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from nodule_data.line.grader import Result
 from nodule_data.line.pictures import annotated_jpeg
 from nodule_data.line.plate import Plate
 from nodule_data.line.station.panels import HISTORY_ROWS
-
-log = logging.getLogger(__name__)
+from nodule_data.system.held_files import delete_file, side_file
 
 _LONG_SIDE = 1600
 
@@ -28,7 +26,7 @@ class Album:
         self._keys = deque(plates)
 
     def add(self, result: Result) -> None:
-        try:
+        with side_file("The station's history may lack pictures.", hurry=True):
             self._folder.mkdir(exist_ok=True)
             for face, (frame, verdict) in enumerate(zip(result.frames, result.verdicts, strict=False)):
                 assert frame.pixels is not None
@@ -40,9 +38,7 @@ class Album:
             self._keys.append(result.plate.key)
             while len(self._keys) > HISTORY_ROWS:
                 for path in self._files(self._keys.popleft()):
-                    path.unlink()
-        except OSError as error:  # the grade matters more than its picture
-            log.warning("%s: the station cannot keep pictures there (%s).", self._folder, error.strerror)
+                    delete_file(path)
 
     def pictures(self, plate: Plate) -> list[np.ndarray]:
         """Each face with its boxes, as RGB bytes."""

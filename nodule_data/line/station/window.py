@@ -17,7 +17,7 @@ from nodule_data.line.log import LineLog, check_csv
 from nodule_data.line.options import LineOptions
 from nodule_data.line.pictures import annotated_jpeg, frame_stem
 from nodule_data.line.plate import ERROR, Plate, Thresholds
-from nodule_data.line.sources.camera import is_live, live_name
+from nodule_data.line.sources.camera import ask_for_camera_permission, is_live, live_name
 from nodule_data.line.station.album import Album
 from nodule_data.line.station.feed import Feed
 from nodule_data.line.station.panels import HISTORY_ROWS, GradePanel, History, Shift, plain_label
@@ -133,10 +133,12 @@ class Window(QMainWindow):
         self.setWindowTitle(" - ".join(filter(None, ("nodule-data station", model_name, source_name))))
         setup = read_line_file(self._options.line)
         has_model = self._model or setup.model
-        if not has_model or all(given is None for given in (self._source, setup.source, setup.cameras[0].source)):
+        sources = [self._source] if self._source else [setup.source, *(camera.source for camera in setup.cameras)]
+        if not has_model or all(given is None for given in sources):
             self._blank("Choose a video, a folder or a camera." if has_model else "Choose a model.")
             return
         self._blank("Loading the model…")
+        ask_for_camera_permission(sources)
         conf, iou = Thresholds() if model else self.thresholds.applied  # another model brings its own
         options = dataclasses.replace(self._options, conf=conf, iou=iou)
         feed = self.feed = Feed(self._model, self._source, self._logbook, self._album, options)

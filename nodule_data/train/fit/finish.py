@@ -10,6 +10,7 @@ from nodule_data.evaluation.report.run_files import score_run
 from nodule_data.inference.samples import predict_samples
 from nodule_data.runs.run import CARD, Run
 from nodule_data.system import records
+from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.train.checkpoint import CHECKPOINT, load_network
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
@@ -34,4 +35,5 @@ def finish_run(run: Run, score: bool, started: float) -> None:
         thresholds = score_run(run)[tuning].thresholds
         records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
     run.save_record(replace(run.record, finished=True))
-    (run.folder / CHECKPOINT).unlink()
+    with side_file("You can delete it."):
+        delete_file(run.folder / CHECKPOINT)

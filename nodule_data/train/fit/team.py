@@ -28,7 +28,7 @@ def run_training(run: Run, started: float) -> None:
     if len(machine.devices) == 1:
         Trainer(run, machine, started).train()
         return
-    with tempfile.TemporaryDirectory(prefix="nodule-data-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="nodule-data-", ignore_cleanup_errors=True) as scratch:
         failure = Path(scratch, "failure.txt")
         launcher = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={len(machine.devices)}"]
         meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

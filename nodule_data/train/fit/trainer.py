@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import side_file
 from nodule_data.system.parallel import cores
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, load_tensors, save_tensors
 from nodule_data.train.cuda_graphs import Replay
@@ -188,6 +189,8 @@ class Trainer:
         began = time.monotonic()
         self.monitor.check_loss()
         tensors = snapshot(self.network, self.average.module, self.optimizer)
-        save_tensors(self.run.folder / CHECKPOINT, tensors, self.state)
-        self.monitor.write_history()
+        with side_file("Training goes on, but --resume would start from an earlier step."):
+            save_tensors(self.run.folder / CHECKPOINT, tensors, self.state)
+        with side_file("Training goes on. The file lacks the newest rows until it is free.", hurry=True):
+            self.monitor.write_history()
         self._next_save = time.monotonic() + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVE_SHARE)

@@ -18,6 +18,7 @@ from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras, records
 from nodule_data.system.cluster import spread
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_file
 from nodule_data.system.output import MANIFEST, StrPath, check_destination, exclusive, staged_folder
 from nodule_data.train.recipe_files import asked_recipe, load_recipe
 from nodule_data.train.train import train_model, training_data
@@ -94,7 +95,7 @@ def ablate(
     with exclusive(out):
         rows = _plan(folder, record)
         for stale in Ablation.FILES:  # so that an old table never passes for this one
-            (folder / stale).unlink(missing_ok=True)
+            delete_file(folder / stale)
         _train_rows(rows, dataset, options, base.budget, ray)
         ablation = measure({row.name: Run.open(row.folder) for row in rows}, folder, base.budget)
         ablation.save()

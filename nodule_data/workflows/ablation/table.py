@@ -15,6 +15,7 @@ from nodule_data.evaluation.report.page import Page
 from nodule_data.evaluation.summary import number, span, text_table
 from nodule_data.runs.run import Run
 from nodule_data.system.csv_files import write_csv
+from nodule_data.system.held_files import side_file
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class Ablation:
         return lines
 
     def text(self) -> str:
-        files = ", ".join(str(self.folder / name) for name in self.FILES)
+        files = ", ".join(str(self.folder / name) for name in self.FILES if (self.folder / name).exists())
         return "\n".join([*text_table(self.cells()), "", *self.notes(), f"Wrote {files}"])
 
     def save(self) -> None:
@@ -83,8 +84,11 @@ class Ablation:
             known = {name: h.dropna(subset=column) for name, h in histories.items() if column in h and h[column].any()}
             if known:
                 page.lines({name: (h.epoch, h[column]) for name, h in known.items()}, title, "epoch")
-        page.save(page_file)
-        write_csv(self.table.reset_index(), table_file)
+        again = "Run the same command with --resume to write it."
+        with side_file(again):
+            page.save(page_file)
+        with side_file(again):
+            write_csv(self.table.reset_index(), table_file)
 
 
 def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
@@ -130,4 +134,5 @@ def _scores(evaluation: Evaluation, first: Evaluation, rivals: int) -> dict[str,
 def _history(run: Run) -> pd.DataFrame:
     from nodule_data.train.fit.monitor import HISTORY
 
-    return pd.read_csv(run.folder / HISTORY)
+    path = run.folder / HISTORY
+    return pd.read_csv(path) if path.exists() else pd.DataFrame()

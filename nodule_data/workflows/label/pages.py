@@ -13,6 +13,7 @@ from nodule_data.annotation.open_pages import DONE
 from nodule_data.converters.labelme.writer import encode
 from nodule_data.dataset.model import Box, Dataset, Sample, Transform
 from nodule_data.system import records
+from nodule_data.system.held_files import delete_file
 from nodule_data.system.output import write_file
 from nodule_data.workflows.label.work import Work
 
@@ -82,7 +83,7 @@ class Pages:
         """Give a page other suggestions, unless the person has been at it."""
         with open_pages.locked(self._work.pages):
             if offer != (old := self._offers[offer.number]) and self.is_untouched(old):
-                self.file(offer).unlink()
+                delete_file(self.file(offer))
                 records.save(self._record(offer), offer, indent=False)
                 write_file(self.file(offer), offer.encoded())
                 self._offers[offer.number] = offer
@@ -92,7 +93,7 @@ class Pages:
         with open_pages.locked(self._work.pages):
             if self.is_untouched(offer) or not self.file(offer).exists():
                 for path in (self.file(offer), self._work.pages / offer.page.image, self._record(offer)):
-                    path.unlink(missing_ok=True)
+                    delete_file(path)
                 open_pages.forget(self.file(offer))
                 del self._offers[offer.number]
 

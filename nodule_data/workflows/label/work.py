@@ -1,6 +1,5 @@
 """The folder of `label`. All that is needed to go on after a stop is in its files."""
 
-import shutil
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from nodule_data.annotation.fix_folder import STORE
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import records
+from nodule_data.system.held_files import delete_folder, rename, side_file
 from nodule_data.system.output import MANIFEST, StrPath, staged_folder
 from nodule_data.system.own_work import own_work
 from nodule_data.system.stored_paths import StoredPath
@@ -80,16 +80,17 @@ class Work:
         """Leave `run_folder` free."""
         self.settle_run()
         if self.run_folder.exists():
-            self.run_folder.rename(self._previous)
+            rename(self.run_folder, self._previous)
 
     def settle_run(self) -> None:
         """Leave only the newest finished run, in `run_folder`. An older one stays if it holds a review's verdicts."""
         if not (is_run(self.run_folder) and Run(self.run_folder).record.finished):
-            shutil.rmtree(self.run_folder, ignore_errors=True)
+            delete_folder(self.run_folder)
             if self._previous.exists():
-                self._previous.rename(self.run_folder)
+                rename(self._previous, self.run_folder)
         elif (self._previous / MANIFEST).is_file() and any(own_work(self._previous / MANIFEST)):
             names = (self.folder / f"reviewed-run-{number}" for number in count(1))
-            self._previous.rename(next(name for name in names if not name.exists()))
+            rename(self._previous, next(name for name in names if not name.exists()))
         else:
-            shutil.rmtree(self._previous, ignore_errors=True)
+            with side_file():
+                delete_folder(self._previous)
