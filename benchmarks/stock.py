@@ -20,7 +20,7 @@ def train_stock(dataset: Dataset, model: str, folder: Path, callbacks: dict[str,
     for name in ("Arial.ttf", "Arial.Unicode.ttf"):
         shutil.copy(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), USER_CONFIG_DIR / name)
     if not (folder / "data").exists():
-        write_dataset(dataset.subset("train", "val"), folder / "data", "yolo")
+        write_dataset(dataset.subset("train", "val"), folder / "data", "yolo-seg" if "-seg" in model else "yolo")
     peer = YOLO(model)
     for event, callback in callbacks.items():
         peer.add_callback(event, callback)

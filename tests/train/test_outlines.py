@@ -17,6 +17,7 @@ from nodule_data.runs.recipe import Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import load_card, load_network
 from nodule_data.train.cuda_graphs import PADDING
+from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.train.export.int8 import calibration_inputs
 from nodule_data.train.fit.batches import Feed
@@ -157,3 +158,17 @@ def test_an_int8_export_carries_them(learned, data, format):
             for forward in (OnnxForward(file(card), "CPUExecutionProvider"), torch_forward(network))
         ]
         assert shapes[0] == shapes[1]
+
+
+def test_an_export_that_spoils_only_the_outlines_is_refused(learned, tmp_path, monkeypatch):
+    exported = export(learned, tmp_path / "good.onnx")
+    assert exported.mask_map50 == pytest.approx(exported.checkpoint_mask_map50, abs=0.01) and exported.mask_map50 > 0.9
+    assert "Mask mAP@0.5" in exported.text()
+
+    def spoiled(network, card):
+        network.outlines.points.weight.data *= -1
+        return trace(network, card)
+
+    monkeypatch.setattr("nodule_data.train.export.graphs.trace", spoiled)
+    with pytest.raises(NoduleError, match=r"not written. It scores 0.\d+ mask mAP@0.5"):
+        export(learned, tmp_path / "bad.onnx")

@@ -3,12 +3,14 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from nodule_data.dataset.grades import GivenGrades, grades_for
+from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.outlines import has_outline
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.predictor import Predictor
@@ -20,12 +22,16 @@ from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_file, write_file
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Format = Literal["onnx", "openvino"]
 
 log = logging.getLogger(__name__)
 
 MAX_DROP = 1.0  # points of mAP@0.5
 _ANY_MODEL = 100  # as `max_drop`: all that a model has
+_TITLES = {"map50": "mAP@0.5", "mask_map50": "mask mAP@0.5"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Exported:
     plates: dict[str, Any]  # as in `evaluate --json`
     card: ModelCard
     split: str = "val"  # train, for a run that held no image out
+    mask_map50: float | None = None  # None without outlines in the model or in the labels
+    checkpoint_mask_map50: float | None = None
 
     def summary(self) -> dict[str, Any]:
         """Without the card's binary parts, which only the file needs."""
@@ -58,11 +66,14 @@ class Exported:
         blind = "" if self.recall else "\nThis model finds no defect in val. Do not use it on the line."
         if self.split != "val":
             blind += "\nThe run held no image out, so these figures are no test. Label more before you trust it."
+        outlines = "It gives outlines, but no label there has one to check them on.\n" * self.card.outlines
+        if self.mask_map50 is not None:
+            outlines = f"Mask mAP@0.5: {self.mask_map50:.3f} (the checkpoint has {self.checkpoint_mask_map50:.3f}).\n"
         thresholds = ", ".join(f"{c} {t:.2f}" for c, t in zip(self.card.classes, self.card.thresholds(), strict=True))
         return (
             f"Wrote {self.file}: {self.format}, {'INT8' if self.int8 else 'float'}, {self.bytes / 1e6:.2f} MB.\n"
             f"mAP@0.5 on {self.split}: {self.map50:.3f} (the checkpoint has {self.checkpoint_map50:.3f}).\n"
-            f"Thresholds: {thresholds}.\n"
+            f"{outlines}Thresholds: {thresholds}.\n"
             f"At those, on {self.split}: precision {self.precision:.3f}, recall {self.recall:.3f}.\n"
             f"{plate_sentence(self.plates)}{blind}"
         )
@@ -79,7 +90,7 @@ def export(
     grades: GivenGrades = None,
     overwrite: bool = False,
 ) -> Exported:
-    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val, or finds nothing there.
+    """Write `out` unless it loses more than `max_drop` points of mAP@0.5 on val, in boxes or masks, or finds nothing.
 
     With no `format`, a name that ends in .onnx gives ONNX and any other gives OpenVINO.
     """
@@ -91,7 +102,6 @@ def export(
     run = run if isinstance(run, Run) else Run.open(run)
     check_file(out, overwrite, "an exported model", _is_export)
     from nodule_data.evaluation.evaluate import evaluate
-    from nodule_data.evaluation.metrics import quick_ap
     from nodule_data.train.checkpoint import load_network
     from nodule_data.train.export.graphs import convert, trace
     from nodule_data.train.export.int8 import calibration_inputs
@@ -104,7 +114,7 @@ def export(
     if not val.box_count:
         raise NoduleError(f"{run.folder}: its val split has no defects to check an export on. Train with one that has.")
     log.info("Scoring the checkpoint on %d %s images.", len(val.samples), split)
-    before = quick_ap(val, predict_samples(checkpoint, val.samples))[0]
+    before = _scores(val, card, predict_samples(checkpoint, val.samples))
 
     inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
     graph = trace(network, card)
@@ -114,14 +124,17 @@ def export(
             log.info("Calibrating INT8 on %d inputs from train%s.", len(inputs), ends)
         pack = convert(graph, format, inputs, float_ends)
         predictions = predict_samples(start(parse_artefact(pack(card), out), out, "cpu"), val.samples)
-        after = quick_ap(val, predictions)[0]
-        log.info("The exported file scores %.3f mAP@0.5, the checkpoint %.3f.", after, before)
-        if (drop := 100 * (before - after)) <= min(max_drop, MAX_DROP):
+        after = _scores(val, card, predictions)
+        for name in after:
+            log.info("The exported file scores %.3f %s, the checkpoint %.3f.", after[name], _TITLES[name], before[name])
+        drop, worst = max((100 * (before[name] - after[name]), name) for name in after)
+        if drop <= min(max_drop, MAX_DROP):
             break
     if drop > max_drop:
         raise NoduleError(
-            f"{out}: not written. It scores {after:.3f} mAP@0.5 on val, {drop:.1f} points below the checkpoint's "
-            f"{before:.3f}. {'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
+            f"{out}: not written. It scores {after[worst]:.3f} {_TITLES[worst]} on val, {drop:.1f} points below the "
+            f"checkpoint's {before[worst]:.3f}. "
+            f"{'Leave out --int8, or pass' if int8 else 'Pass'} --max-drop {int(drop) + 1} to accept it."
         )
 
     summary = evaluate(val, predictions, split=split, recall=recall, grades=card.grades).summary()
@@ -131,7 +144,8 @@ def export(
             f"plates. Train for longer or with more labels. To write it only for a trial, pass --max-drop {_ANY_MODEL}."
         )
     thresholds = summary["thresholds"]
-    scores = {f"{split}_map50": round(after, 4), f"checkpoint_{split}_map50": round(before, 4)}
+    scores = {f"{split}_{name}": round(score, 4) for name, score in after.items()}
+    scores |= {f"checkpoint_{split}_{name}": round(score, 4) for name, score in before.items()}
     card = replace(
         card,
         conf=min(thresholds.values()),
@@ -144,7 +158,19 @@ def export(
     write_file(out, data)
     figures = {name: summary[name] for name in ("precision", "recall", "plates")}
     figures |= {name: summary["plates"][name] for name in ("count_error", "grade_accuracy")}
-    return Exported(str(out), format, int8, len(data), after, before, **figures, card=card, split=split)
+    figures |= after | {f"checkpoint_{name}": score for name, score in before.items()}
+    return Exported(str(out), format, int8, len(data), **figures, card=card, split=split)
+
+
+def _scores(val: Dataset, card: ModelCard, predictions: "pd.DataFrame") -> dict[str, float]:
+    """What an export must keep, by the names in `_TITLES`."""
+    from nodule_data.evaluation.metrics import quick_ap
+    from nodule_data.evaluation.outlines import quick_mask_ap
+
+    scores = {"map50": quick_ap(val, predictions)[0]}
+    if card.outlines and any(has_outline(box) and not box.crowd for sample in val.samples for box in sample.boxes):
+        scores["mask_map50"] = quick_mask_ap(val, predictions)[0]
+    return scores
 
 
 def _with_late_picture_check(card: ModelCard, run: Run) -> ModelCard:
