@@ -31,7 +31,6 @@ from nodule_data.line.options import LineOptions
 from nodule_data.workflows.models import open_model
 
 PEERS = ("yolo11n", "yolo26n")
-FLOOR = "yolo11n, INT8 network alone"
 FRAMES = 24
 WARM_UP_S = 0.2  # until the threads of the model before have stopped spinning
 TURN_S = 0.5
@@ -76,7 +75,8 @@ def peer(name: str, frames: list[np.ndarray], size: Size) -> dict[str, Job]:
         infer = partial(request.infer, share_inputs=True, share_outputs=True)
         jobs[f"{name}, {precision} network alone"] = Job(infer, floats)
     for engine, path in (("OpenVINO INT8", files.int8_graph.parent), ("PyTorch", files.weights)):
-        predict = partial(YOLO(path, task="detect").predict, imgsz=size[::-1], verbose=False, device="cpu")
+        model = YOLO(path, task="segment" if name.endswith("-seg") else "detect")
+        predict = partial(model.predict, imgsz=size[::-1], verbose=False, device="cpu")
         jobs[f"{name}, `predict()` on {engine}"] = Job(predict, frames)
     return jobs
 
@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--images", type=Path, help="a folder of JPEGs of one shape; default: rebar's")
     parser.add_argument("--size", type=int, default=576)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", nargs="+", default=PEERS, help="such as yolo26n-seg. The first one is the floor")
     parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
     paths = sorted((args.images or args.data / "rebar").rglob("*.jpg"))
@@ -96,20 +97,21 @@ def main() -> None:
     jobs: dict[str, Job] = {}
     for path in args.models:
         jobs |= ours(path, frames, args.size)
-    for name in () if args.no_peers else PEERS:
+    for name in () if args.no_peers else args.peers:
         jobs |= peer(name, frames, (width, height))
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(args.rounds):  # in turns, so that a slow spell of the machine falls on all alike
         for name, job in jobs.items():
             job.milliseconds(WARM_UP_S)
             times[name] += job.milliseconds(TURN_S)
-    floor = statistics.median(times.get(FLOOR, [float("nan")]))
+    floor_name = f"{args.peers[0]}, INT8 network alone"
+    floor = statistics.median(times.get(floor_name, [float("nan")]))
     rows = []
     for name, values in times.items():
         median, slow = np.percentile(values, [50, 99]).tolist()
         rows.append((name, len(values), median, slow, slow / median, floor / median))
     print(f"The peers' input is {width} x {height}.")
-    print_table(("Model", "Frames", "Median ms", "99th percentile", "Times its median", f"Against {FLOOR}"), rows)
+    print_table(("Model", "Frames", "Median ms", "99th percentile", "Times its median", f"Against {floor_name}"), rows)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,6 @@ def exported_peer(name: str, size: Size, examples: list[np.ndarray]) -> Peer:
     # isort: split
     import openvino
     from ultralytics import YOLO
-    from ultralytics.nn.tasks import DetectionModel
 
     weights = SCRATCH / "line" / f"{name}-{size[0]}x{size[1]}.pt"
     folder = weights.with_name(f"{weights.stem}_openvino_model")
@@ -42,7 +41,7 @@ def exported_peer(name: str, size: Size, examples: list[np.ndarray]) -> Peer:
 
         weights.parent.mkdir(parents=True, exist_ok=True)
         model = YOLO(f"{name}.yaml")
-        model.model = DetectionModel(f"{name}.yaml", nc=1, verbose=False)
+        model.model = type(model.model)(f"{name}.yaml", nc=1, verbose=False)
         model.save(weights)
         YOLO(weights).export(format="openvino", imgsz=size[::-1])
         graph = openvino.Core().read_model(peer.float_graph)

@@ -130,7 +130,7 @@ class OutlineScores:
         """Those of `titles.OUTLINE_METRICS`."""
         precisions = resamples.average_precisions(self.masks, self.coco, self.dataset.classes)
         error = np.abs(self.predicted_shares - self.true_shares)
-        one_defect = self.true_shares.sum() / self.masks.truths.sum()
+        one_defect = float(self.true_shares.sum() / self.masks.truths.sum())
         return {
             "mask_map50": precisions["map50"],
             "mask_map": precisions["map"],
