@@ -1,17 +1,22 @@
 """After the last step: fit the picture check, choose NMS settings and thresholds on val, and score val and test."""
 
 import math
+import operator
 import time
+from functools import partial
 
 from msgspec.structs import replace
+from torch import nn
 
 from nodule_data.converters.predictions.frame import write_predictions
 from nodule_data.evaluation.report.run_files import score_run
+from nodule_data.inference.card import ModelCard
 from nodule_data.inference.samples import predict_samples
 from nodule_data.runs.run import CARD, Run
 from nodule_data.system import records
 from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.train.checkpoint import CHECKPOINT, load_network
+from nodule_data.train.fit.lanes import Spread, count_lanes, lanes
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
 from nodule_data.train.picture.fit import with_picture_check
@@ -19,21 +24,34 @@ from nodule_data.train.torch_predictor import torch_predictor
 
 
 def finish_run(run: Run, score: bool, started: float) -> None:
-    recipe = run.record.recipe
     network, card = load_network(run)
-    device = find_machine(recipe.device).devices[0]
-    network.to(device, memory_format=memory_format(device))
     if score:
-        deadline = started + 60 * (recipe.minutes or math.inf)
-        card = with_picture_check(card, run.dataset)
-        tuning = run.dataset.tuning_split
-        card = Validator(run.dataset.subset(tuning), card).tune(network, lambda: time.time() < deadline)
-        predictor = torch_predictor(network, card)
-        for split in {tuning, "test"} & set(run.dataset.splits):
-            part = run.dataset.subset(split)
-            write_predictions(predict_samples(predictor, part.samples), run.dataset, run.predictions_file(split))
-        thresholds = score_run(run)[tuning].thresholds
-        records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))
+        recipe = run.record.recipe
+        device = find_machine(recipe.device).devices[0]
+        network.to(device, memory_format=memory_format(device))
+        with lanes(count_lanes(device)) as spread:
+            card = _tuned(run, network, card, started + 60 * (recipe.minutes or math.inf), spread)
+            _score(run, network, card)
     run.save_record(replace(run.record, finished=True))
     with side_file("You can delete it."):
         delete_file(run.folder / CHECKPOINT)
+
+
+def _tuned(run: Run, network: nn.Module, card: ModelCard, deadline: float, spread: Spread) -> ModelCard:
+    validator = Validator(run.dataset.subset(run.dataset.tuning_split), card)
+    jobs = (
+        partial(validator.tune, network, lambda: time.time() < deadline),
+        partial(with_picture_check, card, run.dataset),
+    )
+    tuned, checked = spread(operator.call, jobs)
+    return replace(tuned, picture_check=checked.picture_check)
+
+
+def _score(run: Run, network: nn.Module, card: ModelCard) -> None:
+    tuning = run.dataset.tuning_split
+    predictor = torch_predictor(network, replace(card, picture_check=None))  # only the boxes are scored
+    for split in {tuning, "test"} & set(run.dataset.splits):
+        part = run.dataset.subset(split)
+        write_predictions(predict_samples(predictor, part.samples), run.dataset, run.predictions_file(split))
+    thresholds = score_run(run)[tuning].thresholds
+    records.save(run.folder / CARD, replace(card, conf=min(thresholds.values()), class_conf=thresholds))

@@ -28,6 +28,7 @@ _VALIDATIONS = 40  # at most
 _TRAINED_PER_VALIDATED = 40  # pixels, which keeps validation to a few hundredths of the time
 # For the work after training: the report, a forward pass against a training step, and decoding an image.
 _CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 5.0, 0.8, 0.008
+_CLOCK_TICK_S = 0.016  # Windows counts a thread's time in steps of this
 _MOST_RESERVED = 0.5  # of the budget
 
 
@@ -43,6 +44,7 @@ class Monitor:
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
         self._picture_check_s = fit_seconds(card, run.dataset.subset("train").samples)
         self._pixel_s: float | None = None  # measured by a validation
+        self._slowdown = 1.0  # by other programs, during that validation
         self._began = time.monotonic(), state.seen
         self._sums: dict[str, Tensor] = {}
         self._steps, self._shown = 0, 0.0
@@ -64,7 +66,8 @@ class Monitor:
         began, seen = self._began
         trained = (self._state.seen - seen) * self._window_pixels
         pixel_s = self._pixel_s or _FORWARD_SHARE * (time.monotonic() - began) / trained
-        reserve = _CLOSING_S + self._picture_check_s + self._decoding_s + self._closing_pixels * pixel_s
+        other_work = _CLOSING_S + self._picture_check_s + self._decoding_s
+        reserve = other_work * self._slowdown + self._closing_pixels * pixel_s
         return min(reserve, _MOST_RESERVED * 60 * (self._recipe.minutes or 0))
 
     def after_step(self, network: nn.Module, display: Display) -> None:
@@ -104,12 +107,14 @@ class Monitor:
         return enough and progress + 1 / _VALIDATIONS <= self._state.progress <= 1 - 1 / _VALIDATIONS
 
     def _validate(self, network: nn.Module, display: Display) -> tuple[float, float]:
-        state, began = self._state, time.monotonic()
+        state, began, worked = self._state, time.monotonic(), time.thread_time()
         weights = network.state_dict()
         if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
             raise self._diverged()
         scores = self._validator.score(network)
-        self._pixel_s = (time.monotonic() - began) / self._validator.pixels
+        taken = time.monotonic() - began
+        self._pixel_s = taken / self._validator.pixels
+        self._slowdown = max(taken / (time.thread_time() - worked + _CLOCK_TICK_S), 1)
         merit = fitness(*scores)
         better = merit > max(state.best, 0)
         if merit >= state.best:  # of equals, the later

@@ -1,7 +1,9 @@
 """The optimiser for a recipe."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from nodule_data.runs.recipe import Recipe
 from nodule_data.train.cuda_graphs import replayed
+from nodule_data.train.fit.lanes import Spread
 from nodule_data.train.network import Network
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # as in torch.optim.Muon
@@ -35,24 +38,30 @@ class Muon(torch.optim.AdamW):
 
     dtype = torch.float32
     orthogonalise: Callable[[Tensor], Tensor] = staticmethod(orthogonalise)
+    spread: Spread = map
 
-    @torch.no_grad()
     def step(self, closure: None = None) -> None:
+        jobs: list[Callable[[], object]] = [super().step]
         for group in self.param_groups:
             alike = defaultdict(list)
             for parameter in group["params"]:
                 if group["muon"] and parameter.grad is not None:
                     alike[parameter.shape].append(parameter)
             for parameters in alike.values():
-                self._update(parameters, group["lr"], group["betas"][0], group["weight_decay"])
-        super().step()
+                jobs.append(partial(self._update, group, parameters, self._take_gradients(parameters)))
+        list(self.spread(operator.call, jobs))
 
-    def _update(self, parameters: list[Tensor], lr: float, momentum: float, decay: float) -> None:
+    def _take_gradients(self, parameters: list[Tensor]) -> list[Tensor]:
         gradients = [parameter.grad for parameter in parameters]
         for parameter in parameters:
             parameter.grad = None  # so that AdamW passes over it
             if not self.state[parameter]:
                 self.state[parameter].update(step=torch.zeros(()), exp_avg=torch.zeros_like(parameter))
+        return gradients
+
+    @torch.no_grad()
+    def _update(self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor]) -> None:
+        lr, momentum, decay = group["lr"], group["betas"][0], group["weight_decay"]
         means = [self.state[parameter]["exp_avg"] for parameter in parameters]
         torch._foreach_lerp_(means, gradients, 1 - momentum)
         torch._foreach_lerp_(gradients, means, momentum)  # Nesterov's look ahead

@@ -1,8 +1,9 @@
 """The training loop of one device. It takes a run folder from its checkpoint to the end of its budget."""
 
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -16,9 +17,10 @@ from nodule_data.system.held_files import side_file
 from nodule_data.system.parallel import cores
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, load_tensors, save_tensors
 from nodule_data.train.cuda_graphs import Replay
-from nodule_data.train.fit.average import averaged_copy
+from nodule_data.train.fit.average import AVERAGE_EVERY, averaged_copy
 from nodule_data.train.fit.batches import Batch, Feed, batches
 from nodule_data.train.fit.display import Display
+from nodule_data.train.fit.lanes import Spread, count_lanes, lanes, move_gradients, twin
 from nodule_data.train.fit.monitor import Monitor
 from nodule_data.train.fit.optimizer import build_optimizer
 from nodule_data.train.fit.own_boxes import LABELLED_SHARE, STAGES, with_own_boxes
@@ -83,9 +85,9 @@ class Trainer:
             while not state.done:
                 phase = self._phase()
                 self._enter(phase)
-                with closing(self._batches(phase)) as stream:
+                with self._steps(phase) as step:
                     while not state.done and phase == self._phase():
-                        self._step(next(stream))
+                        step()
                         if leads:
                             self._watch(display)
                         after_step(state)
@@ -126,17 +128,25 @@ class Trainer:
             self.network.backbone.settle(self.recipe.settle or 0)
         if self.processes > 1:
             self._model = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=True)
+        on_cuda = self.device.type == "cuda"
         # Ultralytics' loss has shapes that depend on the boxes, and a recording holds neither scaling nor exchange.
         fixed = self.state.spec.stock is None and self.processes == 1 and not self.scaler.is_enabled()
-        self._replay = Replay(self.network, self._loss) if fixed and self.device.type == "cuda" else None
+        self._replay = Replay(self.network, partial(self._loss, self.network)) if fixed and on_cuda else None
 
-    def _batches(self, phase: _Phase) -> Generator[Batch, None, None]:
-        """This process's share of each step's windows."""
+    @contextmanager
+    def _steps(self, phase: _Phase) -> Iterator[Callable[[], None]]:
+        """A function that makes the next step. A step's windows are shared between the processes and their lanes."""
         total = (phase.frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
-        count = max(total // self.processes, 1)
+        width = count_lanes(self.device, total) if self.processes == 1 else 1
+        shares = width * self.processes
+        count = max(total // shares, 1)
         threads = 0 if self.device.type == "cpu" else min(max(cores() // self.processes - 1, 1), 4)
         feed = self._practice_feed() if phase.stage else self.feed
-        return batches(feed, self.state.seen + count * self.rank, count, count * self.processes, threads)
+        firsts = (self.state.seen + count * (self.rank * width + lane) for lane in range(width))
+        with ExitStack() as stack:
+            streams = [stack.enter_context(closing(batches(feed, at, count, count * shares, threads))) for at in firsts]
+            twins = [twin(self.network) for _ in range(width - 1)]
+            yield partial(self._step, stack.enter_context(lanes(width)), twins, streams, count * shares)
 
     def _practice_feed(self) -> Feed:
         dataset = self.run.dataset
@@ -147,37 +157,44 @@ class Trainer:
         sampling = self.state.sampling | dict.fromkeys((sample.name for sample in guessed), weight)
         return Feed([*labelled, *guessed], self.card, self.recipe, sampling, self._memory)
 
-    def _step(self, batch: Batch) -> None:
-        share = rate(self.recipe, self.state)
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * share
-        pixels, light, targets = (torch.from_numpy(array).to(self.device) for array in batch)
+    def _step(self, spread: Spread, twins: list[nn.Module], streams: list[Iterator[Batch]], windows: int) -> None:
+        for terms in list(spread(self._backward, [self._model, *twins], streams)):
+            self.monitor.add(terms)
+        for other in twins:
+            move_gradients(other, self.network)
+        self._update_weights(spread)
+        self.state.step += 1
+        self.state.seen += windows
+
+    def _backward(self, model: nn.Module, stream: Iterator[Batch]) -> dict[str, Tensor]:
+        pixels, light, targets = (torch.from_numpy(array).to(self.device) for array in next(stream))
         gain, offset = light.T[..., None, None, None]
         images = pixels.float().mul_(gain).add_(offset).clamp_(0, 1).permute(0, 3, 1, 2)
         images = images.contiguous(memory_format=memory_format(self.device))
         if self._replay is not None:
-            terms = self._replay.backward(images, targets)
-        else:
-            total, terms = self._loss(images, targets)
-            self.scaler.scale(total).backward()
-        self._update_weights()
-        self.monitor.add(terms)
-        self.state.step += 1
-        self.state.seen += len(images) * self.processes
+            return self._replay.backward(images, targets)
+        total, terms = self._loss(model, images, targets)
+        self.scaler.scale(total).backward()
+        return terms
 
-    def _loss(self, images: Tensor, targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         half = self.machine.half
         with torch.autocast(self.device.type, half, enabled=half is not None, cache_enabled=False):
-            terms = self._model(images, targets)
+            terms = model(images, targets)
         return sum(terms.values()) * (len(images) * self.processes), terms
 
-    def _update_weights(self) -> None:
+    def _update_weights(self, spread: Spread) -> None:
+        share = rate(self.recipe, self.state)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * share
+        self.optimizer.spread = spread
         self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self._trainable, _MAX_GRADIENT_NORM)
+        nn.utils.clip_grad_norm_(self._trainable, _MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        self.average.update_parameters(self.network)
+        if self.state.step % AVERAGE_EVERY == 0:
+            self.average.update_parameters(self.network)
 
     def _watch(self, display: Display) -> None:
         advance(self.state, self.recipe, self.feed.epoch_size, time.time() - self._origin, self.monitor.reserve())
