@@ -8,7 +8,8 @@
 | `spurious`     | Its label is deleted           | Its label gets that class            |
 | `matched`      | Nothing: its label is right    | Its label gets that class            |
 
-One whose label the reviewer deleted stands in for that label, like a `missing` one.
+One whose label the reviewer deleted stands in for that label, like a `missing` one. A new or moved label gets its
+polygon, if it has one.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,7 +19,8 @@ from msgspec.structs import replace
 
 from nodule_data.annotation.edits import NEW
 from nodule_data.annotation.overlaps import SAME_DEFECT, overlaps
-from nodule_data.dataset.model import XYXY, Box
+from nodule_data.converters.edits.shapes import redrawn
+from nodule_data.dataset.model import XYXY, Box, Shape
 
 
 class Accepted(NamedTuple):
@@ -27,6 +29,7 @@ class Accepted(NamedTuple):
     xyxy: XYXY
     target: Hashable | None = None  # the key of the label that it speaks of
     named: bool = False  # `label` is the reviewer's own choice
+    shapes: tuple[Shape, ...] = ()
 
 
 class Outcome(NamedTuple):
@@ -37,14 +40,14 @@ class Outcome(NamedTuple):
 def accept(kept: Mapping[Any, Box], drawn: Sequence[Box], accepted: Sequence[Accepted]) -> Outcome:
     """`kept` holds, by any key, the labels that were sent and not deleted. `drawn` holds the reviewer's new ones."""
     labels, moved, new = dict(kept), set(), []
-    for kind, label, xyxy, target, named in accepted:
+    for kind, label, xyxy, target, named, shapes in accepted:
         if kind == "spurious" and not named:
             labels.pop(target, None)
         elif kind == "missing" or target not in labels or (kind == "badly_placed" and target in moved):
-            new.append(Box(label, xyxy, NEW))
+            new.append(Box(label, xyxy, NEW, shapes))
         else:
             if kind == "badly_placed":
-                labels[target] = replace(labels[target], xyxy=xyxy)
+                labels[target] = redrawn(replace(labels[target], xyxy=xyxy), shapes)
                 moved.add(target)
             if kind == "wrong_class" or named:
                 labels[target] = replace(labels[target], label=label)

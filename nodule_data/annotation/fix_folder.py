@@ -136,7 +136,7 @@ def encode_page(page: Page) -> bytes:
             x1, y1 = min(x1 + _HALO_PX, page.sample.width), min(y1 + _HALO_PX, page.sample.height)
         description = f"Suggested by the model ({suggestion.weight:.0%}). Tick '{ACCEPT}' if it is right."
         extra = {"description": description, "flags": {ACCEPT: False}, SUGGESTION_KEY: number}
-        shape = Shape("rectangle", corners((x0, y0, x1, y1)), extra=extra)
-        records += encode_box(Box(suggestion.shown_as, (x0, y0, x1, y1), shapes=(shape,)))
+        (shape,) = suggestion.box.shapes or (Shape("rectangle", corners((x0, y0, x1, y1))),)
+        records += encode_box(Box(suggestion.shown_as, (x0, y0, x1, y1), shapes=(replace(shape, extra=extra),)))
     flags = [*[ACCEPT_ALL] * bool(page.suggestions), HARD if page.sample.labelled else GOOD]
     return encode(replace(page.sample, extra={"flags": dict.fromkeys(flags, False)}), page.image, records)

@@ -40,7 +40,7 @@ def read_page(page: Page, returned: Sample, model: str) -> ReturnedPage:
             waiting.append(box)
     kept, drawn = _sent_and_drawn(page.sample, labels)
     boxes, repeated = accept(kept, drawn, [meaning for box in accepted if (meaning := _meaning(page, box))])
-    guesses = [Box(own.label, own.xyxy) for box in accepted if (own := _sent_as(page, box))]
+    guesses = [own.box for box in accepted if (own := _sent_as(page, box))]
     guesses += [Box(box.label.removeprefix(MARK), box.xyxy) for box in accepted if not _sent_as(page, box)]
     boxes = credited(boxes, page.sample, guesses, model)
     notes = [("already-labelled", f"{describe(box)} is not added: that defect has a label.") for box in repeated]
@@ -64,7 +64,9 @@ def _sent_as(page: Page, box: Box) -> Suggestion | None:
 
 def _was_moved(page: Page, box: Box) -> bool:
     own = _sent_as(page, box)
-    return own is None or (not own.is_round_label and own.xyxy != box.xyxy)
+    if own is None or own.is_round_label:
+        return own is None
+    return (own.box.xyxy, outline(own.box.shapes)) != (box.xyxy, outline(box.shapes))
 
 
 def _meaning(page: Page, box: Box) -> Accepted | None:
@@ -72,12 +74,13 @@ def _meaning(page: Page, box: Box) -> Accepted | None:
     named = not box.label.startswith(MARK)
     shown = next((suggestion for suggestion in page.suggestions if suggestion.shown_as == box.label), None)
     label = shown.label if shown else box.label.removeprefix(MARK)
-    own = _sent_as(page, box)
-    if own and (target := _doubted(page.sample, own)) and box_iou(own.xyxy, box.xyxy) > TOUCHING:
+    own, shapes = _sent_as(page, box), tuple(outline(box.shapes))
+    if own and (target := _doubted(page.sample, own)) and box_iou(own.box.xyxy, box.xyxy) > TOUCHING:
         xyxy = own.xyxy if own.is_round_label else box.xyxy
         # Typing the class that "move" has already is only a way to accept it.
-        return Accepted(own.kind, label, xyxy, target.id, named and (own.is_round_label or label != target.label))
-    return Accepted("missing", label, box.xyxy) if shown is None or shown.kind == "missing" else None
+        named = named and (own.is_round_label or label != target.label)
+        return Accepted(own.kind, label, xyxy, target.id, named, () if own.is_round_label else shapes)
+    return Accepted("missing", label, box.xyxy, shapes=shapes) if shown is None or shown.kind == "missing" else None
 
 
 def _doubted(sample: Sample, suggestion: Suggestion) -> Box | None:

@@ -9,13 +9,18 @@ import numpy as np
 from msgspec import Struct
 
 from nodule_data.annotation.overlaps import SAME_DEFECT, nested, overlaps
+from nodule_data.annotation.polygons import as_label, editable_polygon
+from nodule_data.converters.predictions.frame import SEGMENTATION
+from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.dataset.geometry import same_box
-from nodule_data.dataset.model import XYXY, Box, Sample
+from nodule_data.dataset.model import XYXY, Box, Point, Sample
+from nodule_data.dataset.outlines import Outline
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MARK = "? "  # starts the label of every suggestion in Labelme
+SUGGESTED_OUTLINE = "suggested_outline"
 
 
 class Suggestion(Struct, frozen=True, omit_defaults=True):
@@ -26,6 +31,12 @@ class Suggestion(Struct, frozen=True, omit_defaults=True):
     xyxy: XYXY
     weight: float  # how likely it is to be right
     doubted: Box | None = None
+    polygon: tuple[Point, ...] = ()
+
+    @property
+    def box(self) -> Box:
+        """The label that it proposes."""
+        return as_label(self.label, self.xyxy, self.polygon)
 
     @property
     def shown_as(self) -> str:
@@ -53,6 +64,12 @@ def _edges(values: Iterable[float]) -> XYXY:
     return x0, y0, x1, y1
 
 
+def suggested_outline(cell: object, kind: str) -> Outline:
+    """From a row of the suspects table. A suggestion that is drawn round a label has none."""
+    has_one = isinstance(cell, list) and kind in ("missing", "badly_placed")
+    return tuple(np.array(ring, np.float32).reshape(-1, 2) for ring in cell) if has_one else ()
+
+
 def from_suspects(suspects: "pd.DataFrame") -> Proposals:
     suggestions: dict[str, list[Suggestion]] = defaultdict(list)
     for row in suspects.to_dict("records"):
@@ -60,7 +77,9 @@ def from_suspects(suspects: "pd.DataFrame") -> Proposals:
         xyxy = own if kind in ("spurious", "wrong_class") else (row["sx0"], row["sy0"], row["sx1"], row["sy1"])
         label = row["label"] if kind in ("spurious", "badly_placed") else row["suggested_label"]
         doubted = None if kind == "missing" else Box(row["label"], own, row["box_id"])
-        suggestions[row["image"]].append(Suggestion(kind, label, _edges(xyxy), round(row["suspicion"], 3), doubted))
+        polygon = editable_polygon(suggested_outline(row.get(SUGGESTED_OUTLINE), kind))
+        suggestion = Suggestion(kind, label, _edges(xyxy), round(row["suspicion"], 3), doubted, polygon)
+        suggestions[row["image"]].append(suggestion)
     kept = {name: _one_a_defect(found) for name, found in suggestions.items()}
     return Proposals(kept, {name: sum(s.weight for s in found) for name, found in kept.items()})
 
@@ -102,5 +121,8 @@ def from_predictions(predictions: "pd.DataFrame", thresholds: Mapping[str, float
         urgency[name] += bits
     for row in predictions[score >= threshold].to_dict("records"):
         xyxy = _edges(row[corner] for corner in ("x0", "y0", "x1", "y1"))
-        suggestions[row["image"]].append(Suggestion("missing", row["label"], xyxy, round(row["score"], 3)))
+        polygon = editable_polygon(to_outline(row.get(SEGMENTATION)))
+        suggestions[row["image"]].append(
+            Suggestion("missing", row["label"], xyxy, round(row["score"], 3), None, polygon)
+        )
     return Proposals(dict(suggestions), dict(urgency))

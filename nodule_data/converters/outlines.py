@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from nodule_data.dataset.model import Box
-from nodule_data.dataset.outlines import Outline
+from nodule_data.dataset.model import Box, Sample
+from nodule_data.dataset.outlines import Outline, has_outline
 from nodule_data.dataset.rasters import Ring, filled, rectangle_ring, shape_rings
 
 
@@ -23,6 +23,16 @@ def traced_outline(window: tuple[slice, slice], inside: np.ndarray) -> Outline:
     """Round the pixels that are set in a window of the image."""
     rings = (np.array(ring, np.float32) for ring in _traced(window, inside, cv2.RETR_EXTERNAL))
     return tuple(sorted(rings, key=cv2.contourArea, reverse=True))
+
+
+def label_outline(box: Box, sample: Sample) -> Outline:
+    """It has no parts if the label is only a box."""
+    if not has_outline(box):
+        return ()
+    if any(shape.mask for shape in box.shapes):
+        return traced_outline(*filled(box, sample.width, sample.height))
+    rings = (ring for shape in box.shapes for ring in shape_rings(shape, sample.width, sample.height))
+    return tuple(np.array(ring, np.float32) for ring in rings)
 
 
 def _joined(rings: Sequence[Ring]) -> Ring:

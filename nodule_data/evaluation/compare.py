@@ -89,19 +89,22 @@ class Comparison:
 
     @cached_property
     def changes(self) -> pd.DataFrame:
-        """The defects that a run found and the baseline missed, or lost. `cause` is that of the miss."""
+        """The defects that a run found and the baseline missed, or lost.
+
+        `cause` is that of the miss, and `row` is the defect's place in the baseline's `boxes`.
+        """
         before, *others = (evaluation.boxes[evaluation.boxes.kind == "truth"] for evaluation in self.evaluations)
         parts = []
         for evaluation, after in zip(self.evaluations[1:], others, strict=True):
             order = ["sample", "label", *CORNERS]
             # Two readings of one image may list its boxes in different orders.
             old, new = (
-                t.loc[t[order].round(1).sort_values(order).index].reset_index(drop=True) for t in (before, after)
+                t.loc[t[order].round(1).sort_values(order).index].reset_index(names="row") for t in (before, after)
             )
             for change, misser, finder in (("found", old, new), ("lost", new, old)):
                 rows = misser[(misser.outcome == "fn") & (finder.outcome == "tp")]
-                parts.append(rows.assign(run=evaluation.name, change=change))
-        columns = ["run", "change", "image", "sample", "label", *CORNERS, "box_id", "cause"]
+                parts.append(rows.assign(run=evaluation.name, change=change, row=old.row[rows.index]))
+        columns = ["run", "change", "image", "sample", "label", *CORNERS, "box_id", "cause", "row"]
         return pd.concat(parts, ignore_index=True)[columns]
 
     @property
@@ -122,7 +125,7 @@ class Comparison:
         table = self.table.astype(object).where(self.table.notna(), None)
         runs = {}
         for other in others:
-            changes = self.changes[self.changes.run == other.name].drop(columns=["run", "sample"])
+            changes = self.changes[self.changes.run == other.name].drop(columns=["run", "sample", "row"])
             runs[other.name] = {
                 "answer": self.answer(other).headline,
                 "gate": asdict(self.gates[other.name]),

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from nodule_data.converters.output_names import safe_stem
+from nodule_data.dataset.outlines import Outline
 from nodule_data.line.frame import Frame
 from nodule_data.line.verdict import Verdict
 from nodule_data.system.output import write_file
@@ -23,22 +24,26 @@ def class_colour(label: int) -> tuple[int, int, int]:
     return PALETTE[label % len(PALETTE)]
 
 
+def _rectangle(xyxy: np.ndarray) -> Outline:
+    return (xyxy[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2),)
+
+
 def annotated_jpeg(frame: Frame, verdict: Verdict) -> bytes:
-    """The frame with its boxes, under a caption that covers none of it."""
+    """The frame with its defects, under a caption that covers none of it."""
     assert frame.pixels is not None and frame.size is not None
     zoom = max(_MIN_SIDE / max(frame.pixels.shape[:2]), 1)
     pixels = cv2.resize(frame.pixels, None, fx=zoom, fy=zoom)
     height, width = pixels.shape[:2]
-    scale = np.tile((width / frame.size[0], height / frame.size[1]), 2)
+    scale = np.array((width / frame.size[0], height / frame.size[1]))
     thickness, counts = max(min(width, height) // 450, 1), verdict.counts
-    boxes = [(box, UNFAMILIAR_COLOUR, 3 * thickness) for box in verdict.unfamiliar]
-    boxes += [
-        (box, class_colour(label), thickness)
-        for box, label in zip(verdict.defects.xyxy, verdict.defects.labels.tolist(), strict=True)
+    defects = verdict.defects
+    shapes = [(_rectangle(box), UNFAMILIAR_COLOUR, 3 * thickness) for box in verdict.unfamiliar]
+    shapes += [
+        (outline, class_colour(label), thickness)
+        for outline, label in zip(defects.outlines or map(_rectangle, defects.xyxy), defects.labels, strict=True)
     ]
-    for box, colour, line in boxes:
-        x0, y0, x1, y1 = (box * scale).round().astype(int).tolist()
-        cv2.rectangle(pixels, (x0, y0), (x1, y1), colour, line)
+    for outline, colour, line in shapes:
+        cv2.polylines(pixels, [(ring * scale).round().astype(np.int32) for ring in outline], True, colour, line)
     words = [(f"{verdict.grade}: {verdict.error or verdict.total}", (255, 255, 255))]
     if len(verdict.unfamiliar):
         words.append(("unfamiliar region", UNFAMILIAR_COLOUR))

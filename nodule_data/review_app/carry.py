@@ -9,7 +9,7 @@ from nodule_data.converters.edits.changes import Change
 from nodule_data.dataset.geometry import box_iou, same_box, same_place
 from nodule_data.dataset.model import Box
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.review_app import marks, schema
+from nodule_data.review_app import marks, outlines, schema
 from nodule_data.review_app.effects import Effect, effect_of, touched_label
 from nodule_data.review_app.review_files import Marked
 from nodule_data.review_app.schema import (
@@ -43,6 +43,9 @@ def carry_all(old: Document, new: Document) -> None:
     """For an image whose labels are the same as when the marks were made: `new` gets them all."""
     fresh = {label["_id"]: label for label in detections(new, TRUTH)}
     new[TRUTH] = schema.wrap([fresh.get(label["_id"], {}) | label for label in marks.labels(old)])
+    for label in detections(new, TRUTH):
+        if shares := outlines.stored_shares(label):
+            outlines.paint_mask(label, shares)
     new["tags"] = schema.tags_of(old)
     _carry_proposals(old, new, list(schema.proposals(old)))
 

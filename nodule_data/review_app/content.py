@@ -11,6 +11,8 @@ import msgspec
 import pandas as pd
 from msgspec.structs import replace
 
+from nodule_data.converters.predictions.frame import to_frame
+from nodule_data.converters.predictions.segmentations import encode_segmentation
 from nodule_data.converters.read import read_dataset
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
@@ -36,8 +38,11 @@ class Content:
         settings = [(evaluation.iou, evaluation.name) for evaluation in self.evaluations]
         digest = hashlib.sha256(msgspec.msgpack.encode((self.dataset, self.findings, files, settings), enc_hook=tuple))
         frames = [frame for evaluation in self.evaluations for frame in (evaluation.boxes, evaluation.images)]
-        for frame in frames if self.suspects is None else (*frames, self.suspects):
+        for frame in frames if self.suspects is None else (*frames, self.suspects.astype(str)):
             digest.update(pd.util.hash_pandas_object(frame).to_numpy().tobytes())
+        for evaluation in self.evaluations:
+            for segmentation in filter(None, evaluation.matching.predicted.segmentations):
+                digest.update(msgspec.msgpack.encode(encode_segmentation(segmentation)))
         return digest.hexdigest()
 
 
@@ -80,7 +85,7 @@ def _on_same_labels(run: Run, first: Evaluation, scoring: dict[str, Any]) -> Eva
     if list(ours.items()) == list(theirs.items()):
         return own
     log.info("The two runs' labels differ. Both are scored on those of %s.", first.name)
-    found = own.boxes[own.boxes["kind"] == "prediction"]
+    found = to_frame(own.matching.predicted, [sample.name for sample in own.dataset.samples], own.dataset.classes)
     classes = tuple(dict.fromkeys(first.dataset.classes + own.dataset.classes))
     thresholds = first.thresholds | own.thresholds
     return evaluate(replace(first.dataset, classes=classes), found, split="all", conf=thresholds, iou=own.iou)

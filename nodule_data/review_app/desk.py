@@ -10,7 +10,7 @@ from bson import ObjectId
 from nodule_data.converters.class_names import spellings
 from nodule_data.dataset.geometry import area, clip
 from nodule_data.dataset.model import XYXY, Box, Sample
-from nodule_data.review_app import effects, marks, schema, words
+from nodule_data.review_app import effects, marks, outlines, schema, words
 from nodule_data.review_app.progress import Progress, progress
 from nodule_data.review_app.review_files import Marked
 from nodule_data.review_app.schema import (
@@ -73,9 +73,9 @@ class Desk:
     def picture(self, target: Target) -> dict[str, Any]:
         """An image with its boxes, and what accepting the target would do."""
         sent, document = self.store.image(ObjectId(target.image))
-        faint = [model.below for model in MODELS]
+        faint, loaded = [model.below for model in MODELS], marks.loaded_boxes(sent)
         boxes = [
-            _shown(field, box, sent)
+            _shown(field, box, sent) | {"outline": outlines.shares_of(box, loaded.get(box["_id"]), sent)}
             for field in LABEL_FIELDS
             for box in (marks.labels(document) if field == TRUTH else schema.detections(document, field))
             if field not in faint or box.get("tags") or str(box["_id"]) == target.box

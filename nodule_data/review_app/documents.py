@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nodule_data.annotation.polygons import few_points
+from nodule_data.annotation.suggestions import SUGGESTED_OUTLINE, suggested_outline
+from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.dataset.model import Sample
+from nodule_data.dataset.outlines import Outline
 from nodule_data.evaluation.causes import COVERED
-from nodule_data.review_app import schema
+from nodule_data.review_app import outlines, schema
 from nodule_data.review_app.schema import MODELS, SUGGESTIONS, SURROUNDINGS, TRUTH, WHY, Document, Model
 from nodule_data.review_app.words import caption
 
@@ -34,6 +38,8 @@ def bare_document(sample: Sample, file: str) -> Document:
         detection["size_px"] = round(((x1 - x0) * (y1 - y0)) ** 0.5, 1)
         if box.crowd:
             detection["iscrowd"] = True
+        if box.shapes:
+            outlines.paint_mask(detection, outlines.shares_of(detection, box, sample))
     id_ = schema.sample_id(sample.name)
     return {
         "_id": id_,
@@ -85,11 +91,18 @@ def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list
         (id_,) = schema.label_ids(f"{row.kind}/{target and target['_id']}", sample.name, [label], [xyxy])
         suggestion = schema.detection(id_, label, xyxy, sample) | {"kind": row.kind, "suspicion": float(row.suspicion)}
         suggestion[WHY] = caption(row.kind)
+        _add_outline(suggestion, suggested_outline(getattr(row, SUGGESTED_OUTLINE, None), row.kind), sample)
         _surround(suggestion, target, sample)
         if target:
             suggestion["target_id"], target["doubted"] = str(target["_id"]), row.kind
         suggestions.append(suggestion)
     return suggestions
+
+
+def _add_outline(box: Document, outline: Outline, sample: Sample, in_grid: bool = True) -> None:
+    outlines.store_outline(box, tuple(map(few_points, outline)), sample)
+    if in_grid:
+        outlines.paint_mask(box, outlines.stored_shares(box))
 
 
 def _surround(box: Document, partner: Document | None, sample: Sample) -> None:
@@ -131,6 +144,7 @@ class _Outcomes:
         self.rows = boxes.groupby("image", observed=True).indices  # an image's truths come first, in their order
         self.corners = boxes[_CORNERS].to_numpy(float)
         self.columns = [boxes[name].to_numpy() for name in ("label", "score", "outcome", "cause", "partner", "iou")]
+        self.truths, self.segmentations = len(evaluation.matching.truth), evaluation.matching.predicted.segmentation
         self.images = {row.image: row for row in evaluation.images.itertuples()}
 
     def add_to(self, document: Document, sample: Sample) -> None:
@@ -172,6 +186,11 @@ class _Outcomes:
                 _surround(detection, other, sample)
             if other and cause == "merged":
                 _link_neighbours(other, boxes[:truths])
+        if self.segmentations is not None:
+            for detection, segmentation in zip(
+                boxes[truths:], self.segmentations[rows[truths:] - self.truths], strict=True
+            ):
+                _add_outline(detection, to_outline(segmentation), sample, key in detection or "explains" in detection)
         fields: dict[str, list[Document]] = defaultdict(list, {model.field: []})
         for detection in boxes[truths:]:
             faint = model.near_misses if "explains" in detection else model.below

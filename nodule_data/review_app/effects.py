@@ -6,12 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nodule_data.annotation.acceptance import Accepted, accept
+from nodule_data.annotation.polygons import as_label, editable_polygon
 from nodule_data.dataset.geometry import area
 from nodule_data.dataset.model import Box, Sample
-from nodule_data.review_app import marks, schema
+from nodule_data.review_app import marks, outlines, schema
 from nodule_data.review_app.schema import ADD, DELETE, EFFECT, HARD, MODELS, REJECT, RENAME, Document
 
 NO_NAME = "A class needs a name."
+_REDRAWS = "Gives the label this outline."
 _CONTRADICTION = "A box has two verdicts that contradict each other. Remove one of the tags."
 
 
@@ -30,7 +32,7 @@ class Effect(Struct, frozen=True, omit_defaults=True):
         if self.before is None or self.after is None:
             return f"Adds a '{self.after.label}' label here." if self.after else "Deletes the label."
         if self.before.xyxy != self.after.xyxy:
-            return "Moves the label to this box."
+            return "Moves the label to this box." if self.before.shapes == self.after.shapes else _REDRAWS
         return f"Changes the label from '{self.before.label}' to '{self.after.label}'."
 
 
@@ -74,6 +76,7 @@ def foresee(proposal: Document, verdict: str, document: Document, sent: Sample) 
     kind, target = ("missing", None) if verdict == ADD else _meaning(proposal)
     named = verdict.startswith(RENAME)
     box = marks.as_box(proposal | {"tags": [verdict]}, sent)
+    box = as_label(box.label, box.xyxy, editable_polygon(outlines.stored_outline(proposal, sent)))
     if verdict == DELETE and kind != "spurious":  # which lies on the label, so the verdict is meant for that
         return Effect(verdict, refusal="Only a label can be deleted. Reject a prediction or suggestion instead.")
     if named and not verdict.removeprefix(RENAME).strip():
@@ -81,7 +84,7 @@ def foresee(proposal: Document, verdict: str, document: Document, sent: Sample) 
     if area(box.xyxy) <= 0:
         return Effect(verdict, refusal="This box has no area inside the image.")
     kept = {str(label["_id"]): marks.as_box(label, sent) for label in marks.live_labels(document)}
-    boxes = accept(kept, (), [Accepted(kind, box.label, box.xyxy, target, named)]).boxes
+    boxes = accept(kept, (), [Accepted(kind, box.label, box.xyxy, target, named, box.shapes)]).boxes
     before = kept.get(target or "")
     if len(boxes) < len(kept):
         return Effect(verdict, before, None, target)

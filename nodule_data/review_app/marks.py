@@ -8,10 +8,12 @@ from bson import ObjectId
 from msgspec.structs import replace
 
 from nodule_data.annotation.edits import NEW, ImageEdits
+from nodule_data.converters.edits.shapes import redrawn
+from nodule_data.converters.outlines import label_outline
 from nodule_data.dataset.geometry import UNTOUCHED_PX, area, clip, same_box, same_place
-from nodule_data.dataset.model import Box, Sample
-from nodule_data.review_app import schema
-from nodule_data.review_app.schema import DELETE, EFFECT, HARD, RENAME, TRUTH, Document, tags_of, to_pixels
+from nodule_data.dataset.model import Box, Sample, Shape
+from nodule_data.review_app import outlines, schema
+from nodule_data.review_app.schema import DELETE, EFFECT, HARD, OUTLINE, RENAME, TRUTH, Document, tags_of, to_pixels
 
 
 def labels(document: Document) -> list[Document]:
@@ -49,7 +51,9 @@ def new_class(detection: Document) -> str | None:
 
 def as_box(detection: Document, sent: Sample) -> Box:
     label = new_class(detection) or detection.get("label") or ""
-    return Box(label, clip(to_pixels(detection, sent), sent.width, sent.height), NEW)
+    rings = outlines.stored_outline(detection, sent) if OUTLINE in detection else ()
+    shapes = tuple(Shape("polygon", tuple(map(tuple, ring.astype(float).round(2).tolist()))) for ring in rings)
+    return Box(label, clip(to_pixels(detection, sent), sent.width, sent.height), NEW, shapes)
 
 
 def find_label(among: list[Document], box: Box, sent: Sample) -> Document | None:
@@ -58,22 +62,31 @@ def find_label(among: list[Document], box: Box, sent: Sample) -> Document | None
 
 def add_label(document: Document, box: Box, sent: Sample) -> Document:
     label = schema.detection(ObjectId(), box.label, box.xyxy, sent)
+    _give_outline(label, box, sent)
     document[TRUTH] = schema.wrap([*schema.detections(document, TRUTH), label])
     return label
 
 
 def change_label(label: Document, before: Box, after: Box, sent: Sample) -> None:
-    """Give it the class, the place or both that differ between `before` and `after`."""
+    """Give it what differs between `before` and `after`: the class, the place or the outline."""
     if after.label != before.label:
         label["label"] = after.label
         label["tags"] = [tag for tag in tags_of(label) if not tag.startswith(RENAME)]
     if after.xyxy != before.xyxy:
         label["bounding_box"] = schema.to_relative(after.xyxy, sent)
+    if after.shapes != before.shapes:
+        _give_outline(label, after, sent)
+
+
+def _give_outline(label: Document, box: Box, sent: Sample) -> None:
+    """If the box has none, a label that was loaded with an outline has that one again."""
+    outlines.store_outline(label, label_outline(box, sent), sent)
+    outlines.paint_mask(label, outlines.shares_of(label, loaded_boxes(sent).get(label["_id"]), sent))
 
 
 def is_edited(label: Document, box: Box | None, sent: Sample) -> bool:
     """Whether a label was drawn, or differs from the `box` that it was loaded as."""
-    return box is None or label.get("label") != box.label or _is_moved(label, box, sent)
+    return box is None or label.get("label") != box.label or OUTLINE in label or _is_moved(label, box, sent)
 
 
 def _is_moved(label: Document, box: Box, sent: Sample) -> bool:
@@ -105,7 +118,8 @@ def read_edits(document: Document, sent: Sample) -> ImageEdits:
             drawn.append(now)
             continue
         moved = _is_moved(label, box, sent) and area(now.xyxy) > 0
-        kept.append(replace(box, label=now.label or box.label, xyxy=now.xyxy if moved else box.xyxy))
+        box = replace(box, label=now.label or box.label, xyxy=now.xyxy if moved else box.xyxy)
+        kept.append(redrawn(box, now.shapes))
     for box in drawn:
         if box.label and area(box.xyxy) > 0 and not any(same_box(box, other) for other in kept):
             kept.append(box)

@@ -20,7 +20,7 @@ from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.review_app import marks, schema
 from nodule_data.review_app.database import review_folder
-from nodule_data.review_app.schema import EFFECT, FORMER_CLASS, PROPOSAL_FIELDS, TRUTH, Document
+from nodule_data.review_app.schema import EFFECT, FORMER_CLASS, OUTLINE, PROPOSAL_FIELDS, TRUTH, Document
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system import records
 from nodule_data.system.held_files import delete_file
@@ -28,7 +28,7 @@ from nodule_data.system.output import StrPath, write_file
 
 Source = StrPath | Run | Dataset
 # Of a box, what a person can change, and what it takes to show one that a later load no longer has.
-_KEPT = ("label", "bounding_box", EFFECT, FORMER_CLASS, "confidence", "kind", "target_id")
+_KEPT = ("label", "bounding_box", OUTLINE, EFFECT, FORMER_CLASS, "confidence", "kind", "target_id")
 
 
 class Header(records.Record, tag="review"):

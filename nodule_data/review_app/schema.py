@@ -24,6 +24,7 @@ CHECKED = "checked"  # on an image that was accepted as a whole
 APPLIED = "applied"  # a tag that only shows what `apply` has written
 FORMER_CLASS = "former_class"  # on a label whose new class outlived a reload, so that the verdict can be cleared
 EFFECT = "effect"  # on a prediction or suggestion: what its verdict did to the labels
+OUTLINE, MASK = "outline", "mask"  # see `outlines`
 
 
 class Model(Struct, frozen=True):

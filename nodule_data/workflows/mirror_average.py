@@ -1,10 +1,12 @@
 """Predictions averaged over an image and its three mirror images, which steadies both boxes and scores."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from nodule_data.converters.predictions.arrays import Boxes, scored_boxes
+from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.converters.predictions.frame import from_frame, to_frame
 from nodule_data.dataset.geometry import derive
 from nodule_data.dataset.model import Dataset, Transform
@@ -25,12 +27,12 @@ def predict_mirrored(run: Run, dataset: Dataset, conf: float) -> pd.DataFrame:
         copies = tuple(derive(s, Transform(0, 0, s.width, s.height, *flips), "", ()) for s in dataset.samples)
         boxes, classes = from_frame(predict_samples(predictor, copies, conf), replace(dataset, samples=copies))
         xyxy = np.where(flips * 2, sides[boxes.image] - boxes.xyxy[:, [2, 3, 0, 1]], boxes.xyxy)
-        views.append(scored_boxes(boxes.image, boxes.label, np.column_stack([xyxy, boxes.score])))
+        views.append(dataclasses.replace(boxes, xyxy=xyxy, segmentation=None if any(flips) else boxes.segmentation))
     return to_frame(average_views(views), [sample.name for sample in dataset.samples], classes)
 
 
 def average_views(views: list[Boxes]) -> Boxes:
-    """The first view's boxes, each averaged with its twins. A view that lacks it lowers its score."""
+    """The first view's boxes, each averaged with its twins. A view that lacks it lowers its score. Outlines stay."""
     first, *others = views
     total, corners = first.score.copy(), first.xyxy * first.score[:, None]
     for other in others:
@@ -39,4 +41,4 @@ def average_views(views: list[Boxes]) -> Boxes:
         rows, twins, _ = one_to_one(pairs, pairs.iou * first.score[pairs.first] * other.score[pairs.second])
         total[rows] += other.score[twins]
         corners[rows] += other.xyxy[twins] * other.score[twins, None]
-    return scored_boxes(first.image, first.label, np.column_stack([corners / total[:, None], total / len(views)]))
+    return dataclasses.replace(first, xyxy=corners / total[:, None], score=total / len(views))

@@ -8,6 +8,7 @@ from pathlib import Path
 import lxml.html
 import pytest
 
+from nodule_data.dataset.model import Box
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.line.labelled_plates import score_plates
 from nodule_data.line.line_file import parse_line_file
@@ -15,6 +16,8 @@ from nodule_data.line.log import LineLog
 from nodule_data.line.plate import Defect, Plate
 from nodule_data.line.report import write_log_report
 from nodule_data.system.findings import NoduleError
+from tests.evaluation.scenes import dataset
+from tests.evaluation.test_outlines import plate, polygon, predicted
 from tests.line.marks import line_file, marked, save
 
 
@@ -77,3 +80,14 @@ def test_evaluate_scores_plates_by_the_line_file(cli, tmp_path):
     for text, message in refused.items():
         with pytest.raises(NoduleError, match=message):
             score_plates(evaluation, parse_line_file(text, "line.toml"))
+
+
+def test_evaluate_measures_outlines_as_the_line_does():
+    """A thin diagonal is longer and smaller than its box. A label that is only a box is as long as its side."""
+    sliver = [(10, 10), (14, 10), (50, 46), (50, 50)]
+    data = dataset(plate("a.png", polygon(sliver)), plate("b.png", Box("pit", (10, 10, 50, 50))))
+    evaluation = evaluate(data, predicted(data, [sliver], [sliver]), conf=0.5)
+    for rule, expected in (("size_mm = 50", [1, 0, 1, 1]), ("area_percent = 5", [1, 1, 1, 0])):
+        setup = parse_line_file(f"[[camera]]\nmm_per_pixel = 1\n[[rule]]\ngrade = 'Poor'\n{rule}", "line.toml")
+        scores = score_plates(evaluation, setup)
+        assert [scores[name] for name in ("defective", "defective_passed", "good", "good_rejected")] == expected

@@ -1,8 +1,11 @@
 """A verdict over its whole life: given, applied, reopened with other options, and moved with its project."""
 
+import io
 import json
 import shutil
+import zlib
 
+import numpy as np
 import pytest
 
 from nodule_data.converters.read import read_dataset
@@ -326,3 +329,56 @@ def test_a_star_outlives_its_label_and_comes_back_with_its_image(data, reopen):
     reopen(*data)
     result = apply(plates, dry_run=True)
     assert (result.hard, result.findings) == (2, ())
+
+
+def triangle(x0, y0, x1, y1):
+    return [[x0, y0], [x1, y0], [x0, y1]]
+
+
+@pytest.fixture
+def outlined(made, tmp_path):
+    """A run whose labels and predictions are triangles, and its plates."""
+    plates = made.plates(tmp_path / "plates")
+    for file in plates.glob("*.json"):
+        document = json.loads(file.read_bytes())
+        for shape in document["shapes"]:
+            shape.update(shape_type="polygon", points=triangle(*shape["points"][0], *shape["points"][1]))
+        file.write_bytes(json.dumps(document).encode())
+    run = made.run(tmp_path / "run", plates)
+    for file in map(run.predictions_file, run.scored_splits):
+        rows = json.loads(file.read_bytes())
+        for row in rows:
+            x, y, width, height = row["bbox"]
+            row["segmentation"] = [[x + width, y, x + width, y + height, x, y + height]]
+        file.write_bytes(json.dumps(rows).encode())
+    return run.folder, plates
+
+
+def test_an_accepted_prediction_brings_its_outline_through_a_reload(outlined, reopen):
+    run, plates = outlined
+    desk = reopen(run)
+    desk.judge([alarm(desk, "No label here"), alarm(desk, "Box is off")], "accept")
+    desk = reopen(run)
+    _, document = desk.store.image(sample_id("plate_4.png"))
+    masks = [np.load(io.BytesIO(zlib.decompress(label["mask"]))) for label in document["ground_truth"]["detections"]]
+    assert [bool(mask[-9, -9]) for mask in masks] == [False, False, False, True, False, False, True]
+    added = find(desk, 4, is_label=True, xyxy=(130, 90, 150, 110))
+    desk.draw(added, "nodule", (130, 90, 156, 110))
+    result = apply(run)
+    assert (result.added, result.moved) == (1, 1)
+    shapes = json.loads((plates / "plate_4.json").read_bytes())["shapes"]
+    assert sorted(shapes[3]["points"]) == [[19, 84], [39, 64], [39, 84]]
+    assert sorted(shapes[6]["points"]) == [[130, 110], [156, 90], [156, 110]]
+    assert set(desk.survey()["states"][added.image].values()) == {"applied"}
+
+
+def test_a_cleared_verdict_gives_a_label_its_own_outline_back(outlined, reopen):
+    desk = reopen(outlined[0])
+    target = alarm(desk, "Box is off")
+    before = desk.picture(target), desk.store.image(sample_id("plate_4.png")).document["ground_truth"]
+    assert before[0]["offer"] == "Gives the label this outline."
+    assert before[0]["boxes"][3]["outline"] == [[[0, 0], [1, 0], [0, 1]]]
+    desk.judge([target], "accept")
+    assert sorted(desk.picture(target)["boxes"][3]["outline"][0]) == [[0, 1], [1, 0], [1, 1]]
+    assert desk.judge([target], "clear")["waiting"] == 0
+    assert (desk.picture(target), desk.store.image(sample_id("plate_4.png")).document["ground_truth"]) == before

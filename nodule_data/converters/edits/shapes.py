@@ -21,6 +21,13 @@ def is_redrawn(before: Box, after: Box) -> bool:
     return outline(after.shapes) not in ([], outline(before.shapes))
 
 
+def redrawn(box: Box, shapes: Sequence[Shape]) -> Box:
+    """The box with another drawing, if there is one. What was typed or ticked on the old one stays."""
+    if not shapes:
+        return box
+    return replace(box, shapes=(replace(shapes[0], extra=box.shapes[0].extra if box.shapes else None), *shapes[1:]))
+
+
 def changed_notes(before: Box, after: Box) -> dict[str, Any]:
     """What the reviewer typed or ticked on the shape. A box that comes back without shapes has no say in that."""
     if not after.shapes:

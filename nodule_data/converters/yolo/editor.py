@@ -9,6 +9,7 @@ import yaml
 from nodule_data.converters.edits.changes import ImageChanges, find_name, newline_of
 from nodule_data.converters.edits.shapes import outline, reshape
 from nodule_data.converters.edits.target import Target
+from nodule_data.converters.outlines import one_polygon
 from nodule_data.converters.tree import open_tree
 from nodule_data.converters.yolo.class_lists import name_files
 from nodule_data.converters.yolo.config import open_yaml, read_config
@@ -59,14 +60,13 @@ def edit(target: Target, images: Sequence[ImageChanges]) -> None:
 
 
 def _numbers(box: Box, sample: Sample, polygon: bool, like: list[str]) -> list[str]:
-    x0, y0, x1, y1 = box.xyxy
     shapes = outline(box.shapes)
     if not polygon:
         pairs: Sequence[tuple[float, float]] = centre_and_size(box.xyxy)
     elif [shape.kind for shape in shapes] == ["polygon"] and len(shapes[0].points) > 2:
         pairs = shapes[0].points
     else:
-        pairs = [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+        pairs = one_polygon(box, sample.width, sample.height)
     decimals = min(max([_MIN_DECIMALS, *(len(word.partition(".")[2]) for word in like)]), 10)
     return shares(pairs, sample.width, sample.height, decimals)
 

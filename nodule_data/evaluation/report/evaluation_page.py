@@ -9,12 +9,29 @@ import pandas as pd
 from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.report.galleries import CROPS, Shot, add_counts, add_gallery, add_plates, corners, varied
+from nodule_data.evaluation.report.galleries import (
+    CROPS,
+    Shot,
+    add_counts,
+    add_gallery,
+    add_plates,
+    corners,
+    mark_of,
+    varied,
+)
 from nodule_data.evaluation.report.page import Page
 from nodule_data.evaluation.report.thumbnails import ERROR, PREDICTION, TRUTH, Mark
-from nodule_data.evaluation.summary import count_sentence, images_text, number, operating_point, span
+from nodule_data.evaluation.summary import (
+    count_sentence,
+    images_text,
+    number,
+    operating_point,
+    outline_figures,
+    outline_sentence,
+    span,
+)
 from nodule_data.evaluation.suspects.ranking import KINDS, load_suspects
-from nodule_data.evaluation.titles import TERMS, split_title
+from nodule_data.evaluation.titles import OUTLINE_TERMS, TERMS, split_title
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath
@@ -56,6 +73,7 @@ def write_report(evaluation: Evaluation, path: StrPath) -> None:
     page.text(operating_point(summary) + (" Each range holds the true figure with 95% confidence." if ranged else ""))
     page.notes(advice)
     _causes(page, evaluation, summary)
+    _outlines(page, evaluation, summary)
     _slices(page, slices)
     _classes(page, evaluation, summary)
     if evaluation.run:
@@ -82,10 +100,10 @@ def _causes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> N
     misses = misses.iloc[np.argsort(-((misses.x1 - misses.x0) * (misses.y1 - misses.y0)).to_numpy(), kind="stable")]
     crops: list[Shot] = []
     for row in varied(misses, "cause").itertuples():
-        marks, caption = [Mark(corners(row), ERROR)], f"{row.label}: {FN_CAUSES[row.cause].lower()}"
+        marks, caption = [mark_of(evaluation, row.Index, ERROR)], f"{row.label}: {FN_CAUSES[row.cause].lower()}"
         if row.partner >= 0:
             guess = boxes.iloc[row.partner]
-            marks.append(Mark(corners(guess), PREDICTION))
+            marks.append(mark_of(evaluation, row.partner, PREDICTION))
             caption += f" ({'' if guess.label == row.label else guess.label + ' '}{guess.score:.2f})"
         crops.append((row.sample, marks, caption))
     add_gallery(
@@ -94,12 +112,27 @@ def _causes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> N
 
     crops = []
     for row in boxes[boxes.outcome == "fp"].nlargest(CROPS * 2 // 3, "score").itertuples():
-        label = [Mark(corners(boxes.iloc[row.partner]), TRUTH)] if row.partner >= 0 else []
+        label = [mark_of(evaluation, row.partner, TRUTH)] if row.partner >= 0 else []
         caption = f"{row.label} {row.score:.2f}: {FP_CAUSES[row.cause].lower()}"
-        crops.append((row.sample, [Mark(corners(row), PREDICTION), *label], caption))
+        crops.append((row.sample, [mark_of(evaluation, row.Index, PREDICTION), *label], caption))
     add_gallery(
         page, evaluation.dataset, crops, "The most confident false alarms (blue: the model's box; green: the label)"
     )
+
+
+def _outlines(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> None:
+    if not (scores := evaluation.outlines):
+        return
+    page.section("Outlines", OUTLINE_TERMS)
+    page.figures({title[0].upper() + title[1:]: "\n".join(cells) for title, cells in outline_figures(summary).items()})
+    page.text(outline_sentence(summary["outlines"]))
+    worst = np.argsort(-np.abs(scores.area_errors), kind="stable")[: CROPS * 2 // 3]
+    guesses = evaluation.boxes.iloc[len(evaluation.matching.truth) + scores.found[worst]]
+    crops: list[Shot] = []
+    for row, error in zip(guesses.itertuples(), scores.area_errors[worst], strict=True):
+        marks = [mark_of(evaluation, row.partner, TRUTH), mark_of(evaluation, row.Index, PREDICTION)]
+        crops.append((row.sample, marks, f"{row.label} {row.score:.2f}: area {error:+.0%}"))
+    add_gallery(page, evaluation.dataset, crops, "The largest errors in area (green: the label; blue: the model)")
 
 
 def _slices(page: Page, slices: list[dict[str, Any]]) -> None:
@@ -120,6 +153,8 @@ def _classes(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> 
     counts = {"tp": "Found", "fn": "Missed", "fp": "False alarms", "recall": "Recall", "precision": "Precision"}
     counts |= {"conf": "Threshold"}
     titles = {"ap50": "AP@0.5", "ap50_interval": "95% interval", "ap": "AP@0.5:0.95"}
+    if evaluation.outlines:
+        titles |= {"mask_ap50": "Mask AP@0.5", "mask_ap": "Mask AP@0.5:0.95"}
     for title, columns in (("At the thresholds", counts), ("Over all thresholds", titles)):
         page.table(table[list(columns)].rename(columns=columns), index=True, title=title)
     curves, marks = {}, {}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nodule_data.converters.outlines import label_outline
+from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.report.page import Page, Picture
@@ -21,6 +23,17 @@ Shot = tuple[int, Sequence[Mark], str]
 
 def corners(row: Any) -> XYXY:
     return row.x0, row.y0, row.x1, row.y1
+
+
+def mark_of(evaluation: Evaluation, row: int, colour: tuple[int, int, int]) -> Mark:
+    """A row of `evaluation.boxes`, with its outline if it has one."""
+    truth, predicted = evaluation.matching.truth, evaluation.matching.predicted
+    if row < len(truth):
+        sample = evaluation.dataset.samples[truth.image[row]]
+        box = sample.boxes[row - np.searchsorted(truth.image, truth.image[row])]
+        return Mark(box.xyxy, colour, label_outline(box, sample))
+    guess = predicted[row - len(truth) :][:1]
+    return Mark(tuple(guess.xyxy[0]), colour, to_outline(guess.segmentations[0]))
 
 
 def varied(rows: pd.DataFrame, by: str) -> pd.DataFrame:
@@ -50,9 +63,10 @@ def add_plates(page: Page, evaluation: Evaluation, chosen: np.ndarray, title: st
     images = evaluation.images[chosen].sort_values("count_error", key=abs, ascending=False, kind="stable")
     shown, boxes = images[:_PLATES], evaluation.boxes
     drawn = boxes[boxes["sample"].isin(shown.index) & boxes.outcome.isin(["fn", "fp", "tp"])]
+    colours = {"fn": ERROR, "fp": PREDICTION, "tp": TRUTH}
     marks: dict[int, list[Mark]] = {image: [] for image in shown.index}
     for row in drawn[(drawn.kind == "truth") | (drawn.outcome == "fp")].itertuples():
-        marks[row.sample].append(Mark(corners(row), {"fn": ERROR, "fp": PREDICTION, "tp": TRUTH}[row.outcome]))
+        marks[row.sample].append(mark_of(evaluation, row.Index, colours[row.outcome]))
     shots = [
         (row.Index, marks[row.Index], f"{row.truths:,} labelled, {row.predicted:,} counted")
         for row in shown.itertuples()

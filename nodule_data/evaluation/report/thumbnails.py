@@ -1,4 +1,4 @@
-"""Small pictures of images, or of one spot in them, with boxes drawn on."""
+"""Small pictures of images, or of one spot in them, with boxes and outlines drawn on."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from nodule_data.dataset.model import XYXY, Intensity, Sample
+from nodule_data.dataset.outlines import Outline
 from nodule_data.dataset.pixels import load_image
 from nodule_data.system.parallel import map_threads
 
@@ -23,6 +24,7 @@ _BOLD_FROM = 300  # pixels. On a smaller picture of a whole plate, bold lines wo
 class Mark(NamedTuple):
     xyxy: XYXY
     colour: tuple[int, int, int] = TRUTH
+    outline: Outline = ()
 
 
 Request = tuple[Sample, Iterable[Mark], XYXY | None]
@@ -46,12 +48,15 @@ def _draw(pixels: np.ndarray, request: Request, size: int) -> bytes:
     crop = cv2.resize(
         pixels[top:bottom, left:right], shape, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     )
-    for xyxy, colour in marks:
+    bold = around or size >= _BOLD_FROM
+    for xyxy, colour, outline in marks:
         edges = (decoded * xyxy - [left, top, left, top]) * zoom + [-1, -1, 1, 1]  # the line lies outside the defect
         corners = edges.round().clip(-size, 2 * size).astype(int).tolist()
-        if bold := around or size >= _BOLD_FROM:
+        if bold and not outline:
             cv2.rectangle(crop, corners[:2], corners[2:], _EDGE, 3)
-        cv2.rectangle(crop, corners[:2], corners[2:], colour, 2 if bold else 1)
+        cv2.rectangle(crop, corners[:2], corners[2:], colour, 2 if bold and not outline else 1)
+        rings = [((decoded[:2] * ring - [left, top]) * zoom).clip(-size, 2 * size).astype(np.int32) for ring in outline]
+        cv2.polylines(crop, rings, True, colour, 2 if around else 1, cv2.LINE_AA)
     return bytes(cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
 
 

@@ -1,4 +1,6 @@
-"""The picture with its boxes: the wheel zooms, dragging pans, a double click fits it again."""
+"""The picture with its defects: the wheel zooms, dragging pans, a double click fits it again."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
@@ -13,6 +15,10 @@ from nodule_data.line.verdict import Verdict
 MAX_ZOOM = 64.0
 _DRAG = 5  # a pointer that moves less has clicked
 _LABEL_SIDE = 60  # a box this wide on the screen has room for its class and score
+
+
+def _on_screen(points: Iterable[Sequence[float]], view: QTransform) -> QPolygonF:
+    return view.map(QPolygonF([QPointF(x, y) for x, y in points]))
 
 
 class Viewer(QWidget):
@@ -103,7 +109,7 @@ class Viewer(QWidget):
         areas += [(kept or (), QColor(0, 0, 0, 0), "lime"), (self.corners, QColor(255, 255, 0, 60), "yellow")]
         painter.save()
         for points, fill, edge in areas:
-            polygon = view.map(QPolygonF([QPointF(*point) for point in points]))
+            polygon = _on_screen(points, view)
             painter.setBrush(fill)
             painter.setPen(QPen(QColor(edge), 2))
             painter.drawPolygon(polygon)
@@ -132,12 +138,16 @@ class Viewer(QWidget):
             for x0, y0, x1, y1 in self.verdict.unfamiliar.tolist():
                 painter.drawRect(view.mapRect(QRectF(x0, y0, x1 - x0, y1 - y0)))
             defects, classes = self.verdict.defects, list(self.verdict.counts)
-            for (x0, y0, x1, y1), score, label in zip(
-                defects.xyxy.tolist(), defects.scores.tolist(), defects.labels.tolist(), strict=True
+            outlines = defects.outlines or [()] * len(defects.scores)
+            for (x0, y0, x1, y1), score, label, outline in zip(
+                defects.xyxy.tolist(), defects.scores.tolist(), defects.labels.tolist(), outlines, strict=True
             ):
                 box = view.mapRect(QRectF(x0, y0, x1 - x0, y1 - y0))
                 painter.setPen(QPen(QColor(*class_colour(label)), 2))
-                painter.drawRect(box)
+                for ring in outline:
+                    painter.drawPolygon(_on_screen(ring.tolist(), view))
+                if not outline:
+                    painter.drawRect(box)
                 if box.width() >= _LABEL_SIDE:
                     text = f"{classes[label]} {score:.2f}" if len(classes) > 1 else f"{score:.2f}"
                     tag = QRectF(painter.fontMetrics().boundingRect(text)).adjusted(0, 0, 8, 0)

@@ -70,7 +70,7 @@ def learn(work: Work, lesson: Lesson) -> None:
         intensity = run.card.intensity if run and run.card else dataset.intensity
         readable, proposals = _predict(run, lesson.pool) if run else (lesson.pool, Proposals({}, {}))
         suggestions = {
-            sample.digest or "": [Box(one.label, one.xyxy) for one in proposals.suggestions.get(sample.name, ())]
+            sample.digest or "": [one.box for one in proposals.suggestions.get(sample.name, ())]
             for sample in teaching_order(readable, dataset.samples, proposals.urgency, intensity)
         }
         unreadable = [sample.digest or "" for sample in lesson.pool if sample.digest not in suggestions]

@@ -73,16 +73,20 @@ export class Stage {
     const boxes = this.boxes.map((box) => (dragged && box === this.drag.box ? { ...box, xyxy: dragged } : box));
     if (dragged && !this.drag.box) boxes.push({ id: "new", xyxy: dragged, colour: "#fff" });
     boxes.sort((a, b) => !!a.selected - !!b.selected);
-    this.overlay.replaceChildren(...boxes.map((box) => this.outline(box)));
+    this.overlay.replaceChildren(...boxes.map((box) => this.drawing(box)));
   }
 
-  outline(box) {
+  drawing(box) {
     const [x0, y0, x1, y1] = box.xyxy.map((value, index) => value * this.scale + this.origin[index % 2]);
     const place = { x: x0, y: y0, width: x1 - x0, height: y1 - y0 };
     const looks = ["selected", "faint", "deleted", "is_label"].filter((name) => box[name]).join(" ");
     // A rim of the opposite shade keeps each colour clear on any metal.
     const group = svg("g", { "data-box": box.id, class: `${looks} ${box.role ?? ""}` });
-    group.append(svg("rect", { ...place, class: "rim" }), svg("rect", { ...place, class: "line", stroke: box.colour }));
+    // An outline's points are shares of its box, which is then drawn thin.
+    const rings = (box.outline ?? []).map((ring) => ring.map(([x, y]) => [x0 + x * place.width, y0 + y * place.height]));
+    const [tag, shape] = rings.length ? ["path", { d: rings.map((ring) => `M${ring.join("L")}Z`).join("") }] : ["rect", place];
+    if (rings.length) group.append(svg("rect", { ...place, class: "frame", stroke: box.colour }));
+    group.append(svg(tag, { ...shape, class: "rim" }), svg(tag, { ...shape, class: "line", stroke: box.colour }));
     if (box.selected && box.is_label) {
       for (const cx of [x0, x1]) for (const cy of [y0, y1]) group.append(svg("circle", { cx, cy, r: 5 }));
     }
