@@ -66,8 +66,9 @@ def _edges(values: Iterable[float]) -> XYXY:
 
 def suggested_outline(cell: object, kind: str) -> Outline:
     """From a row of the suspects table. A suggestion that is drawn round a label has none."""
-    has_one = isinstance(cell, list) and kind in ("missing", "badly_placed")
-    return tuple(np.array(ring, np.float32).reshape(-1, 2) for ring in cell) if has_one else ()
+    if not isinstance(cell, list) or kind not in ("missing", "badly_placed"):
+        return ()
+    return tuple(np.array(ring, np.float32).reshape(-1, 2) for ring in cell)
 
 
 def from_suspects(suspects: "pd.DataFrame") -> Proposals:

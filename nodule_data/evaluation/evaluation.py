@@ -113,7 +113,7 @@ class Evaluation:
 
         kept = self.matching.kept(np.array(list(self.thresholds.values())))
         masks = match_outlines(self.matching, self.dataset.samples)
-        return masks and OutlineScores(self.dataset, self.matching, masks, kept)
+        return OutlineScores(self.dataset, self.matching, masks, kept) if masks else None
 
     @cached_property
     def verdicts(self) -> tuple[Verdicts, Verdicts]:

@@ -9,7 +9,7 @@ import numpy as np
 from nodule_data.converters.predictions.arrays import Boxes, scored_boxes
 from nodule_data.converters.predictions.names import category_names, unknown_images
 from nodule_data.converters.predictions.results import check_values, read_results, with_checked_segmentations
-from nodule_data.converters.predictions.segmentations import encode_segmentation, from_outline, to_outline
+from nodule_data.converters.predictions.segmentations import Segmentation, encode_segmentation, from_outline, to_outline
 from nodule_data.dataset.model import XYXY, Dataset
 from nodule_data.dataset.outlines import defect_areas, defect_lengths
 from nodule_data.system.findings import NoduleError
@@ -67,7 +67,8 @@ def predictions_frame(
     images: Sequence[str], classes: Sequence[str], per_image: Iterable[Iterable[np.ndarray]]
 ) -> "pd.DataFrame":
     """A frame from each image's corners, scores and class positions. `Detections` also give their outlines."""
-    parts, segmentations = [], []
+    parts = []
+    segmentations: list[Segmentation | None] = []
     for found in per_image:
         xyxy, scores, labels = found
         parts.append(np.column_stack([np.reshape(xyxy, (-1, 4)), scores, labels]))

@@ -57,7 +57,7 @@ def extent(segmentation: Segmentation) -> XYXY:
         x, y, width, height = rle_codec.to_bbox(segmentation).tolist()
         return x, y, x + width, y + height
     points = np.concatenate(segmentation)
-    x0, y0, x1, y1 = *points.min(axis=0).tolist(), *points.max(axis=0).tolist()
+    (x0, y0), (x1, y1) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
     return x0, y0, x1, y1
 
 
