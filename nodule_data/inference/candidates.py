@@ -34,15 +34,7 @@ def decode(image: Prepared, outputs: Iterator[tuple[np.ndarray, ...]], lowest: f
     floor = max(lowest * PEER_SHARE ** (2 if tiled else 1), min(lowest, SCORING_CONF))
     for index, (window, (output, *tile_map)) in enumerate(zip(image.windows, outputs, strict=False)):
         classes = output.shape[1] - 4
-        rows, labels = np.divmod(np.flatnonzero(output[:, 4:] >= floor), classes)
-        if floor < NOISE_CONF and len(rows) > NOISE_CANDIDATES:
-            kept = _without_excess_noise(output[rows, 4 + labels])
-            rows, labels = rows[kept], labels[kept]
-        origin, end = window[[0, 1, 0, 1]], window[[2, 3, 2, 3]]
-        xyxy = np.minimum(np.maximum(output[rows, :4], 0) + origin, end)
-        found = Detections(xyxy, output[rows, 4 + labels], labels)
-        if not (visible := (xyxy[:, 0] < xyxy[:, 2]) & (xyxy[:, 1] < xyxy[:, 3])).all():
-            found = found.take(visible)
+        found = _reaching(output, floor, window)
         tiles.append(drop_slivers(found, image.windows, index) if tiled else found)
         if tile_map and len(found.scores):
             maps[index] = tile_map[0]
@@ -72,6 +64,19 @@ def with_outlines(card: ModelCard, candidates: Candidates, found: Detections) ->
         rings = candidates.maps.outline((corners / zoom).ravel(), label)
         outlines.append(tuple(np.minimum(np.maximum(ring * zoom, corners[0]), corners[1]) for ring in rings))
     return replace(found, outlines=tuple(outlines))
+
+
+def _reaching(output: np.ndarray, floor: float, window: np.ndarray) -> Detections:
+    """One tile's candidates that score `floor` or more, in the scaled image and cut to the tile's `window`."""
+    by_column = np.ascontiguousarray(output.T)  # which is how the networks store it
+    all_scores = by_column[4:].ravel()
+    (places,) = (all_scores >= floor).nonzero()
+    if floor < NOISE_CONF and len(places) > NOISE_CANDIDATES:
+        places = places[_without_excess_noise(all_scores[places])]
+    labels, rows = np.divmod(places, len(output))
+    origin, end = window[[0, 1, 0, 1], None], window[[2, 3, 2, 3], None]
+    x0, y0, x1, y1 = corners = np.minimum(np.maximum(by_column[:4].take(rows, axis=1), 0) + origin, end)
+    return Detections(corners.T, all_scores[places], labels).take((x0 < x1) & (y0 < y1))
 
 
 def _without_excess_noise(scores: np.ndarray) -> np.ndarray:

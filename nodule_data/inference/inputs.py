@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nodule_data.dataset.windows import tile_windows
+from nodule_data.dataset.windows import snug_windows
 from nodule_data.inference.card import ModelCard
 
 Size = tuple[int, int]  # width, height
@@ -35,7 +35,7 @@ def prepare(card: ModelCard, pixels: np.ndarray, size: Size | None = None) -> Pr
     """Scale, cut and pad RGB bytes. `size` is the original's, if `pixels` were decoded smaller."""
     size = size or (pixels.shape[1], pixels.shape[0])
     scaled = resize(pixels, card.scaled_size(*size))
-    windows = tile_windows(scaled.shape[1], scaled.shape[0], card.size, card.overlap)
+    windows = snug_windows(scaled.shape[1], scaled.shape[0], card.size, card.overlap, card.stride)
     inputs = [scaled[w.y : w.y + w.height, w.x : w.x + w.width] for w in windows]
     below, right = -windows[0].height % card.stride, -windows[0].width % card.stride
     if below or right:

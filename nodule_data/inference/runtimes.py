@@ -36,14 +36,24 @@ class OpenVinoForward:
     def __call__(self, images: np.ndarray) -> Output:
         shape = images.shape if images.shape in self._requests or len(self._requests) < COMPILED_SHAPES else None
         if shape not in self._requests:
-            graph = self._graph.clone()
+            graph = _with_candidates_by_column(self._graph.clone())
             if shape:
                 graph.reshape(list(shape))
             config = _CONFIG | (_CPU_CONFIG if self._device == "CPU" else {})
             self._requests[shape] = self._core.compile_model(graph, self._device, config).create_infer_request()
         request = self._requests[shape]
         request.infer(images, share_inputs=True, share_outputs=True)
-        return as_output([tensor.data.copy() for tensor in request.output_tensors])
+        by_column, *maps = (tensor.data.copy() for tensor in request.output_tensors)
+        return as_output([by_column.transpose(0, 2, 1), *maps])
+
+
+def _with_candidates_by_column(graph: Any) -> Any:
+    """A network ends by turning columns into rows. A second turn cancels that, so OpenVINO leaves out both."""
+    from openvino.preprocess import PrePostProcessor
+
+    steps = PrePostProcessor(graph)
+    steps.output(0).postprocess().convert_layout([0, 2, 1])
+    return steps.build()
 
 
 class OnnxForward:

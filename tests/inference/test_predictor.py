@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms, box_iou
 
-from nodule_data.dataset.windows import tile_windows
+from nodule_data.dataset.windows import snug_windows, tile_windows
 from nodule_data.inference.boxes import PEER_SHARE, SAME_BOX, Detections, suppress
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import prepare
@@ -47,6 +47,19 @@ def test_windows_cover_the_image_and_overlap_enough(width, height, size, share):
     for starts, length in ((sorted({w.x for w in windows}), width), (sorted({w.y for w in windows}), height)):
         assert (starts[0], starts[-1]) == (0, max(length - size, 0))
         assert all(step <= size - overlap for step in np.diff(starts))
+
+
+@given(st.integers(1, 9000), st.integers(32, 1536), st.floats(0, 0.5), st.sampled_from([1, 8, 32]))
+def test_snug_windows_cover_as_well_with_no_step_to_spare(width, size, share, step):
+    overlap = int(size * share)
+    windows = snug_windows(width, 20, size, overlap, step)
+    ((side, height),), count = {(w.width, w.height) for w in windows}, len(windows)
+    assert (count, height) == (len(tile_windows(width, 20, size, overlap)), 20)
+    assert side <= size
+    assert (windows[0].x, windows[-1].x + side) == (0, width)
+    assert all(apart <= side - overlap for apart in np.diff([w.x for w in windows]))
+    assert side == min(size, width, 640) or count * (side - step) - (count - 1) * overlap < width
+    assert size > 640 or windows == tile_windows(width, 20, size, overlap)
 
 
 def test_an_overlap_as_large_as_the_tile_is_refused():

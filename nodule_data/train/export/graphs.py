@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import nn
 
 from nodule_data.inference.card import ModelCard
@@ -24,6 +25,8 @@ from nodule_data.train.torch_predictor import FromBytes, torch_forward
 log = logging.getLogger(__name__)
 
 _OPSET = 18
+_LARGE_TILE = 1536  # larger ones save little more, and NMS on a crowded tile grows with the square of its area
+_WHOLE_INPUT_OPS = ("Global", "Reduce", "MatMul", "Gemm", "Einsum", "Softmax", "TopK", "InstanceNorm", "GroupNorm")
 _TOLERANCE = 0.01  # in pixels, in scores, and as a share of either
 
 
@@ -41,6 +44,21 @@ def trace(network: nn.Module, card: ModelCard) -> bytes:
         raise NoduleError("The exported graph does not give the network's output. Use the run itself as the model.")
     log.info("This model exports at one size only, so every image will be padded to %d x %d.", side, side)
     return fixed
+
+
+def with_large_tiles(card: ModelCard, graph: bytes) -> ModelCard:
+    """Tiles cost time where they overlap. A network that looks only at each place's surroundings can take larger ones.
+
+    Attention and pooling over the whole input would see more than they were trained on, so those keep their tiles.
+    """
+    import onnx
+
+    if card.scale is None:
+        return card
+    model = onnx.load_from_string(graph).graph
+    takes_any_size = model.input[0].type.tensor_type.shape.dim[1].dim_param
+    is_local = not any(node.op_type.startswith(_WHOLE_INPUT_OPS) for node in model.node)
+    return replace(card, size=max(card.size, _LARGE_TILE)) if takes_any_size and is_local else card
 
 
 def _noise(shape: tuple[int, int]) -> np.ndarray:

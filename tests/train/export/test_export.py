@@ -13,22 +13,24 @@ from pycocotools.coco import COCO
 from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.converters.write import write_dataset
 from nodule_data.dataset.options import ReadOptions
+from nodule_data.dataset.pixels import load_image
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
-from nodule_data.inference.runtimes import start
+from nodule_data.inference.inputs import prepare
+from nodule_data.inference.runtimes import load_exported, start
 from nodule_data.line.inspect import inspect
 from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.export import int8 as quantising
 from nodule_data.train.export.export import export
-from nodule_data.train.export.graphs import convert, trace
+from nodule_data.train.export.graphs import convert, trace, with_large_tiles
 from nodule_data.train.models.table import build_network, model_spec
 from nodule_data.train.train import train_model
 from nodule_data.workflows.compare import compare
 from nodule_data.workflows.predict import predict
-from tests.inference.spots import encoded, plate, write_plates
+from tests.inference.spots import Spots, encoded, plate, write_plates
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +97,26 @@ def test_int8_calibrated_on_dim_images_takes_the_bytes_as_they_are(format):
     bright = random.integers(200, 256, (1, 64, 64, 3), np.uint8)
     found = start(parse_artefact(pack(card), "model"), "model", "cpu").forward(bright)[0, :, 0]
     assert found == pytest.approx((bright[..., 0].astype(int) - bright[..., 1]).ravel(), abs=3)
+
+
+def test_a_tiled_export_takes_a_large_picture_whole_and_finds_the_same(run, tmp_path):
+    shutil.copytree(run.folder, tiled := run.folder.with_name("tiled"))
+    card = json.loads((tiled / "card.json").read_text(encoding="utf-8"))
+    (tiled / "card.json").write_text(json.dumps(card | {"scale": 1.0, "overlap": 24}))
+    predictor = load_exported(export(tiled, tmp_path / "model.zip").file)
+    plates = run.dataset.subset("val").samples[:6]
+    strip = np.hstack([load_image(sample) for sample in plates])
+    assert len(prepare(predictor.card, strip).inputs) == 1
+    assert len(predictor.detect(strip).scores) == sum(len(sample.boxes) for sample in plates)
+
+
+def test_a_network_that_pools_its_whole_input_keeps_its_tiles():
+    class Centred(Spots):
+        def forward(self, images):
+            return super().forward(images - images.mean((2, 3), keepdim=True))
+
+    card = ModelCard(("a", "b"), 64, 8, scale=1.0)
+    assert [with_large_tiles(card, trace(network, card)).size for network in (Spots(), Centred())] == [1536, 64]
 
 
 def test_a_file_that_lost_accuracy_is_refused(run, tmp_path, monkeypatch):
