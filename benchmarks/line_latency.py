@@ -5,7 +5,8 @@
 
 Every model sees whole frames with a long side of --size, whatever it was trained at. All are timed from outside.
 "Verdict" is all that `inspect` does between decoding and the log: scaling, the network, NMS, the picture check, the
-check for doubt, the rules and the plate's row. A network alone is given its input ready-made.
+check for doubt, the rules and the plate's row. `predict` gets frames that are already scaled, and does the picture
+check and NMS. A network alone is given its input ready-made.
 """
 
 import argparse
@@ -55,11 +56,11 @@ def ours(path: Path, frames: list[np.ndarray], size: int) -> dict[str, Job]:
     predictor = dataclasses.replace(predictor, card=replace(predictor.card, size=size, scale=None))
     grader, named = Grader(predictor, LineOptions()), [Frame("", pixels, pixels.shape[1::-1]) for pixels in frames]
     boxes = statistics.mean(len(predictor.detect(pixels).scores) for pixels in frames)
-    inputs = [prepare(predictor.card, pixels).inputs[0][None] for pixels in frames]
+    prepared = [prepare(predictor.card, pixels) for pixels in frames]
     return {
         f"{path.name}, verdict ({boxes:.0f} boxes)": Job(grader.grade, named),
-        f"{path.name}, `predict(rgb).instances`": Job(predictor.detect, frames),
-        f"{path.name}, network alone": Job(predictor.forward, inputs),
+        f"{path.name}, `predict(rgb).instances`": Job(predictor.detect, [one.pixels.copy() for one in prepared]),
+        f"{path.name}, network alone": Job(predictor.forward, [one.inputs[0][None] for one in prepared]),
     }
 
 
@@ -77,7 +78,7 @@ def peer(name: str, frames: list[np.ndarray], size: Size) -> dict[str, Job]:
     for engine, path in (("OpenVINO INT8", files.int8_graph.parent), ("PyTorch", files.weights)):
         model = YOLO(path, task="segment" if name.endswith("-seg") else "detect")
         predict = partial(model.predict, imgsz=size[::-1], verbose=False, device="cpu")
-        jobs[f"{name}, `predict()` on {engine}"] = Job(predict, frames)
+        jobs[f"{name}, `predict()` on {engine}"] = Job(predict, [cv2.resize(pixels, size) for pixels in frames])
     return jobs
 
 

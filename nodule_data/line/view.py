@@ -95,18 +95,19 @@ class View:
             laid = [tuple(self._on_plate(ring).astype(np.float32) for ring in outline) for outline in found.outlines]
             lengths = np.array([outline_length(outline) for outline in laid])
             return Measured(found, corners, lengths, self._face_area, _polygons(laid))
-        sides, inward = np.roll(corners, -1, axis=1) - corners, corners.mean(1, keepdims=True) - corners
-        crossed = np.abs(sides[..., 0] * inward[..., 1] - sides[..., 1] * inward[..., 0])
-        to_centre = crossed / np.maximum(np.linalg.norm(sides, axis=2), 1e-9)
-        return Measured(found, corners, (to_centre[:, :2] + to_centre[:, 2:]).max(1), self._face_area)
+        x, y = corners.T.copy()  # a row for each corner
+        side_x, side_y = x[[1, 2, 3, 0]] - x, y[[1, 2, 3, 0]] - y
+        crossed = np.abs(side_x * (y.sum(0) / 4 - y) - side_y * (x.sum(0) / 4 - x))
+        top, right, bottom, left = crossed / np.maximum(np.hypot(side_x, side_y), 1e-9)  # from the centre
+        return Measured(found, corners, np.maximum(top + bottom, left + right), self._face_area)
 
     def places(self, measured: Measured) -> np.ndarray:
         """Each defect's centre, as shares of the plate's width and height."""
         return (measured.corners.mean(1) - self._origin) / self._extent
 
     def _on_plate(self, points: np.ndarray) -> np.ndarray:
-        mapped = points @ self._matrix[:, :2].T + self._matrix[:, 2]
-        return mapped[:, :2] / mapped[:, 2:]
+        mapped = self._matrix[:, :2] @ points.T + self._matrix[:, 2:]
+        return np.ascontiguousarray((mapped[:2] / mapped[2]).T)
 
 
 view_of = lru_cache(maxsize=32)(View)

@@ -103,7 +103,7 @@ def export(
     check_file(out, overwrite, "an exported model", _is_export)
     from nodule_data.evaluation.evaluate import evaluate
     from nodule_data.train.checkpoint import load_network
-    from nodule_data.train.export.graphs import convert, trace
+    from nodule_data.train.export.graphs import convert, trace, with_large_tiles
     from nodule_data.train.export.int8 import calibration_inputs
     from nodule_data.train.torch_predictor import torch_forward
 
@@ -118,6 +118,7 @@ def export(
 
     inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
     graph = trace(network, card)
+    card = with_large_tiles(card, graph)
     for float_ends in (False, True) if int8 else (False,):
         if inputs:
             ends = ", with the first and last layers in float" if float_ends else ""

@@ -18,6 +18,7 @@ from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.exported_file import parse_artefact, read_artefact
 from nodule_data.inference.inputs import prepare
+from nodule_data.inference.predictor import output_arrays
 from nodule_data.inference.runtimes import load_exported, start
 from nodule_data.line.inspect import inspect
 from nodule_data.runs.recipe import Recipe
@@ -27,6 +28,7 @@ from nodule_data.train.export import int8 as quantising
 from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace, with_large_tiles
 from nodule_data.train.models.table import build_network, model_spec
+from nodule_data.train.torch_predictor import run_predictor
 from nodule_data.train.train import train_model
 from nodule_data.workflows.compare import compare
 from nodule_data.workflows.predict import predict
@@ -99,15 +101,15 @@ def test_int8_calibrated_on_dim_images_takes_the_bytes_as_they_are(format):
     assert found == pytest.approx((bright[..., 0].astype(int) - bright[..., 1]).ravel(), abs=3)
 
 
-def test_a_tiled_export_takes_a_large_picture_whole_and_finds_the_same(run, tmp_path):
+def test_a_tiled_export_takes_a_large_picture_whole(run, tmp_path):
     shutil.copytree(run.folder, tiled := run.folder.with_name("tiled"))
     card = json.loads((tiled / "card.json").read_text(encoding="utf-8"))
     (tiled / "card.json").write_text(json.dumps(card | {"scale": 1.0, "overlap": 24}))
     predictor = load_exported(export(tiled, tmp_path / "model.zip").file)
-    plates = run.dataset.subset("val").samples[:6]
-    strip = np.hstack([load_image(sample) for sample in plates])
-    assert len(prepare(predictor.card, strip).inputs) == 1
-    assert len(predictor.detect(strip).scores) == sum(len(sample.boxes) for sample in plates)
+    strip = np.hstack([load_image(sample) for sample in run.dataset.subset("val").samples[:6]])
+    (whole,) = prepare(predictor.card, strip).inputs
+    expected = output_arrays(run_predictor(run, "cpu").forward(whole[None]))[0]
+    assert output_arrays(predictor.forward(whole[None]))[0] == pytest.approx(expected, abs=0.1)
 
 
 def test_a_network_that_pools_its_whole_input_keeps_its_tiles():
