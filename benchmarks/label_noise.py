@@ -1,4 +1,4 @@
-"""Labels corrupted in four known ways, and how many of those a ranking finds."""
+"""Labels corrupted in the four ways that `suspects` learns from, and how many of those a ranking finds."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from nodule_data.converters.predictions.frame import CORNERS
 from nodule_data.dataset.geometry import clip
 from nodule_data.dataset.model import XYXY, Box, Dataset, Sample
 from nodule_data.evaluation.overlap import iou_matrix
-from nodule_data.evaluation.suspects.suspicion import KINDS
+from nodule_data.evaluation.suspects.doubts import KINDS
 
 SHARE = 0.10
 SHIFT, SHIFTED_IOU = 0.15, (0.4, 0.8)  # the spread of centre and size, in box sizes; the overlap left afterwards
@@ -21,7 +21,7 @@ class Error(NamedTuple):
     image: str
     kind: str
     box_id: int  # of the corrupted label; -1 if it was deleted
-    original: XYXY | None
+    originals: tuple[XYXY, ...]  # the true boxes that it hides
 
 
 def _shifted(box: XYXY, sample: Sample, rng: np.random.Generator) -> XYXY:
@@ -66,8 +66,8 @@ def corrupt(dataset: Dataset, seed: int) -> tuple[Dataset, list[Error]]:
             if kind != "missing":
                 boxes.append(new)
             if kind:
-                original = None if kind == "spurious" else box.xyxy
-                errors.append(Error(sample.name, kind, -1 if kind == "missing" else new.id, original))
+                originals = () if kind == "spurious" else (box.xyxy,)
+                errors.append(Error(sample.name, kind, -1 if kind == "missing" else new.id, originals))
         samples.append(replace(sample, boxes=tuple(boxes)))
     return replace(dataset, samples=tuple(samples), classes=classes), errors
 
@@ -79,14 +79,14 @@ def hits(flags: pd.DataFrame, errors: list[Error]) -> np.ndarray:
     """
     on_label = {(error.image, error.box_id): place for place, error in enumerate(errors) if error.box_id >= 0}
     result = np.array([on_label.get(key, -1) for key in zip(flags.image, flags.box_id, strict=True)], int)
-    originals: dict[str, list[int]] = {}
+    originals: dict[str, list[tuple[int, XYXY]]] = {}
     for place, error in enumerate(errors):
-        if error.original:
-            originals.setdefault(error.image, []).append(place)
+        originals.setdefault(error.image, []).extend((place, box) for box in error.originals)
     corners, proposed = flags[CORNERS].to_numpy(), flags.box_id.to_numpy() < 0
     for image, rows in flags.groupby("image").indices.items():
-        if (places := originals.get(image)) and len(rows := rows[proposed[rows]]):
-            iou = iou_matrix(corners[rows], [errors[place].original for place in places])
+        if originals.get(image) and len(rows := rows[proposed[rows]]):
+            places, boxes = zip(*originals[image], strict=True)
+            iou = iou_matrix(corners[rows], boxes)
             result[rows] = np.where(iou.max(1) >= 0.5, np.array(places)[iou.argmax(1)], -1)
     return result
 
@@ -103,4 +103,4 @@ def recall_at(flags: pd.DataFrame, dataset: Dataset, errors: list[Error], rate: 
     sound = dataset.box_count - sum(error.box_id >= 0 for error in errors)
     found = np.isin(np.arange(len(errors)), hit[np.cumsum(hit < 0) < rate * sound])
     kinds = np.array([error.kind for error in errors])
-    return {"all": found.mean(), **{kind: found[kinds == kind].mean() for kind in KINDS if kind in kinds}}
+    return {"all": found.mean(), **{kind: found[kinds == kind].mean() for kind in sorted(set(kinds))}}

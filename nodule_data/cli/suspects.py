@@ -21,7 +21,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Rank labels that are likely missing, spurious, badly placed or wrongly named, by cross-validation."""
-    from nodule_data.evaluation.suspects.ranking import describe_suspects, summarise_suspects
+    from nodule_data.evaluation.suspects.summary import describe_suspects, summarise_suspects
     from nodule_data.system.csv_files import write_csv
     from nodule_data.workflows.suspect_folds import find_suspects
 

@@ -1,4 +1,4 @@
-"""`suspects`: predict each training image with a model that never saw it, and rank the labels that it contradicts."""
+"""`suspects`: predict each image with a model that never saw it, and rank the labels that it contradicts."""
 
 import hashlib
 import logging
@@ -11,7 +11,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from nodule_data.curation.split.split import assign_folds
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import HELD_OUT, Dataset
 from nodule_data.evaluation.report.run_files import score_run
 from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
 from nodule_data.runs.recipe import Recipe
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 DEFAULT_FOLDS = 3
 DEFAULT_MINUTES = 10.0
 FLOOR = 0.02  # of scores: weaker boxes say little, and a model that learned nothing makes thousands an image
-_TRAINING_SHARE = 0.88  # of the time; the rest is for predicting, ranking and the report
+_TRAINING_SHARE = 0.85  # of the time; the rest is for predicting, ranking and the report
 
 
 class Fold(NamedTuple):
@@ -66,14 +66,9 @@ def find_suspects(
         )
         crossed = pd.concat(spread(predict_fold, jobs, ray), ignore_index=True)
         held = replace(run.dataset, samples=tuple(sample for job in jobs for sample in job.held.samples))
-        # The run's model trained for longer than the folds' models, so its scores are weighed apart from theirs.
-        parts = [rank_suspects(held, crossed)]
-        if unseen := [split for split in run.scored_splits if split != "train"]:
-            shown, predictions = without_flips(run.dataset.subset(*unseen)), run.predictions(*unseen)
-            parts.append(rank_suspects(shown, predictions[predictions.image.isin([s.name for s in shown.samples])]))
-        suspects = pd.concat(parts).sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
+        suspects = rank_suspects(held, crossed)
         save_suspects(run, suspects)
-        if unseen:
+        if set(run.scored_splits) - {"train"}:
             score_run(run)
         with side_file():
             delete_folder(scratch)
@@ -88,17 +83,21 @@ def plan_folds(
     minutes: float | None,
     epochs: int | None = None,
 ) -> list[Fold]:
-    """Jobs that between them hold out every training image once. The data's own folds are used if they fit."""
+    """Jobs that between them hold out every image once. The data's own folds are used if they fit.
+
+    Val and test are shared among the same models. So all labels are weighed together, and a lot is seen whole.
+    """
     train, val = dataset.subset("train"), [sample for sample in dataset.samples if sample.split == "val"]
     own = {sample.fold for sample in train.samples}
     if None in own or len(own) < 2 or folds not in (None, len(own)):
         train = assign_folds(train, DEFAULT_FOLDS if folds is None else folds, recipe.seed)
     numbers = sorted({sample.fold or 0 for sample in train.samples})
     recipe = replace(recipe, epochs=epochs, steps=None, minutes=minutes and minutes * _TRAINING_SHARE / len(numbers))
+    unseen = [sample for sample in without_flips(dataset).samples if sample.split in HELD_OUT]
     jobs = []
-    for number in numbers:
+    for place, number in enumerate(numbers):
         learned = replace(dataset, samples=(*(s for s in train.samples if s.fold != number), *val))
-        held = replace(dataset, samples=tuple(s for s in train.samples if s.fold == number))
+        held = replace(dataset, samples=(*(s for s in train.samples if s.fold == number), *unseen[place :: len(numbers)]))
         # A fold that was stopped is resumed only by the very same job.
         key = hashlib.sha256(msgspec.json.encode([fingerprint(learned), recipe], order="sorted")).hexdigest()[:8]
         jobs.append(Fold(learned, without_flips(held), folder / f"{number + 1}-of-{len(numbers)}-{key}", recipe))

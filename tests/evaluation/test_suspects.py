@@ -6,7 +6,8 @@ from nodule_data.converters.predictions.arrays import scored_boxes
 from nodule_data.converters.read import read_dataset
 from nodule_data.curation.flips import expand
 from nodule_data.curation.split.split import split
-from nodule_data.evaluation.suspects.ranking import describe_suspects, load_suspects, rank_suspects, save_suspects
+from nodule_data.evaluation.suspects.ranking import load_suspects, rank_suspects, save_suspects
+from nodule_data.evaluation.suspects.summary import describe_suspects
 from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
@@ -38,7 +39,9 @@ def test_planted_errors_come_first_even_from_a_timid_model(ranked):
 
 
 def test_clean_labels_raise_few_suspects():
-    assert rank_suspects(CLEAN, PREDICTIONS).likely.sum() < 0.03 * CLEAN.box_count
+    suspects = rank_suspects(CLEAN, PREDICTIONS)
+    assert suspects.likely.sum() < 0.03 * CLEAN.box_count
+    assert set(suspects[suspects.likely].pattern) <= {""}
 
 
 def test_a_model_that_finds_nothing_accuses_no_label():
@@ -78,16 +81,17 @@ def folded(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("folds", "count"), [(None, 2), (3, 3)])
-def test_each_training_image_is_held_out_once_with_its_copies(folded, tmp_path, folds, count):
+def test_each_image_is_held_out_once_with_its_copies(folded, tmp_path, folds, count):
     jobs = plan_folds(expand(folded, ("h",)), tmp_path, Recipe(), folds, minutes=6)
     assert len(jobs) == count
     assert sum(job.recipe.minutes for job in jobs) <= 6
     held = [sample.name for job in jobs for sample in job.held.samples]
-    assert sorted(held) == sorted(sample.name for sample in folded.subset("train").samples)
+    assert sorted(held) == sorted(sample.name for sample in folded.samples)
     for job in jobs:
-        assert not {s.origin.name for s in job.learned.samples} & {s.origin.name for s in job.held.samples}
+        held = {sample.origin.name for sample in job.held.samples}
+        assert not held & {sample.origin.name for sample in job.learned.subset("train").samples}
         assert set(job.learned.splits) == {"train", "val"}
-        assert folds or len({s.fold for s in folded.samples if s.name in {h.name for h in job.held.samples}}) == 1
+        assert folds or len({s.fold for s in folded.subset("train").samples if s.origin.name in held}) == 1
 
 
 def test_find_suspects_trains_folds_and_updates_the_run(folded, tmp_path):

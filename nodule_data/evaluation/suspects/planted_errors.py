@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nodule_data.converters.predictions.arrays import Boxes, join
+from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, MISSING, SOUND, SPURIOUS, WRONG_CLASS
 
-MISSING, SPURIOUS, BADLY_PLACED, WRONG_CLASS, SOUND = range(5)
 RATE = 0.05  # of each kind, so that most of a label's neighbours stay as they are
 
 _SLIP = (0.2, 0.7)  # how far a badly placed box moves and grows, in its own size

@@ -1,24 +1,39 @@
 """Suspect labels: the ranked table, and its place in a run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nodule_data.converters.predictions.arrays import box_ids, truth_boxes
+from nodule_data.converters.predictions.arrays import Boxes, box_ids, join, truth_boxes
 from nodule_data.converters.predictions.frame import CORNERS, from_frame
-from nodule_data.dataset.model import Dataset
-from nodule_data.evaluation.suspects.evidence import distinct_objects
-from nodule_data.evaluation.suspects.suspicion import KINDS, weigh_labels
+from nodule_data.dataset.model import Dataset, Sample
+from nodule_data.evaluation.suspects.doubts import (
+    BADLY_PLACED,
+    KINDS,
+    LIKELY,
+    MISSING,
+    NO_PATTERN,
+    SHIFTED_LOT,
+    UNLABELLED_CLASS,
+    doubts,
+    overrule,
+)
+from nodule_data.evaluation.suspects.evidence import Seen, gather, stronger_predictions
+from nodule_data.evaluation.suspects.lots import lot_name, lot_orders
+from nodule_data.evaluation.suspects.merged_labels import merged_labels
+from nodule_data.evaluation.suspects.shifted_lots import find_shifted_lots, moved_back
+from nodule_data.evaluation.suspects.suspicion import weigh_labels
+from nodule_data.evaluation.suspects.unlabelled_classes import find_unlabelled_classes
 from nodule_data.evaluation.tables import named
 from nodule_data.runs.run import Run
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
-from nodule_data.system.plurals import counted
 
-LIKELY = 0.5
 LISTED = 0.02  # less suspicion than this is left out of the table
 
+_SHIFTED = 0.99  # the suspicion of each label of a shifted lot
 _SUGGESTED = [f"s{corner}" for corner in CORNERS]
 _TYPES = {
     **dict.fromkeys(("image", "split", "kind"), "str"),
@@ -29,8 +44,9 @@ _TYPES = {
     **dict.fromkeys(CORNERS, "float"),
     "suggested_label": "str",
     **dict.fromkeys((*_SUGGESTED, "score"), "float"),
+    **dict.fromkeys(("pattern", "lot"), "str"),
+    **dict.fromkeys(("dx", "dy"), "float"),
 }
-_EXAMPLES = 10
 
 
 class _Ranking(records.Record, tag="suspects"):
@@ -43,31 +59,60 @@ def rank_suspects(dataset: Dataset, predictions: pd.DataFrame, listed: float = L
     """Likely label errors, the strongest first. The model must not have trained on the images that it predicted."""
     predicted, classes = from_frame(predictions, dataset)
     labelled = np.array([sample.labelled for sample in dataset.samples], bool)
-    truth, predicted = truth_boxes(dataset.samples, classes), predicted[labelled[predicted.image]].ranked()
-    predicted = distinct_objects(predicted, len(truth), len(dataset.samples))
-    sides = np.reshape([(sample.width, sample.height) for sample in dataset.samples], (-1, 2))
-    kind, suspicion, label, guess = weigh_labels(truth, predicted, sides, len(classes))
-    order = np.argsort(-suspicion, kind="stable")[: (suspicion >= listed).sum()]
-    kind, suspicion, label, guess = kind[order], suspicion[order], label[order], guess[order]
+    samples = [sample for sample in dataset.samples if sample.labelled]
+    truth, predicted = truth_boxes(samples, classes), predicted.on_images(labelled).ranked()
+    if not len(truth) or not len(predicted):
+        return pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)
+    rows, suggested = _doubts(samples, truth, stronger_predictions(predicted, len(truth), _sides(samples)), len(classes))
+    rows = rows[rows.suspicion >= listed].sort_values("suspicion", ascending=False, kind="stable")
+    return _table(rows, samples, classes, truth, suggested)
 
-    def either(of_labels: np.ndarray, of_guesses: np.ndarray) -> np.ndarray:
-        return np.concatenate([of_labels, of_guesses])[np.where(label >= 0, label, len(truth) + guess)]
 
-    image = either(truth.image, predicted.image)
-    suggestion = np.vstack([np.column_stack([predicted.xyxy, predicted.score]), np.full(5, np.nan)])[guess]
-    limits = np.tile(sides[image], 2)
-    suggestion[:, :4] = suggestion[:, :4].clip(0, limits)
+def _sides(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([(sample.width, sample.height) for sample in samples])
+
+
+def _doubts(samples: Sequence[Sample], truth: Boxes, seen: Seen, classes: int) -> tuple[pd.DataFrame, Boxes]:
+    """The rows, and the boxes that they suggest.
+
+    Lots come first. A mistake that a whole lot shares would pass for normal with what is learned from the labels.
+    """
+    objects, sides, orders = seen.objects, seen.sides, lot_orders(samples)
+    of_lots = []
+    for images, offset in find_shifted_lots(truth, objects, sides, orders):
+        truth, moved = moved_back(truth, images, offset, sides)
+        lot = {"pattern": SHIFTED_LOT, "lot": lot_name(samples, images), "dx": offset[0], "dy": offset[1]}
+        of_lots.append(doubts(BADLY_PLACED, _SHIFTED, moved, len(objects) + moved, **lot))
+    for images, guesses, chance in find_unlabelled_classes(truth, objects, orders):
+        of_lots.append(doubts(MISSING, chance, -1, guesses, pattern=UNLABELLED_CLASS, lot=lot_name(samples, images)))
+    evidence = gather(truth, seen)
+    rows = weigh_labels(truth, seen, evidence, classes)
+    merged = merged_labels(truth, objects, evidence, rows[rows.label >= 0].set_index("label").suspicion)
+    for better in (merged, *of_lots):
+        rows = overrule(rows, better)
+    return rows, join([objects, truth])
+
+
+def _table(
+    rows: pd.DataFrame, samples: Sequence[Sample], classes: Sequence[str], truth: Boxes, suggested: Boxes
+) -> pd.DataFrame:
+    label, guess = rows.label.to_numpy(), rows.guess.to_numpy()
+    shown = join([truth, suggested])[np.where(label >= 0, label, len(truth) + guess)]
+    limits = np.tile(_sides(samples)[shown.image], 2)
+    suggestion = np.vstack([np.column_stack([suggested.xyxy, suggested.score]), np.full(5, np.nan)])[guess]
     columns = (
-        named([sample.name for sample in dataset.samples], image),
-        named([sample.split for sample in dataset.samples], image),
-        named(list(KINDS), kind),
-        suspicion,
-        suspicion >= LIKELY,
-        np.append(box_ids(dataset.samples), -1)[label],
-        named(classes, either(truth.label, predicted.label)),
-        *either(truth.xyxy, predicted.xyxy).clip(0, limits).T,
-        named([*classes, ""], np.append(predicted.label, len(classes))[guess]),
-        *suggestion.T,
+        named([sample.name for sample in samples], shown.image),
+        named([sample.split for sample in samples], shown.image),
+        named(list(KINDS), rows.kind.to_numpy()),
+        rows.suspicion.to_numpy(),
+        rows.suspicion.to_numpy() >= LIKELY,
+        np.append(box_ids(samples), -1)[label],
+        named(classes, shown.label),
+        *shown.xyxy.clip(0, limits).T,
+        named([*classes, ""], np.append(suggested.label, len(classes))[guess]),
+        *suggestion[:, :4].clip(0, limits).T,
+        suggestion[:, 4],
+        *(rows[name].array for name in NO_PATTERN),
     )
     return pd.DataFrame(dict(zip(_TYPES, columns, strict=True)))
 
@@ -82,29 +127,6 @@ def load_suspects(run: Run) -> pd.DataFrame | None:
     if not path.is_file():
         return None
     try:
-        return pd.DataFrame(records.load(path, _Ranking).columns).astype(_TYPES)
+        return pd.DataFrame(NO_PATTERN | records.load(path, _Ranking).columns)[list(_TYPES)].astype(_TYPES)
     except (KeyError, TypeError, ValueError) as error:
         raise NoduleError(f"{path}: is damaged ({error}). Make it again with `nodule-data suspects`.") from error
-
-
-def summarise_suspects(suspects: pd.DataFrame) -> dict[str, Any]:
-    """What `suspects --json` prints."""
-    likely = suspects[suspects.likely]
-    return {
-        "likely": len(likely),
-        "kinds": {kind: int((likely.kind == kind).sum()) for kind in KINDS},
-        "suspects": likely.drop(columns="likely").to_dict("records"),
-    }
-
-
-def describe_suspects(suspects: pd.DataFrame) -> str:
-    likely = suspects[suspects.likely]
-    if likely.empty:
-        return "No label is likely to be wrong."
-    counts = ", ".join(f"{(likely.kind == kind).sum():,} {title.lower()}" for kind, title in KINDS.items())
-    examples = [
-        f"  {row.suspicion:.2f}  {row.image}: {KINDS[row.kind].lower()}, {row.label} at {row.x0:.0f},{row.y0:.0f}"
-        for row in likely[:_EXAMPLES].itertuples()
-    ]
-    ending = "They are in the run's report.html. Judge them with `review` or `annotate`."
-    return "\n".join([f"{counted(len(likely), 'likely label error')}: {counts}.", *examples, ending])

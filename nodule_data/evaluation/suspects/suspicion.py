@@ -4,30 +4,19 @@ A low score or a loose fit means something else for each model and each kind of 
 planted in a copy of the labels, and a small classifier that learns to tell them from the rest weighs the real labels.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from nodule_data.converters.predictions.arrays import Boxes
-from nodule_data.evaluation.suspects.evidence import gather
-from nodule_data.evaluation.suspects.planted_errors import (
-    BADLY_PLACED,
-    MISSING,
-    RATE,
-    SOUND,
-    SPURIOUS,
-    WRONG_CLASS,
-    plant,
-)
-
-KINDS = {"missing": "Missing", "spurious": "Spurious", "badly_placed": "Badly placed", "wrong_class": "Wrong class"}
+from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, MISSING, SOUND, SPURIOUS, WRONG_CLASS, doubts
+from nodule_data.evaluation.suspects.evidence import Evidence, Seen, gather
+from nodule_data.evaluation.suspects.planted_errors import RATE, plant
 
 # For each kind, the columns that may only raise (1) or lower (-1) suspicion. This keeps small sets sensible.
 _DIRECTIONS = {
     MISSING: {"score": 1, "relative_score": 1, "taken": -1, "iou": -1, "inside": -1},
     SPURIOUS: {"own_support": -1, "close_support": -1, "iou": -1},
-    BADLY_PLACED: {"off_centre": 1, "stretch": 1, "misfit": 1, "score": 1, "relative_score": 1},
+    BADLY_PLACED: {"off_centre": 1, "stretch": 1, "misfit": 1, "found_score": 1, "found_relative_score": 1},
     WRONG_CLASS: {"own_support": -1, "own_share": -1, "other_support": 1},
 }
 # The least and the most errors of a kind that are believed, for each label. Forgetting is the commonest slip.
@@ -40,29 +29,18 @@ _EVEN = 0.5
 _FOLDS = 3
 
 
-class Doubts(NamedTuple):
-    """A row for each label and for each prediction without one. Rows that do not exist are -1."""
-
-    kind: np.ndarray  # a position in `KINDS`
-    suspicion: np.ndarray
-    label: np.ndarray
-    guess: np.ndarray
-
-
 def _unlabelled(guesses: pd.DataFrame) -> pd.Series:
     return (guesses.taken < _LABELLED) & (guesses.in_crowd < 0.5)
 
 
-def _examples(
-    truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int, partner: np.ndarray
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _examples(truth: Boxes, seen: Seen, classes: int, partner: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Evidence on labels and on predictions after planting, with each row's `kind`, indexed by the box behind it."""
     rng, labels, guesses = np.random.default_rng(0), [], []
     for _ in range(int(np.clip(_EXAMPLES // len(truth), *_ROUNDS))):
-        planted = plant(truth, sides, classes, rng)
-        evidence = gather(planted.labels, predicted, len(sides))
+        planted = plant(truth, seen.sides, classes, rng)
+        evidence = gather(planted.labels, seen)
         labels.append(evidence.labels.assign(kind=planted.kind).set_axis(planted.source)[~planted.labels.crowd])
-        orphans = np.isin(np.arange(len(predicted)), partner[planted.deleted])
+        orphans = evidence.guesses.index.isin(partner[planted.deleted])
         guesses.append(evidence.guesses.assign(kind=np.where(orphans, MISSING, SOUND))[_unlabelled(evidence.guesses)])
         for rows in (labels, guesses):
             rows[-1] = rows[-1][(rows[-1].kind != SOUND) | (rng.random(len(rows[-1])) < _SOUND_SHOWN)]
@@ -99,27 +77,20 @@ def _chance(kind: int, examples: pd.DataFrame, asked: pd.DataFrame) -> np.ndarra
     return ratio[: len(asked)] * np.clip(1 / max(clearest, 1e-9), *_BELIEVED[kind])
 
 
-def weigh_labels(truth: Boxes, predicted: Boxes, sides: np.ndarray, classes: int) -> Doubts:
-    """`predicted` comes from `distinct_objects`. `sides` holds each image's width and height."""
-    if not len(truth) or not len(predicted):
-        return Doubts(*(np.empty(0, kind) for kind in (int, float, int, int)))
-    labels, guesses, partner = gather(truth, predicted, len(sides))
-    fitting = np.where(labels.iou >= 0.5, partner, -1)
-    label_examples, guess_examples = _examples(truth, predicted, sides, classes, fitting)
+def weigh_labels(truth: Boxes, seen: Seen, evidence: Evidence, classes: int) -> pd.DataFrame:
+    """Doubts about each label, and about each object that has none."""
+    labels, guesses, partner = evidence
+    label_examples, guess_examples = _examples(truth, seen, classes, np.where(labels.iou >= 0.5, partner, -1))
     labels, guesses = labels[~truth.crowd], guesses[_unlabelled(guesses)]
     chances = np.array([_chance(kind, label_examples, labels) for kind in (SPURIOUS, BADLY_PLACED, WRONG_CLASS)])
     missing = _chance(MISSING, guess_examples, guesses)
     partner = partner[labels.index]
-    renamed = (partner >= 0) & (predicted.label[partner] != truth.label[labels.index])
+    renamed = (partner >= 0) & (labels.found_label != labels.label).to_numpy()
     kind = SPURIOUS + np.where([np.ones_like(renamed), partner >= 0, renamed], chances, -1).argmax(0)
     # A doubted label on a strong prediction that has no other is one box in the wrong place, not two errors.
-    slipped = ((labels.relative_score >= _STRONG) & (labels.iou >= _SLIPPED)).to_numpy() & (kind == SPURIOUS)
+    slipped = ((labels.found_relative_score >= _STRONG) & (labels.iou >= _SLIPPED)).to_numpy() & (kind == SPURIOUS)
     kind[slipped] = BADLY_PLACED
-    missing[guesses.index.isin(partner[(kind == BADLY_PLACED) & (chances.sum(0) >= _EVEN)])] = 0
-    chance = np.append(chances.sum(0), missing)
-    return Doubts(
-        np.append(kind, np.full(len(guesses), MISSING)),
-        chance / (chance + _EVEN),
-        np.append(labels.index, np.full(len(guesses), -1)),
-        np.append(np.where(kind == SPURIOUS, -1, partner), guesses.index),
-    )
+    wrong = chances.sum(0)
+    missing[guesses.index.isin(partner[(kind == BADLY_PLACED) & (wrong >= _EVEN)])] = 0
+    of_labels = doubts(kind, wrong / (wrong + _EVEN), labels.index, np.where(kind == SPURIOUS, -1, partner))
+    return pd.concat([of_labels, doubts(MISSING, missing / (missing + _EVEN), -1, guesses.index)])
