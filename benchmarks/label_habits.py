@@ -62,7 +62,9 @@ def _neighbours(sample: Sample) -> list[tuple[int, int]]:
 def merge(dataset: Dataset, seed: int) -> Corrupted:
     """One box round two defects."""
     pairs = [(sample.name, *pair) for sample in dataset.samples for pair in _neighbours(sample)]
-    chosen = [pairs[row] for row in np.random.default_rng(seed).permutation(len(pairs))[: round(SHARE * dataset.box_count)]]
+    chosen = [
+        pairs[row] for row in np.random.default_rng(seed).permutation(len(pairs))[: round(SHARE * dataset.box_count)]
+    ]
     others, gone = {(name, first): second for name, first, second in chosen}, {pair[::2] for pair in chosen}
 
     def change(sample: Sample) -> Iterable[Change]:

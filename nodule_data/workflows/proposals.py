@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def _wanted(suspects: "pd.DataFrame", selection: Selection) -> Proposals:
-    from nodule_data.evaluation.suspects.ranking import KINDS, LIKELY
+    from nodule_data.evaluation.suspects.doubts import KINDS, LIKELY
 
     if unknown := set(selection.kinds or ()) - set(KINDS):
         raise NoduleError(f"--kind {min(unknown)}: give one of {', '.join(KINDS)}.")

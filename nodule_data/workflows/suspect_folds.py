@@ -97,7 +97,9 @@ def plan_folds(
     jobs = []
     for place, number in enumerate(numbers):
         learned = replace(dataset, samples=(*(s for s in train.samples if s.fold != number), *val))
-        held = replace(dataset, samples=(*(s for s in train.samples if s.fold == number), *unseen[place :: len(numbers)]))
+        held = replace(
+            dataset, samples=(*(s for s in train.samples if s.fold == number), *unseen[place :: len(numbers)])
+        )
         # A fold that was stopped is resumed only by the very same job.
         key = hashlib.sha256(msgspec.json.encode([fingerprint(learned), recipe], order="sorted")).hexdigest()[:8]
         jobs.append(Fold(learned, without_flips(held), folder / f"{number + 1}-of-{len(numbers)}-{key}", recipe))

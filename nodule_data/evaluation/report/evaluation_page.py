@@ -30,7 +30,8 @@ from nodule_data.evaluation.summary import (
     outline_sentence,
     span,
 )
-from nodule_data.evaluation.suspects.ranking import KINDS, load_suspects
+from nodule_data.evaluation.suspects.ranking import load_suspects
+from nodule_data.evaluation.suspects.summary import lot_findings, mistakes
 from nodule_data.evaluation.titles import OUTLINE_TERMS, TERMS, split_title
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
@@ -193,7 +194,7 @@ def _suspects(page: Page, run: Run) -> None:
     suspects = load_suspects(run)
     if suspects is None:
         return
-    likely = suspects[suspects.likely]
+    likely = mistakes(suspects)
     page.section(
         "Suspect labels",
         f"{counted(len(likely), 'likely label error')}, found by models that did not train on these images. "
@@ -201,15 +202,16 @@ def _suspects(page: Page, run: Run) -> None:
     )
     if likely.empty:
         return
-    page.table(pd.crosstab(likely.kind.map(KINDS).rename("Kind"), likely.split), index=True)
+    page.notes(finding["message"] for finding in lot_findings(suspects))
+    page.table(pd.crosstab(likely.title.rename("Kind"), likely.split), index=True)
     position = {sample.name: place for place, sample in enumerate(run.dataset.samples)}
     crops: list[Shot] = []
-    for row in varied(likely, "kind").itertuples():
+    for row in varied(likely, "title").itertuples():
         marks = [] if row.kind == "missing" else [Mark(corners(row), ERROR)]
         if row.kind != "spurious":
             marks.append(Mark((row.sx0, row.sy0, row.sx1, row.sy1), PREDICTION))
         other = f", rather {row.suggested_label}" if row.kind == "wrong_class" else ""
-        crops.append((position[row.image], marks, f"{KINDS[row.kind]}: {row.label}{other} ({row.suspicion:.2f})"))
+        crops.append((position[row.image], marks, f"{row.title}: {row.label}{other} ({row.suspicion:.2f})"))
     add_gallery(page, run.dataset, crops, "The strongest of each kind (orange: the label; blue: the suggestion)")
 
 

@@ -15,7 +15,9 @@ NO_PATTERN = {"pattern": "", "lot": "", "dx": np.nan, "dy": np.nan}
 LIKELY = 0.5
 
 
-def doubts(kind: ArrayLike, suspicion: ArrayLike, label: ArrayLike, guess: ArrayLike, **pattern: object) -> pd.DataFrame:
+def doubts(
+    kind: ArrayLike, suspicion: ArrayLike, label: ArrayLike, guess: ArrayLike, **pattern: object
+) -> pd.DataFrame:
     """`label` and `guess` are the positions of the doubted label and of the suggested box, or -1 for none."""
     return pd.DataFrame({"kind": kind, "suspicion": suspicion, "label": label, "guess": guess} | NO_PATTERN | pattern)
 

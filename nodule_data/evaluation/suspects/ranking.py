@@ -63,7 +63,9 @@ def rank_suspects(dataset: Dataset, predictions: pd.DataFrame, listed: float = L
     truth, predicted = truth_boxes(samples, classes), predicted.on_images(labelled).ranked()
     if not len(truth) or not len(predicted):
         return pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)
-    rows, suggested = _doubts(samples, truth, stronger_predictions(predicted, len(truth), _sides(samples)), len(classes))
+    rows, suggested = _doubts(
+        samples, truth, stronger_predictions(predicted, len(truth), _sides(samples)), len(classes)
+    )
     rows = rows[rows.suspicion >= listed].sort_values("suspicion", ascending=False, kind="stable")
     return _table(rows, samples, classes, truth, suggested)
 

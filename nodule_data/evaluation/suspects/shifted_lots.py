@@ -69,7 +69,9 @@ def _pairs(truth: Boxes, predicted: Boxes, sides: np.ndarray) -> _Pairs:
     labels = labels[~truth.crowd[labels.row]].groupby("image").head(_PROBES)
     guesses = strongest(predicted, predicted.score)
     # Weak predictions lie everywhere, so some would fit any offset.
-    guesses = guesses[guesses.groupby("image").cumcount() <= np.bincount(truth.image, minlength=len(sides))[guesses.image]]
+    guesses = guesses[
+        guesses.groupby("image").cumcount() <= np.bincount(truth.image, minlength=len(sides))[guesses.image]
+    ]
     label, guess = labels.merge(guesses, on=["image", "label"]).sort_values("row_x")[["row_x", "row_y"]].to_numpy().T
     shared = np.minimum(truth.wh[label], predicted.wh[guess]).prod(1)
     alike = shared / (truth.area[label] + predicted.area[guess] - shared + 1e-9)
