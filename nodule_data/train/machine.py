@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from nodule_data.system.findings import NoduleError
+from nodule_data.train.unused_gpu import unused_gpu
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -30,7 +31,9 @@ class Machine:
 
 def find_machine(device: str | None, amp: bool = True) -> Machine:
     """`device` is `cpu`, `mps`, `cuda` or GPU numbers such as `0,1`. None takes the first GPU, else the CPU."""
-    gpus, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
+    # The count includes GPUs whose driver is too old for this torch.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    apple = torch.backends.mps.is_available()
     names = (device or ("0" if gpus else "mps" if apple else "cpu")).lower().replace(" ", "").split(",")
     if set(names) == {"cpu"}:  # `cpu,cpu` tries the code for several GPUs on a machine with none
         return Machine((torch.device("cpu"),) * len(names), torch.bfloat16 if amp and _cpu_has_bfloat16() else None)
@@ -39,7 +42,8 @@ def find_machine(device: str | None, amp: bool = True) -> Machine:
     numbers = [re.sub(r"^cuda:?", "", name) or "0" for name in names]
     if len(set(numbers)) < len(numbers) or not set(numbers) <= set(map(str, range(gpus))):
         found = ", ".join(["cpu", *["mps"] * apple, *map(str, range(gpus))])
-        raise NoduleError(f"device {device!r}: this machine's torch has no such device. It has: {found}.")
+        why = f" {unused.cause}. {unused.remedy}" if (unused := unused_gpu()) else ""
+        raise NoduleError(f"device {device!r}: this machine's torch has no such device. It has: {found}.{why}")
     half = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return Machine(tuple(torch.device("cuda", int(number)) for number in numbers), half if amp else None)
 

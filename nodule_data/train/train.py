@@ -79,7 +79,10 @@ def train_model(
     from nodule_data.train.fit.finish import finish_run
     from nodule_data.train.fit.start import start_run
     from nodule_data.train.fit.team import run_training
+    from nodule_data.train.unused_gpu import warn_once
 
+    if asked.device is None:
+        warn_once()
     if earlier is None:
         start_run(dataset, out, asked, options or ReadOptions(), parent, sampling or {}, overwrite, practice)
     run = Run(Path(out).resolve())
