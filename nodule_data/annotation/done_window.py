@@ -1,7 +1,7 @@
 """Labelme with a key for "done", and a file list that follows the pages of `label`. This module is its program.
 
 It runs in the folder of pages, and takes its parent's process id and the path of a Labelme configuration.
-All that depends on Labelme's internals is here.
+All that depends on Labelme's internals is here. It serves Labelme 7, and Labelme 6 on Python 3.11.
 """
 
 import json
@@ -9,15 +9,21 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import labelme
-from labelme.app import MainWindow
 from loguru import logger
-from PyQt5 import QtCore, QtWidgets
 
 from nodule_data.annotation import open_pages
 from nodule_data.annotation.open_pages import DONE, DONE_KEY
 from nodule_data.system.parent import end_with
+
+if TYPE_CHECKING or not labelme.__version__.startswith("6."):
+    from labelme._app import MainWindow
+    from PySide6 import QtCore, QtWidgets
+else:
+    from labelme.app import MainWindow
+    from PyQt5 import QtCore, QtWidgets
 
 _LOOK_EVERY_MS = 300
 _HERE = Path()
@@ -49,16 +55,13 @@ class DoneWindow(MainWindow):
         self.setAcceptDrops(False)
         for action in (self._actions.open, self._actions.open_dir, self._actions.save_as):
             action.setVisible(False)  # the window stays with its pages
-        for action in (self._actions.open_next_img, self._actions.open_prev_img):
-            action.setEnabled(True)
         self._flags.setMaximumHeight(40)
         self._files.setMinimumSize(260, 180)
         self._wants_next = True
-        done = QtWidgets.QAction(f"Done ({DONE_KEY})", self)
+        done = self.menuBar().addAction(f"Done ({DONE_KEY})")
         done.setShortcut(DONE_KEY)
         done.triggered.connect(self._finish)
-        self.menuBar().addAction(done)
-        self._progress = QtWidgets.QLabel(wordWrap=True, textFormat=QtCore.Qt.TextFormat.PlainText)  # type: ignore[call-overload]
+        self._progress = QtWidgets.QLabel(wordWrap=True, textFormat=QtCore.Qt.TextFormat.PlainText)
         self._docks.file_dock.widget().layout().insertWidget(0, self._progress)
         self._timer = QtCore.QTimer(self)
         self._timer.timeout.connect(self._follow_folder)
@@ -76,9 +79,13 @@ class DoneWindow(MainWindow):
             for row, name in enumerate(pages):
                 if name not in listed:
                     item = QtWidgets.QListWidgetItem(name)
-                    item.setFlags(QtCore.Qt.ItemFlag.ItemIsEnabled | QtCore.Qt.ItemFlag.ItemIsSelectable)  # type: ignore[arg-type]
+                    item.setFlags(QtCore.Qt.ItemFlag.ItemIsEnabled | QtCore.Qt.ItemFlag.ItemIsSelectable)
+                    item.setData(QtCore.Qt.ItemDataRole.UserRole, name)
                     item.setCheckState(_CHECKED if _is_done(name) else _UNCHECKED)
                     self._files.insertItem(row, item)
+        self._loaded_image_paths = pages  # the order in which Labelme 7 goes to the next image
+        for action in (self._actions.open_next_img, self._actions.open_prev_img):
+            action.setEnabled(True)
         hint = f"Press {DONE_KEY} when every defect on this image has its box."
         self._progress.setText(f"{open_pages.read_status(_HERE)}\n{hint}")
         if self._wants_next:
@@ -96,26 +103,35 @@ class DoneWindow(MainWindow):
         for flag in self._flags.findItems(DONE, QtCore.Qt.MatchFlag.MatchExactly):
             with QtCore.QSignalBlocker(self._flags):
                 flag.setCheckState(_CHECKED)
-        if self.save_labels(str(_file_of(self._image_path))):
+        if self._save():
             self.mark_clean()
             self._wants_next = True
             self._follow_folder()
 
-    def _load_file(self, image_or_label_path: str) -> None:
-        if open_pages.mark_opened(_file_of(image_or_label_path)):
-            self._wants_next = False
-            super()._load_file(image_or_label_path)
+    def _load_file(self, image_or_label_path: str) -> bool:
+        if not open_pages.mark_opened(_file_of(image_or_label_path)):
+            return False
+        self._wants_next = False
+        return bool(super()._load_file(image_or_label_path=image_or_label_path))
+
+    def _queue_auto_save(self, label_path: str) -> None:
+        """Labelme 7 would save in the background, and without the lock."""
+        self._save()
 
     def save_labels(self, label_path: str) -> bool:
+        return self._save()
+
+    def _save(self) -> bool:
         """In one step, so that neither `label` nor a kill finds half a file. The tick in the list means done."""
-        partial = Path(label_path).with_name(f".{Path(label_path).name}.partial")
-        if not super().save_labels(str(partial)):
+        page = _file_of(self._image_path)
+        partial = page.with_name(f".{page.name}.partial")
+        if not super().save_labels(label_path=str(partial)):
             return False
         with partial.open("r+b") as file:
             os.fsync(file)
         with open_pages.locked(_HERE):  # Windows cannot replace a file while `label` reads it
-            partial.replace(label_path)
-        self._label_file_path = label_path
+            partial.replace(page)
+        self._label_file_path = str(page)
         for item in self._files.findItems(self._image_path, QtCore.Qt.MatchFlag.MatchExactly):
             item.setCheckState(_CHECKED if _is_done(item.text()) else _UNCHECKED)
         return True
@@ -133,7 +149,7 @@ def main() -> int:
     app.installTranslator(translator)
     window = DoneWindow(Path(sys.argv[2]))
     window.showMaximized()
-    return app.exec_()
+    return app.exec()
 
 
 if __name__ == "__main__":

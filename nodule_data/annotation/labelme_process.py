@@ -57,7 +57,8 @@ def _running(command: list[str], folder: Path, settings: dict[str, Any]) -> Iter
     """`command` gets the path of the settings as its last word."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as errors:
         config = Path(scratch, "labelmerc")
-        config.write_text(yaml.safe_dump(settings), "ascii")
+        # All in quotes: Labelme 7 reads YAML 1.2, in which a class named 08 would be a number.
+        config.write_text(yaml.safe_dump(settings, default_style='"'), "ascii")
         with subprocess.Popen(
             [*command, str(config)], cwd=folder, env=_environment(), stdout=subprocess.DEVNULL, stderr=errors
         ) as window:
@@ -67,8 +68,14 @@ def _running(command: list[str], folder: Path, settings: dict[str, Any]) -> Iter
                 window.kill()
         errors.seek(0)
         if window.returncode:
-            cause = " ".join([f"exit code {window.returncode}.", *errors.read().strip().splitlines()[-3:]])
+            cause = _cause(window.returncode, errors.read())
             raise NoduleError(f"{folder}: is written, but Labelme stopped ({cause}). Open the folder in any Labelme.")
+
+
+def _cause(code: int, errors: str) -> str:
+    if "no Qt platform plugin" in errors:
+        return "Qt cannot open a window. On Debian or Ubuntu, run: apt install libxcb-cursor0 libxcb-xinerama0"
+    return " ".join([f"exit code {code}.", *errors.strip().splitlines()[-3:]])
 
 
 def _own_file() -> Path:

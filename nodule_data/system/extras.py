@@ -8,7 +8,7 @@ EXTRAS = {
     "train": ("torch", "ultralytics", "timm"),
     "review": ("fiftyone",),
     "annotate": ("labelme",),
-    "inspect": ("openvino", "onnxruntime", "av", "watchdog"),
+    "inspect": ("openvino", "av", "watchdog"),
     "station": ("PySide6", "tomlkit"),
     "plant": ("pymodbus", "asyncua", "paho"),
     "basler": ("pypylon",),

@@ -1,4 +1,4 @@
-"""`doctor`: what is installed, what is missing and how to mend it."""
+"""`doctor`: what is installed, what is missing and how to fix it."""
 
 import os
 import platform
@@ -23,9 +23,9 @@ _PROBES = {
     "from nodule_data.train.machine import find_machine\n"
     "print(f'torch {torch.__version__}, Ultralytics {ultralytics.__version__}; trains on {find_machine(None)}')",
     "review": "import fiftyone, psutil, rattler; print('FiftyOne', fiftyone.__version__)",
-    "annotate": "import nodule_data.inference, labelme.app; print('Labelme', labelme.__version__)",
-    "inspect": "import nodule_data.inference, onnxruntime, openvino\n"
-    "print('ONNX Runtime', onnxruntime.__version__ + ', OpenVINO', openvino.__version__.partition('-')[0])",
+    "annotate": "import nodule_data.inference, labelme.__main__; print('Labelme', labelme.__version__)",
+    "inspect": "import nodule_data.inference, av, openvino, watchdog\n"
+    "print('OpenVINO', openvino.__version__.partition('-')[0])",
     "station": "import PySide6.QtWidgets; print('PySide6', PySide6.__version__)",
     "plant": "import asyncua, paho.mqtt.client, pymodbus; print('pymodbus', pymodbus.__version__)",
 }
@@ -64,7 +64,7 @@ def doctor(fetch: bool = False) -> Checkup:
     checks = [Check("nodule-data", "ok", f"{metadata.version('nodule-data')}, {system}"), *parts.values()]
     checks += _check_opencv()
     if parts["train"].status == "ok":
-        checks.append(_check_weights())
+        checks += [*_check_gpu(), _check_weights()]
     if parts["review"].status == "ok":
         checks += [_check_database(fetch), _check_review_folder()]
     return Checkup(all(check.status != "broken" for check in checks), checks)
@@ -94,6 +94,13 @@ def _check_opencv() -> list[Check]:
         return []
     detail = f"{' and '.join(wheels)} overwrite each other, and can break Labelme and the station"
     return [Check("opencv", "warning", detail, f"pip uninstall {' '.join(wheels)}; pip install opencv-python-headless")]
+
+
+def _check_gpu() -> list[Check]:
+    from nodule_data.train.unused_gpu import unused_gpu
+
+    unused = unused_gpu()
+    return [Check("gpu", "warning", unused.cause, unused.remedy)] if unused else []
 
 
 def _check_weights() -> Check:

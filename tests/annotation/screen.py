@@ -11,6 +11,8 @@ import numpy as np
 import psutil
 from PIL import ImageGrab
 
+LABEL_DIALOG = "(?i)^(labelme|shape label)$"  # its title in Labelme 6 and in 7
+
 
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
@@ -60,7 +62,8 @@ class Screen:
 
 @contextmanager
 def virtual_screen(home, size="1280x800"):
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", f"{size}x24"]
+    # A reset, after each xdotool that was its only client, would turn away a program that is just starting.
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", f"{size}x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             yield Screen(f":{server.stdout.readline().strip()}", home)

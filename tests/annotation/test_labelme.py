@@ -2,22 +2,49 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from PIL import Image
 
 from nodule_data import apply
+from nodule_data.annotation import labelme_process
 from nodule_data.system.extras import missing_modules
+from nodule_data.system.findings import NoduleError
 from tests.annotation.reviewer import PLATES, SIZE, labels, snapshot, suspect_run
-from tests.annotation.screen import virtual_screen, wait_for
+from tests.annotation.screen import LABEL_DIALOG, virtual_screen, wait_for
 
 COPPER = (90, 60, 30)
+SHOW_CLASSES = """
+import json, pathlib, sys
+from nodule_data.annotation.done_window import DoneWindow, QtWidgets
+app = QtWidgets.QApplication([])
+config = DoneWindow(pathlib.Path(sys.argv[1]))._config
+pathlib.Path("classes").write_text(json.dumps([config["labels"], config["epsilon"], config["flags"]]))
+"""
+needs_labelme = pytest.mark.skipif(bool(missing_modules("annotate")), reason="needs Labelme")
 
 
-@pytest.mark.skipif(
-    bool(missing_modules("annotate")) or not (shutil.which("Xvfb") and shutil.which("xdotool")),
-    reason="needs Labelme, Xvfb and xdotool",
-)
+@needs_labelme
+def test_class_names_reach_labelme_as_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    classes = ["08", "1e3", "no", "瘤"]
+    settings = labelme_process._settings(classes, {}) | {"epsilon": 4.0}
+    with labelme_process._running([sys.executable, "-c", SHOW_CLASSES], tmp_path, settings) as window:
+        window.wait()
+    assert json.loads((tmp_path / "classes").read_bytes()) == [classes, 4.0, None]
+
+
+@needs_labelme
+@pytest.mark.only_on("linux", reason="elsewhere Qt shows a message box")
+def test_a_qt_that_cannot_start_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "no-such-screen")
+    with pytest.raises(NoduleError, match="libxcb-cursor0"), labelme_process.labelme_with_done_key(tmp_path, []) as w:
+        w.wait()
+
+
+@needs_labelme
+@pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool")
 def test_what_labelme_saves_merges_back(tmp_path, source):
     Image.new("RGB", SIZE, COPPER).save(source / "a.png")
     run, home, file = suspect_run(tmp_path / "run", source), tmp_path / "home", tmp_path / "fixes" / "1_a.json"
@@ -35,7 +62,7 @@ def test_what_labelme_saves_merges_back(tmp_path, source):
 
         def answer_dialog(label):
             sent = file.read_bytes()
-            dialog = screen.window("^Labelme$", process)
+            dialog = screen.window(LABEL_DIALOG, process)
             screen.do("windowfocus", "--sync", dialog, "key", "ctrl+a", *label, "Return")
             wait_for(lambda: file.read_bytes() not in (b"", sent))
             screen.do("windowfocus", "--sync", window)

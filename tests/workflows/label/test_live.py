@@ -13,7 +13,7 @@ from nodule_data.workflows.label.learner import load_forecast
 from nodule_data.workflows.label.pages import Pages
 from nodule_data.workflows.label.work import Work
 from tests.annotation.reviewer import labels
-from tests.annotation.screen import virtual_screen, wait_for
+from tests.annotation.screen import LABEL_DIALOG, virtual_screen, wait_for
 from tests.workflows.label.person import QUICK, photographs
 
 PATIENCE = 300
@@ -42,7 +42,7 @@ def test_two_rounds_in_labelme_and_a_kill(tmp_path):
             screen.do("key", "ctrl+r")
             for x, y in ((400, 300), (460, 360)):
                 screen.do("mousemove", "--window", window, x, y, "sleep", 0.3, "click", 1, "sleep", 0.3)
-            dialog = screen.window("(?i)^labelme$", process)
+            dialog = screen.window(LABEL_DIALOG, process)
             screen.do("windowfocus", "--sync", dialog, "key", "ctrl+a", *"pit", "Return")
             wait_for(lambda: len(json.loads(file.read_bytes())["shapes"]) > shapes)
             screen.do("windowfocus", "--sync", window, "key", "f")
