@@ -1,22 +1,48 @@
-"""Set up .venv in this folder, then run the demo or the tests. It needs only Python 3.11 or newer.
+"""Set up .venv in this folder, then run the demo or the tests. It needs only Python 3.11 to 3.14.
 
-python bootstrap.py            install everything
-python bootstrap.py demo       install, then run the demo; further arguments go to `nodule-data demo`
-python bootstrap.py test       install, then lint and test; further arguments go to pytest
+python bootstrap.py                 install everything
+python bootstrap.py install EXTRAS  install only these extras, such as: station,plant
+python bootstrap.py demo            install, then run the demo; further arguments go to `nodule-data demo`
+python bootstrap.py test            install, then lint and test; further arguments go to pytest
+
+NODULE_DATA_VENV names another folder than .venv.
 """
 
+# This file keeps to the syntax of Python 3.6, so that an old Python gets as far as being told that it is too old.
+
+import ast
 import hashlib
+import importlib.util
 import os
+import platform
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-VENV = ROOT / ".venv"
+VENV = Path(os.environ.get("NODULE_DATA_VENV") or ROOT / ".venv").absolute()
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / "python"
+UV = "uv>=0.14,<0.15"  # its --torch-backend is a preview, which may change with any minor release
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
+EXTRAS_WITH_TORCH = {"train", "ray", "all", "dev"}
+# On an older system, take an older release of these rather than compile the newest.
+NEVER_COMPILED = "av,imagecodecs,opencv-python-headless"
+# uv reads none of pip's settings. Each is passed on as a variable, so that no password shows in a command line.
+PIP_SETTINGS = {
+    "index-url": "UV_DEFAULT_INDEX",
+    "extra-index-url": "UV_INDEX",
+    "find-links": "UV_FIND_LINKS",
+    "trusted-host": "UV_INSECURE_HOST",
+    "constraint": "UV_CONSTRAINT",
+    "timeout": "UV_HTTP_TIMEOUT",
+    "default-timeout": "UV_HTTP_TIMEOUT",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+}
 # For the tests: a browser, a virtual screen and what Qt needs on it, and the means to watch a network namespace.
 # For the line's: a broker and certificates.
 DEBIAN_PACKAGES = """
@@ -26,24 +52,131 @@ mosquitto openssl
 """
 
 
-def run(*command):
-    print("+", *command, flush=True)
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "DEBIAN_FRONTEND": "noninteractive"}
+def call(command, variables=None, **options):
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "DEBIAN_FRONTEND": "noninteractive"}
     environment["PATH"] = f"{PROGRAMS}{os.pathsep}{environment.get('PATH', '')}"
-    if code := subprocess.call([str(part) for part in command], cwd=ROOT, env=environment):
-        sys.exit(code)
+    environment.update(variables or {})
+    return subprocess.run([str(part) for part in command], cwd=ROOT, env=environment, **options)
 
 
-def install(extra):
-    """Does nothing if this extra was installed from this pyproject.toml before."""
-    stamp = VENV / f"installed-{extra}"
-    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+def run(*command, variables=None, failure=None):
+    """Stop if the command fails: with the sentence `failure`, or else with its exit code."""
+    print("+", *command, flush=True)
+    code = call(command, variables).returncode
+    if code:
+        sys.exit(failure or code)
+
+
+def this_system():
+    """As the names of wheels have it. It is this Python's, so an Intel Python on an Apple chip counts as Intel."""
+    if sys.platform == "darwin":
+        return f"macos-{platform.mac_ver()[0].partition('.')[0]}-{platform.machine()}"
+    return sysconfig.get_platform()
+
+
+def refusal(python, system, extras):
+    """Why the extras cannot be installed with that Python on that system, or None."""
+    if not OLDEST_PYTHON <= python <= NEWEST_PYTHON:
+        this, oldest, newest = (f"{major}.{minor}" for major, minor in (python, OLDEST_PYTHON, NEWEST_PYTHON))
+        return f"This is Python {this}, and nodule-data needs {oldest} to {newest}. Run this file with Python {newest}."
+    if system.startswith("win") and system != "win-amd64":
+        return "On Windows, nodule-data needs the 64-bit Python for Intel and AMD (x64). Install that Python."
+    if system.startswith("macos"):
+        _, release, chip = system.split("-")
+        if EXTRAS_WITH_TORCH & set(extras) and (chip != "arm64" or int(release) < 14):
+            return (
+                "Training needs PyTorch, which on a Mac needs an Apple chip, a Python made for it, and macOS 14 or "
+                "newer. For the other commands, run: python3 bootstrap.py install review,annotate,station,plant"
+            )
+    elif system not in ("win-amd64", "linux-x86_64", "linux-aarch64"):
+        return f"nodule-data needs 64-bit Windows, Linux or macOS. This Python is for {system}."
+    return None
+
+
+def pip_settings():
+    """What `pip install` would use: its variables, then the [install] part of its files, then the [global] part."""
+    command = [PYTHON, "-m", "pip", "config", "list"]
+    listing = call(command, {"PYTHONIOENCODING": "utf-8"}, capture_output=True, encoding="utf-8").stdout
+    found = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
+    return {
+        key[len(part) :]: ast.literal_eval(value)
+        for part in ("global.", "install.", ":env:.")
+        for key, value in found.items()
+        if key.startswith(part)
+    }
+
+
+def uv_variables(pip):
+    """pip's settings, as uv reads them. A variable that is set for uv already stays."""
+    variables = {"UV_SYSTEM_CERTS": "1"}  # like pip, trust a certificate that the factory has put in the system
+    for key, value in pip.items():
+        if key in PIP_SETTINGS and value:
+            variables[PIP_SETTINGS[key]] = value
+    for name, separator in (("UV_INDEX", " "), ("UV_INSECURE_HOST", " "), ("UV_FIND_LINKS", ",")):
+        if name in variables:
+            variables[name] = separator.join(variables[name].split())
+    if "UV_INDEX" in variables or "UV_FIND_LINKS" in variables:
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # like pip, take the newest release in any of them
+    variables = {name: value for name, value in variables.items() if not (name[:3] == "UV_" and name in os.environ)}
+    if pip.get("proxy"):
+        variables["HTTP_PROXY"] = variables["HTTPS_PROXY"] = pip["proxy"]
+    return variables
+
+
+def torch_options(command, variables, offline):
+    """The build of torch that fits this machine, from PyTorch's own index. If that fails, the usual index's."""
+    if sys.platform == "darwin" or "UV_TORCH_BACKEND" in os.environ:  # a Mac has only one build
+        return []
+    nvidia = shutil.which("nvidia-smi")
+    # Not always `auto`: for Intel's graphics it takes a large build that training does not use.
+    backend = ["--torch-backend", "auto" if nvidia else "cpu"]
+    trial = [*command, *backend, "--dry-run"]
+    if not offline and not call(trial, {**variables, "UV_HTTP_RETRIES": "0"}, capture_output=True).returncode:
+        return backend
+    print("PyTorch's own index gave no torch for this machine, so torch comes from the usual index.")
+    if nvidia and os.name == "nt":
+        print("That torch cannot use your NVIDIA GPU. Afterwards, `nodule-data doctor` shows how to change it.")
+    if nvidia or os.name == "nt":
+        return []
+    print("That torch does not start without NVIDIA's libraries (3 GB), although this machine has no NVIDIA GPU.")
+    unused = VENV / "not-installed.txt"
+    unused.write_text("triton\n")  # torch's compiler for GPUs, 0.9 GB
+    return ["--excludes", os.path.relpath(unused, ROOT)]  # uv would split a path at its spaces
+
+
+def install_uv():
+    if not importlib.util.find_spec("ensurepip"):
+        sys.exit("This Python has no `venv` part. On Debian and Ubuntu, run: sudo apt install python3-venv")
+    if not shutil.which("pip", path=PROGRAMS):
+        run(sys.executable, "-m", "venv", VENV)
+    failure = "pip could not fetch uv, the installer. Check the network, and pip's index and proxy: pip config list"
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", UV, failure=failure)
+
+
+def install(extras="all"):
+    """Does nothing if these extras were installed from this pyproject.toml before."""
+    names = extras.replace(" ", "").split(",")
+    reason = refusal(sys.version_info[:2], this_system(), names)
+    if reason:
+        sys.exit(reason)
+    project = (ROOT / "pyproject.toml").read_bytes()
+    known = importlib.import_module("tomllib").loads(project.decode())["project"]["optional-dependencies"]
+    if not set(names) <= set(known):
+        sys.exit(f"{extras}: choose from {', '.join(known)}.")
+    stamp, digest = VENV / f"installed-{'-'.join(names)}", hashlib.sha256(project).hexdigest()
     if stamp.exists() and stamp.read_text() == digest:
         return
-    if not (VENV / "pyvenv.cfg").exists():
-        run(sys.executable, "-m", "venv", VENV)
-    # Python compiles the few modules that get imported, when they are. Compiling all of them takes minutes.
-    run(PYTHON, "-m", "pip", "install", "--no-compile", "--editable", f".[{extra}]")
+    install_uv()
+    pip = pip_settings()
+    variables, offline = uv_variables(pip), pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    command = [PROGRAMS / "uv", "pip", "install", "--python", VENV, "--editable", f".[{','.join(names)}]"]
+    command += ["--only-binary", NEVER_COMPILED, *["--no-index"] * offline]
+    if EXTRAS_WITH_TORCH & set(names):
+        command += torch_options(command, variables, offline)
+    failure = (
+        "The packages could not be installed: the lines above say why. docs/install.md lists what each system has."
+    )
+    run(*command, variables=variables, failure=failure)
     stamp.write_text(digest)
 
 
@@ -58,8 +191,8 @@ def install_system_packages():
 
 
 def test(arguments):
-    install_system_packages()
     install("dev")
+    install_system_packages()
     run(PROGRAMS / "ruff", "check")
     run(PROGRAMS / "ruff", "format", "--check")
     run(PROGRAMS / "lint-imports")
@@ -68,16 +201,14 @@ def test(arguments):
 
 
 def main(task="install", *arguments):
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("nodule-data needs Python 3.11 or newer.")
     if task == "test":
         test(arguments)
     elif task == "demo":
-        install("all")
+        install()
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the demo, which stops what it started
         run(PYTHON, "-m", "nodule_data", "demo", "demo", *arguments)
     elif task == "install":
-        install("all")
+        install(",".join(arguments) or "all")
         print(f"Installed. The command is {PROGRAMS / 'nodule-data'}")
     else:
         sys.exit(__doc__)
