@@ -1,23 +1,27 @@
-"""Commands and scripts in forks of one process that has imported the heavy libraries: a fresh one takes seconds."""
+"""Commands and scripts in forks of one process that has imported the heavy libraries: a fresh one takes seconds.
+
+Only Linux forks safely. Elsewhere each one gets a fresh process.
+"""
 
 import importlib
 import itertools
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import traceback
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import pytest
 
 TRAINING = ("nodule_data.train.fit.team", "nodule_data.train.fit.finish", "timm", "nncf", "matplotlib.figure")
 CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 COMMAND = "from nodule_data.cli.main import main; main()"
+KILL = 9
 
 
 class Ended(NamedTuple):
@@ -28,29 +32,43 @@ class Ended(NamedTuple):
 
     @property
     def killed(self):
-        return self.code == -signal.SIGKILL
+        return self.code == (KILL if os.name == "nt" else -KILL)
 
 
 @contextmanager
 def forking(*modules, prefix=()):
     """Yields a function that runs `nodule-data *args`, or a `script`. `kill_at` counts its changes to the disk."""
-    if os.name == "nt":
-        pytest.skip("needs fork")
+    if sys.platform != "linux":
+        yield partial(_run, _in_fresh_process)
+        return
     command = [*prefix, sys.executable, __file__, *modules]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, **pipes) as server:
-
-        def run(*args, script=COMMAND, cwd=".", env=None, kill_at=None, power_cut=False):
-            job = {"args": args, "script": script, "cwd": cwd, "env": env, "kill_at": kill_at, "power_cut": power_cut}
-            print(json.dumps(job, default=str), file=server.stdin, flush=True)
-            reply = server.stdout.readline()
-            assert reply, server.stderr.read()
-            ended = Ended(*json.loads(reply))
-            assert "Traceback" not in ended.stderr, ended.stderr
-            return ended
-
+        run = partial(_run, partial(_in_fork, server))
         run.pid = server.pid
         yield run
+
+
+def _run(start, *args, script=COMMAND, cwd=".", env=None, kill_at=None, power_cut=False):
+    job = {"args": args, "script": script, "cwd": cwd, "env": env, "kill_at": kill_at, "power_cut": power_cut}
+    ended = start(json.dumps(job, default=str))
+    assert "Traceback" not in ended.stderr, ended.stderr
+    return ended
+
+
+def _in_fork(server, job):
+    print(job, file=server.stdin, flush=True)
+    reply = server.stdout.readline()
+    assert reply, server.stderr.read()
+    return Ended(*json.loads(reply))
+
+
+def _in_fresh_process(job):
+    with tempfile.TemporaryDirectory() as folder:
+        tally = Path(folder, "tally")
+        command = [sys.executable, __file__, tally]
+        done = subprocess.run(command, input=job, capture_output=True, text=True, errors="replace")
+        return Ended(done.returncode, done.stdout, done.stderr, tally.stat().st_size)
 
 
 def _child(tally, args, script, cwd, env, kill_at, power_cut):
@@ -64,9 +82,10 @@ def _child(tally, args, script, cwd, env, kill_at, power_cut):
             if next(steps) == kill_at:
                 for guard in psutil.Process().children() if power_cut else ():
                     guard.kill()
-                os.killpg(0, signal.SIGKILL)
+                os.kill(os.getpid() if os.name == "nt" else 0, KILL)  # 0 is the whole group
 
-    os.setpgid(0, 0)
+    if os.name != "nt":
+        os.setpgid(0, 0)
     os.chdir(cwd)
     os.environ.update(env or {})
     sys.argv[1:] = map(str, args)
@@ -100,6 +119,8 @@ def _serve():
 
 
 if __name__ == "__main__":
+    if sys.platform != "linux":
+        sys.exit(_child(os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT), **json.load(sys.stdin)))
     os.environ["OMP_NUM_THREADS"] = "1"  # these networks are too small to gain from more
     for name in ("nodule_data.inference", "nodule_data.cli.main", *sys.argv[1:]):
         importlib.import_module(name)

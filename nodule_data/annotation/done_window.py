@@ -4,6 +4,7 @@ It runs in the folder of pages, and takes its parent's process id and the path o
 All that depends on Labelme's internals is here. It serves Labelme 7, and Labelme 6 on Python 3.11.
 """
 
+import html
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ from loguru import logger
 
 from nodule_data.annotation import open_pages
 from nodule_data.annotation.open_pages import DONE, DONE_KEY
+from nodule_data.system.held_files import HeldFileError, replace_file
 from nodule_data.system.parent import end_with
 
 if TYPE_CHECKING or not labelme.__version__.startswith("6."):
@@ -129,8 +131,12 @@ class DoneWindow(MainWindow):
             return False
         with partial.open("r+b") as file:
             os.fsync(file)
-        with open_pages.locked(_HERE):  # Windows cannot replace a file while `label` reads it
-            partial.replace(page)
+        try:
+            with open_pages.locked(_HERE):  # Windows cannot replace a file while `label` reads it
+                replace_file(partial, page)
+        except HeldFileError as error:  # the shapes are still in the window, to be saved again
+            self.show_error_message("Not saved", html.escape(f"{page.name}: {error.strerror}."))
+            return False
         self._label_file_path = str(page)
         for item in self._files.findItems(self._image_path, QtCore.Qt.MatchFlag.MatchExactly):
             item.setCheckState(_CHECKED if _is_done(item.text()) else _UNCHECKED)

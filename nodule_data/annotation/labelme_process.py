@@ -55,7 +55,10 @@ def labelme_with_done_key(folder: Path, classes: Sequence[str]) -> AbstractConte
 @contextmanager
 def _running(command: list[str], folder: Path, settings: dict[str, Any]) -> Iterator[subprocess.Popen[bytes]]:
     """`command` gets the path of the settings as its last word."""
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+", errors="replace") as errors:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        tempfile.TemporaryFile("w+", errors="replace") as errors,
+    ):
         config = Path(scratch, "labelmerc")
         # All in quotes: Labelme 7 reads YAML 1.2, in which a class named 08 would be a number.
         config.write_text(yaml.safe_dump(settings, default_style='"'), "ascii")

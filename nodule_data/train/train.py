@@ -19,6 +19,7 @@ from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.system.output import StrPath, check_destination, exclusive
 from nodule_data.train.practice_images import can_use_practice, practice_images, with_practice
 from nodule_data.train.recipe_files import asked_recipe, given_settings
@@ -92,7 +93,8 @@ def train_model(
             run.save_record(replace(run.record, recipe=asked))
             run.save_dataset(dataset)  # the images may have moved
             for leftover in run.folder.glob(".*.partial"):  # of a write that a kill cut short
-                leftover.unlink()
+                with side_file():
+                    delete_file(leftover)
         try:
             run_training(run, started)
             finish_run(run, score, started)

@@ -12,11 +12,12 @@ from nodule_data.system import parallel
 def refuse(*_):
     raise OSError(22, "A required privilege is not held by the client")
 
-locale.setlocale(locale.LC_CTYPE, "C")
-assert locale.getpreferredencoding(False) != "utf-8"
-for stream in (sys.stdout, sys.stderr):
-    stream.reconfigure(encoding="ascii", errors="strict")
-os.symlink = os.fork = refuse
+if os.name != "nt":
+    locale.setlocale(locale.LC_CTYPE, "C")
+    assert locale.getpreferredencoding(False) != "utf-8"
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="ascii", errors="strict")
+    os.symlink = os.fork = refuse
 parallel.FORK, parallel._MIN_ITEMS_SPAWN = False, 21
 {COMMAND}
 """

@@ -1,5 +1,6 @@
 """A virus scanner holds a file for a moment, and Excel for good. Windows then refuses to rename or delete it."""
 
+import ast
 import os
 import stat
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import nodule_data
 from nodule_data import NoduleError, apply, inspect, write_dataset
 from nodule_data.system import held_files
 from nodule_data.system.output import write_file
@@ -143,3 +145,19 @@ def test_a_file_that_is_really_held(tmp_path, monkeypatch):
         threading.Timer(0.3, let_go).start()
         write_file(table, "new")
     assert table.read_text() == "new" and os.listdir(tmp_path) == ["table.csv"]
+
+
+def is_bare_change(call):
+    name = ast.unparse(call.func)
+    if name.endswith("TemporaryDirectory"):
+        return "ignore_cleanup_errors=True" not in ast.unparse(call)
+    if name.endswith((".rename", ".replace")) and not name.startswith("os."):  # those of text and tables differ
+        return len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Constant)
+    return name.endswith((".unlink", "rmtree")) or name in ("os.rename", "os.replace", "os.remove", "shutil.move")
+
+
+def test_nothing_is_renamed_or_deleted_but_through_held_files():
+    modules = set(Path(nodule_data.__file__).parent.rglob("*.py")) - {Path(held_files.__file__)}
+    calls = [(module, node) for module in modules for node in ast.walk(ast.parse(module.read_bytes()))]
+    bare = [f"{module}:{node.lineno}" for module, node in calls if isinstance(node, ast.Call) and is_bare_change(node)]
+    assert bare == []

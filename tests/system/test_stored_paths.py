@@ -2,6 +2,7 @@
 
 import json
 import ntpath
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -29,7 +30,7 @@ def make(project, *folders):
 def found(run):
     note = records.load(run / "note.json", Note)
     assert note.text == "../plates"
-    assert all(files == [f"{folder}/a.png"] for folder, files in note.files.items())
+    assert all(files == [os.path.join(folder, "a.png")] for folder, files in note.files.items())
     return list(note.files)
 
 
@@ -69,6 +70,7 @@ def test_a_copy_that_renamed_its_only_source_does_not_take_the_originals(tmp_pat
     assert found(tmp_path / "b/run") == [str(tmp_path / "b/plates")]
 
 
+@pytest.mark.wine_lacks("symbolic links")
 def test_a_link_to_the_source_is_no_renamed_copy_of_it(tmp_path):
     make(tmp_path / "a", tmp_path / "a/plates")
     shutil.copytree(tmp_path / "a/run", tmp_path / "b/run")

@@ -122,7 +122,7 @@ def _onnx_file(model: Any, card: ModelCard) -> bytes:
 def _openvino_file(model: Any, card: ModelCard) -> bytes:
     import openvino
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         xml = Path(folder, "model.xml")
         openvino.save_model(model, xml)  # float weights are stored in half precision
         return pack_openvino(msgspec.json.encode(card), xml.read_bytes(), xml.with_suffix(".bin").read_bytes())
