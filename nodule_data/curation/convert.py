@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, TypedDict, Unpack
 
-from msgspec.structs import replace
-
 from nodule_data.converters.read import Data, read_dataset
 from nodule_data.converters.table import writer_named
 from nodule_data.converters.write import ImageMode, write_dataset
 from nodule_data.curation.flips import expand, parse_flips
 from nodule_data.curation.tiles import check_tiling, tile
-from nodule_data.dataset.identity import with_signatures
-from nodule_data.dataset.model import UNSPLIT, Dataset
+from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.output import StrPath, check_destination
 
@@ -81,19 +78,10 @@ def convert(
 
     dataset = _read_and_split(data, steps, options)
     if steps.tile is not None:
-        dataset = tile(_signed(dataset), steps.tile, steps.overlap, steps.empty, steps.seed)
+        dataset = tile(dataset, steps.tile, steps.overlap, steps.empty, steps.seed)
     if steps.flip:
         dataset = expand(dataset, steps.flip, steps.flip_splits)
     return write_dataset(dataset, out, to or dataset.format, images, overwrite)
-
-
-def _signed(dataset: Dataset) -> Dataset:
-    """Tiles cannot be compared with a whole image, so only its signature will know it again if it is saved anew."""
-    if all(sample.origin.signature or sample.origin.transform or sample.split == UNSPLIT for sample in dataset.samples):
-        return dataset  # `tile` signs the images that have no split
-    from nodule_data.curation.duplicates.survey import sign
-
-    return replace(dataset, samples=with_signatures(dataset.samples, sign(dataset.samples, dataset.intensity)))
 
 
 def _read_and_split(data: Data, steps: Steps, options: ReadOptions | None) -> Dataset:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from nodule_data.converters.read import Data, read_dataset
 from nodule_data.curation.image_tiles import cut_tiles, grid
 from nodule_data.curation.split.name_groups import distinct_names
+from nodule_data.dataset.identity import with_signatures
 from nodule_data.dataset.model import UNSPLIT, Dataset, Sample
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
@@ -36,12 +37,7 @@ def tile(
     alarms still count. Tiles that reach val or test later get the missing ones back then.
     """
     check_tiling(size, overlap, empty)
-    dataset = read_dataset(data, options)
-    if UNSPLIT in dataset.splits:
-        # A later split could not tell from their tiles that two images are copies, so their groups are noted now.
-        from nodule_data.curation.split.split import close_leaks
-
-        dataset = close_leaks(dataset)
+    dataset = _known_whole(read_dataset(data, options))
     samples: list[Sample] = []
     for sample in track(dataset.samples, "Tiling", len(dataset.samples)):
         windows = grid(sample.width, sample.height, size, overlap)
@@ -57,3 +53,16 @@ def tile(
         findings=(*dataset.findings, Finding("tiled", "info", ", ".join(dataset.sources), message)),
         recipe={**dataset.recipe, "tile": {"size": size, "overlap": overlap, "empty": empty, "seed": seed}},
     )
+
+
+def _known_whole(dataset: Dataset) -> Dataset:
+    """Tiles do not show that two images are copies. So signatures are noted now, and groups for a split to come."""
+    # These import numpy and OpenCV, which `convert` does not need otherwise.
+    from nodule_data.curation.duplicates.survey import sign
+    from nodule_data.curation.split.split import close_leaks
+
+    if UNSPLIT in dataset.splits:
+        return close_leaks(dataset)
+    if all(sample.origin.signature or sample.origin.transform for sample in dataset.samples):
+        return dataset
+    return replace(dataset, samples=with_signatures(dataset.samples, sign(dataset.samples, dataset.intensity)))

@@ -87,7 +87,9 @@ def _as_written(sample: Sample, entry: Entry) -> Sample:
 
 def _taken_over(sample: Sample, entry: Entry) -> Sample:
     source = entry.source
-    group = entry.group or (source.name if source.transform else None)
+    group = entry.group or ((source.digest or source.name) if source.transform else None)
     crowds = (replace(box, id=id) for id, box in enumerate(entry.crowds, len(sample.boxes)))
     sample = replace(sample, boxes=(*sample.boxes, *crowds))
-    return replace(sample, group=group, origin=replace(sample.origin, made_from=source.made_from or source.digest))
+    cut_from = source.cut_from or (source.signature if source.transform else None)
+    origin = replace(sample.origin, made_from=source.made_from or source.digest, cut_from=cut_from)
+    return replace(sample, group=group, origin=origin)

@@ -83,11 +83,21 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
     digest: str | None = None  # of the original's file; see `dataset.identity`
     signature: bytes | None = None  # of the original's pixels; see `curation.duplicates`
     made_from: str | None = None  # for an image that was edited in a converted copy: its first original's digest
+    cut_from: bytes | None = None  # and that original's signature, if the image is a tile or flip of it
+
+    @property
+    def signatures(self) -> list[bytes]:
+        return [signature for signature in (self.signature, self.cut_from) if signature]
 
     @property
     def photograph(self) -> tuple[str, str]:
         """The same for an image and all of its flips and tiles."""
         return self.root, self.name
+
+    @property
+    def version(self) -> tuple[str, str, str | None]:
+        """As `photograph`, but another file that has taken that name has another."""
+        return self.root, self.name, self.digest
 
     @property
     def mirrored(self) -> bool:

@@ -5,15 +5,16 @@ import threading
 import time
 from contextlib import suppress
 
-import psutil
-
 _LOOK_EVERY_S = 0.5
 
 
 def end_with(pid: int) -> None:
-    """Exit at once when that process is gone."""
+    """Exit soon after that process is gone."""
 
     def watch() -> None:
+        time.sleep(_LOOK_EVERY_S)
+        import psutil  # only now, so that a short job does not wait for it
+
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(pid)
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:

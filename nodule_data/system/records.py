@@ -4,6 +4,7 @@ Fields of the type `StoredPath` are stored relative to the folder that holds the
 """
 
 import os
+import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,8 @@ from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, write_file
 
 FORMAT_VERSION = 2
+# How `encode` starts a record.
+_START, _START_BYTES = re.compile(rb'{\s*"kind":\s*"(\w+)"'), 64
 
 
 class Record(msgspec.Struct, kw_only=True, tag_field="kind"):
@@ -85,7 +88,11 @@ def folder_kind(folder: StrPath) -> str | None:
     path = Path(folder, MANIFEST)
     if not path.is_file():
         return None
-    data = path.read_bytes()
+    with open(path, "rb") as file:
+        data = file.read(_START_BYTES)
+        if start := _START.match(data):  # which spares reading a manifest of hundreds of megabytes
+            return start[1].decode()
+        data += file.read()
     try:
         return _read_header(data, path).kind or migrations.kind_of_first_manifest(data)
     except (ValueError, RecursionError) as error:

@@ -8,6 +8,7 @@ import glob
 import itertools
 import json
 import os
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -66,10 +67,20 @@ def renumber(folder):
 
 def save_anew(image):
     """The same pixels in other bytes, and in a new file, as an image editor saves them."""
-    pixels, before = cv2.imread(str(image)), image.read_bytes()
+    pixels, before = _pixels(image), image.read_bytes()
     image.unlink()
     encodings = (cv2.imencode(".png", pixels, [cv2.IMWRITE_PNG_COMPRESSION, level])[1].tobytes() for level in (0, 9))
     image.write_bytes(next(data for data in encodings if data != before))
+
+
+def _pixels(image):
+    with open(image, "rb") as file:
+        return _decoded(file.read())
+
+
+@lru_cache(1024)
+def _decoded(data):
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
 
 
 def _corner(pixels, position):
@@ -86,13 +97,13 @@ def _under(pixels, x, y):
 
 def box_at(image, position):
     """What `draw` would add."""
-    pixels = cv2.imread(str(image))
+    pixels = _pixels(image)
     return _under(pixels, *_corner(pixels, position))
 
 
 def draw(image, position):
     """Add a box to an image's Labelme, YOLO or COCO labels. Returns it as `boxes` would."""
-    height, width = (pixels := cv2.imread(str(image))).shape[:2]
+    height, width = (pixels := _pixels(image)).shape[:2]
     (x, y), side = _corner(pixels, position), CELL - 2
     if (file := image.with_suffix(".json")).exists():
         document = json.loads(file.read_bytes())
@@ -113,14 +124,14 @@ def draw(image, position):
 
 
 def number_of(sample):
-    return int(cv2.imread(sample.image)[0, 0, 0])
+    return int(_pixels(sample.image)[0, 0, 0])
 
 
 def boxes(dataset):
     """Each box as (photograph, cell)."""
     found = set()
     for sample in dataset.samples:
-        pixels = cv2.imread(sample.image)
+        pixels = _pixels(sample.image)
         if t := sample.transform:
             pixels = pixels[t.y : t.y + t.height, t.x : t.x + t.width][
                 :: -1 if t.flip_v else 1, :: -1 if t.flip_h else 1
@@ -136,7 +147,7 @@ def boxes_on_disk(folder):
         return boxes(read_dataset(folder))
     found = set()
     for image in images:
-        pixels, shapes = cv2.imread(str(image)), json.loads(image.with_suffix(".json").read_bytes())["shapes"]
+        pixels, shapes = _pixels(image), json.loads(image.with_suffix(".json").read_bytes())["shapes"]
         found |= {_under(pixels, *map(min, zip(*shape["points"], strict=True))) for shape in shapes}
     return found
 

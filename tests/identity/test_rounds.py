@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from nodule_data import NoduleError, Run, convert, read_dataset, split
+from nodule_data import NoduleError, Run, convert, read_dataset, split, tile, write_dataset
 from nodule_data.runs.lineage import learned_images
 from nodule_data.workflows.retrain import count_changes
 from tests.identity.photos import (
@@ -50,6 +50,12 @@ def save_anew_and_renumber(folder):
     renumber(folder)
 
 
+def draw_on_all(folder):
+    for image in images_in(folder):
+        draw(image, 5)
+
+
+TILES = {"tile": 32, "overlap": 0, "empty": 1}
 HOUSEKEEPING = [rename, into_a_lot, renumber, save_anew_and_renumber]
 OUTPUTS = [{"images": "link"}, {"images": "none"}, {"tile": 32, "overlap": 0}, {"flip": "h"}]
 
@@ -96,7 +102,7 @@ def test_tiles_of_images_that_were_saved_anew_keep_their_splits(source, tmp_path
     assert splits(split(tmp_path / "tiles", seed=7, keep=tmp_path / "first")) == before
 
 
-@pytest.mark.parametrize("steps", [{"tile": 32, "overlap": 0, "empty": 1}, {"flip": "h"}], ids=["tile", "flip"])
+@pytest.mark.parametrize("steps", [TILES, {"flip": "h"}], ids=["tile", "flip"])
 @pytest.mark.parametrize("kept", ["output", "run"])
 def test_edited_tiles_and_flips_of_another_split_follow_their_photograph(source, tmp_path, kept, steps):
     first = tmp_path / "first"
@@ -104,9 +110,51 @@ def test_edited_tiles_and_flips_of_another_split_follow_their_photograph(source,
     other = convert(source, tmp_path / "other", split="40/30/30", seed=9, **steps)
     assert splits(other)["test"] & before["train"]
     assert splits(other)["train"] - before["train"]
-    for image in images_in(tmp_path / "other"):
-        draw(image, 5)
+    draw_on_all(tmp_path / "other")
     assert splits(convert(tmp_path / "other", tmp_path / "out", keep=first)) == before
+
+
+def test_a_photograph_that_was_saved_anew_stays_with_its_edited_tiles(source, tmp_path):
+    convert(source, tmp_path / "tiles", "yolo", split="60/20/20", **TILES)
+    first = train(tmp_path / "tiles", tmp_path / "run1")
+    draw_on_all(tmp_path / "tiles")
+    edited = retrain(first, tmp_path / "edited")
+    save_anew_and_renumber(source)
+    for parent in (first, edited):
+        assert splits(retrain(parent, tmp_path / f"after {parent.folder.name}").dataset) == splits(first.dataset)
+
+
+def test_a_photograph_that_was_saved_anew_is_known_by_edited_tiles_that_are_gone(source, tmp_path):
+    before = splits(convert(source, tmp_path / "tiles", split="60/20/20", **TILES))
+    draw_on_all(tmp_path / "tiles")
+    first = train(tmp_path / "tiles", tmp_path / "run1")
+    shutil.rmtree(tmp_path / "tiles")
+    save_anew_and_renumber(source)
+    assert splits(split(source, keep=first, seed=7)) == before
+
+
+def test_edited_tiles_of_a_photograph_that_was_saved_anew_keep_its_split(source, tmp_path):
+    first = train(source, tmp_path / "run1")
+    before = splits(first.dataset)
+    save_anew_and_renumber(source)
+    convert(source, tmp_path / "tiles", **TILES)
+    draw_on_all(tmp_path / "tiles")
+    assert splits(split(tmp_path / "tiles", keep=first, seed=7)) == before
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_tiles_and_photographs_from_three_savings_share_one_split(presplit, tmp_path, edited):
+    write_dataset(tile(presplit, 32, 0, 1), tmp_path / "small", "labelme")
+    save_anew_and_renumber(presplit)
+    convert(presplit, tmp_path / "large", tile=48, empty=1)
+    for image in images_in(presplit):
+        image.write_bytes(image.read_bytes() + b"other bytes")
+    renumber(presplit)
+    for name in ("small", "large") if edited else ():
+        draw_on_all(tmp_path / name)
+    for sources in (["small", "d"], ["small", "large"], ["small", "large", "d"]):
+        result = split([tmp_path / name for name in sources], "60/20/20")
+        assert sum(map(len, splits(result).values())) == len({sample.group for sample in result.samples}) == 30
 
 
 def test_a_copy_that_the_source_holds_out_does_not_overrule_the_kept_split(source, tmp_path):

@@ -32,7 +32,8 @@ def audit(
     if imgsz < 1:
         raise NoduleError(f"--imgsz {imgsz}: not an input size. Give the long side in pixels, such as 640.")
     dataset = _read_all(data, options or ReadOptions())
-    grouping = find_groups(dataset.samples, group or dataset.recipe.get("split", {}).get("group"), dataset.intensity)
+    group = group or dataset.recipe.get("split", {}).get("group")
+    grouping = find_groups(dataset.samples, group, dataset.intensity, dataset.sources)
     by_file = dataset.by_finding()
     # Our readers mend an image that is listed in two splits, but other tools will not.
     read = (

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from nodule_data.curation.duplicates.families import Families, Match, Pair
 from nodule_data.curation.duplicates.landmarks import Landmarks
@@ -28,13 +29,16 @@ class Duplicates(NamedTuple):
     signatures: list[bytes | None]
 
 
+_thread_pools = cache(ThreadpoolController)  # which looks through every loaded library
+
+
 @contextmanager
 def _no_library_threads() -> Iterator[None]:
     """The search gives each core its own images. Threads of BLAS and OpenCV would only spin, waiting for a core."""
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with threadpool_limits(1, "blas"):
+        with _thread_pools().limit(limits=1, user_api="blas"):
             yield
     finally:
         cv2.setNumThreads(before)
@@ -44,7 +48,7 @@ def _no_library_threads() -> Iterator[None]:
 def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = None) -> Duplicates:
     """Decode every image once, small, and look closely only at likely pairs.
 
-    A sample with no `image` stands for one that is gone, and is compared by its origin's signature.
+    A sample with no `image` stands for one that is gone, and is compared by its origin's signatures.
     """
     survey = Survey(samples, intensity)
     exact = list(_exact_pairs(samples, survey))
@@ -58,7 +62,7 @@ def find_duplicates(samples: Sequence[Sample], intensity: Intensity | None = Non
         _search_landmarks(families, survey.landmarks)
     near = [(compared[first], compared[second], relation) for first, second, relation in families.matches]
     present = [survey.signatures[index] or b"" for index in compared]
-    gone = [(index, s.origin.signature) for index, s in enumerate(samples) if not s.image and s.origin.signature]
+    gone = [(index, signature) for index, s in enumerate(samples) if not s.image for signature in s.origin.signatures]
     matches = copies_of_absent([signature for _, signature in gone], present, families.numbers().tolist())
     near += [(compared[copy], gone[position][0], "near") for position, copy in matches]
     return Duplicates(exact, near, survey.unreadable, survey.flat, survey.signatures)

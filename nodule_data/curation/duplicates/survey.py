@@ -83,7 +83,7 @@ def _worth_comparing(samples: Sequence[Sample]) -> Iterator[int]:
     seen = set()
     for index, sample in enumerate(samples):
         cut = sample.origin.transform
-        key = sample.origin.photograph, (cut.x, cut.y) if cut else (0, 0)
+        key = sample.origin.version, (cut.x, cut.y) if cut else (0, 0)
         if sample.image and key not in seen and (cut is None or sample.boxes):
             seen.add(key)
             yield index

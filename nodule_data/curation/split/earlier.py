@@ -113,24 +113,19 @@ def recognise(samples: Sequence[Sample], earlier: Sequence[Sample]) -> dict[Phot
     for clue in clues:
         candidates = defaultdict(list)
         for old in earlier:
-            for digest in old.contents if version_of(old) not in taken else ():
+            for digest in old.contents if old.origin.version not in taken else ():
                 candidates[digest, clue(old)].append(old)
         for place, sample in sorted(waiting.items()):
             olds = (old for digest in sorted(sample.contents) for old in candidates.get((digest, clue(sample)), ()))
-            if match := next((old for old in olds if version_of(old) not in taken), None):
+            if match := next((old for old in olds if old.origin.version not in taken), None):
                 found[place] = match
-                taken.add(version_of(match))
+                taken.add(match.origin.version)
                 del waiting[place]
     by_content = {digest: old for old in reversed(earlier) for digest in old.contents}
     for place, sample in waiting.items():
         if sample.origin.made_from in by_content:
             found[place] = by_content[sample.origin.made_from]
     return found
-
-
-def version_of(sample: Sample) -> Hashable:
-    """The same for the flips and tiles of one photograph. Another image under that name has another."""
-    return sample.origin.photograph, sample.origin.digest
 
 
 def stand_ins(departed: Sequence[Sample]) -> list[Sample]:
@@ -144,12 +139,13 @@ def stand_ins(departed: Sequence[Sample]) -> list[Sample]:
         replace(
             sample,
             image=sample.image if sample.digest and now[sample.image, sample.embedded] == sample.digest else "",
-            origin=replace(sample.origin, root=str(version_of(sample))),  # another image may have its path by now
+            origin=replace(sample.origin, root=str(sample.origin.version)),  # another image may have its path by now
             group=None,
         )
         for sample in departed
     ]
-    cut = {s.origin.photograph: s for s in samples if s.image and s.origin.transform and not s.origin.mirrored}
+    tiles = (s for s in samples if s.origin.cut_from or (s.origin.transform and not s.origin.mirrored))
+    cut = {tile.origin.photograph: tile for tile in tiles if tile.image}
     return [*samples, *(replace(sample, image="") for sample in cut.values())]
 
 

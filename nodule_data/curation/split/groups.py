@@ -7,6 +7,7 @@ from nodule_data.curation.duplicates.disjoint_sets import DisjointSets
 from nodule_data.curation.duplicates.search import find_duplicates
 from nodule_data.curation.split.name_groups import group_keys, named_copies
 from nodule_data.curation.split.recurring_parts import recurring_parts
+from nodule_data.curation.split.whole_photographs import copies_of_cut
 from nodule_data.dataset.model import Intensity, Sample
 from nodule_data.system.findings import Finding
 
@@ -38,10 +39,16 @@ class Grouping(NamedTuple):
     signatures: list[bytes | None]  # for each sample, unless it is unreadable
 
 
-def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity: Intensity | None = None) -> Grouping:
+def find_groups(
+    samples: Sequence[Sample],
+    pattern: str | None = None,
+    intensity: Intensity | None = None,
+    sources: Sequence[str] = (),
+) -> Grouping:
     """Join duplicates, copies of one original, earlier groups, and the images in which `pattern` finds one key.
 
     A sample with no `image` stands for one that is gone. It is known by its name, its digests and its signature.
+    `sources` are the folders that the samples were read from.
     """
     names = [sample.origin.name for sample in samples]
     keys = group_keys(names, pattern) if pattern else []
@@ -52,7 +59,7 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
     ]
     duplicates = find_duplicates(samples, intensity)
     links = [
-        *_equal((sample.origin.photograph for sample in samples), "origin"),
+        *_equal((sample.origin.version for sample in samples), "origin"),
         *(Link(first, second, "exact") for first, second in duplicates.exact),
         *(Link(*match) for match in duplicates.near),
         *_same_content(samples),
@@ -62,6 +69,8 @@ def find_groups(samples: Sequence[Sample], pattern: str | None = None, intensity
     ]
     sets = DisjointSets()
     links = [link for link in links if sets.merge(link.first, link.second) or link.reason in COPY_REASONS]
+    cut = copies_of_cut(samples, duplicates.signatures, sets, sources)
+    links += [Link(first, second, "origin") for first, second in cut if sets.merge(first, second)]
     unreadable = {
         index: Finding("unreadable-image", "error", samples[index].name, why.removeprefix(f"{samples[index].image}: "))
         for index, why in sorted(duplicates.unreadable.items())

@@ -1,7 +1,7 @@
 """Find earlier images by their signatures, when their files cannot be compared."""
 
 import posixpath
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 from nodule_data.curation.duplicates.retouched import retouched_copies
 from nodule_data.curation.duplicates.signatures import copies_of_absent
@@ -25,18 +25,26 @@ _HINTS: tuple[Callable[[Sample], Hashable], ...] = (
 
 def lookalikes(earlier: Sequence[Sample], samples: Sequence[Sample], groups: Sequence[int]) -> dict[bytes, int]:
     """By the signature of an earlier image: the group of the sample that is a copy of it."""
-    olds = {old.origin.signature: old for old in earlier if old.origin.signature}
-    group_of = {s.origin.signature: group for s, group in zip(samples, groups, strict=True) if s.origin.signature}
-    absent, present, families = list(olds), list(group_of), list(group_of.values())
+    absent = list(dict.fromkeys(signature for old in earlier for signature in old.origin.signatures))
+    if not absent:
+        return {}
+    group_of = {seen: group for s, group in zip(samples, groups, strict=True) for seen in s.origin.signatures}
+    present, families = list(group_of), list(group_of.values())
     rows, columns = ({signature: place for place, signature in enumerate(side)} for side in (absent, present))
     hints = {
         (rows[old.origin.signature], columns[new.origin.signature])
-        for hint in (_HINTS if olds else ())
+        for hint in _HINTS
         for old, new in unique_pairs(earlier, samples, hint)
         if old.origin.signature and new.origin.signature
     }
-    matches = (*retouched_copies(absent, present, families, hints), *copies_of_absent(absent, present, families))
-    return {absent[position]: families[copy] for position, copy in matches}
+    return {absent[position]: families[copy] for position, copy in signature_copies(absent, present, families, hints)}
+
+
+def signature_copies(
+    absent: Sequence[bytes], present: Sequence[bytes], families: Sequence[int], hints: Collection[tuple[int, int]] = ()
+) -> list[tuple[int, int]]:
+    """Pairs of a position in `absent` and one in `present`, which is a copy of it, retouched or not."""
+    return [*retouched_copies(absent, present, families, hints), *copies_of_absent(absent, present, families)]
 
 
 def copies_among(samples: Sequence[Sample], earlier: Sequence[Sample], intensity: Intensity | None) -> set[str]:

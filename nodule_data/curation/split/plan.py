@@ -13,7 +13,6 @@ from nodule_data.curation.split.earlier import (
     recognise,
     stand_ins,
     unique_pairs,
-    version_of,
 )
 from nodule_data.curation.split.groups import find_groups
 from nodule_data.curation.split.lookalikes import lookalikes
@@ -43,21 +42,21 @@ class Plan:
         selves = recognise(samples, olds)
 
         # An earlier image that is gone still draws its copies, and the rest of its lot, to its split.
-        here = {version_of(old) for old in selves.values()}
-        departed = [old for old in olds if version_of(old) not in here]
+        here = {old.origin.version for old in selves.values()}
+        departed = [old for old in olds if old.origin.version not in here]
         standing_in = stand_ins(departed)
-        grouping = find_groups([*samples, *standing_in], pattern, dataset.intensity)
+        grouping = find_groups([*samples, *standing_in], pattern, dataset.intensity, dataset.sources)
         if errors := [finding for index, finding in grouping.unreadable.items() if index < len(samples)]:
             raise NoduleError("Some images cannot be decoded. Replace or remove them, or pass --skip-bad.", errors)
         self._samples = samples = with_signatures(samples, grouping.signatures)
         self._groups, self._findings = grouping.groups[: len(samples)], grouping.findings
 
-        group_of = dict(zip(map(version_of, departed), grouping.groups[len(samples) :], strict=False))
+        group_of = {old.origin.version: g for old, g in zip(departed, grouping.groups[len(samples) :], strict=False)}
         for sample, group in zip(samples, self._groups, strict=True):
             if old := selves.get(sample.origin.photograph):
-                group_of[version_of(old)] = group
-        self._past = [(group_of[version_of(entry.sample)], entry) for entry in self._placed]
-        on_disk = {version_of(old) for old, stand_in in zip(departed, standing_in, strict=False) if stand_in.image}
+                group_of[old.origin.version] = group
+        self._past = [(group_of[entry.sample.origin.version], entry) for entry in self._placed]
+        on_disk = {old.origin.version for old, stand_in in zip(departed, standing_in, strict=False) if stand_in.image}
         self._vanished = self._trace(departed) - on_disk
         self._doubted = self._in_doubt()
         doubted = {s.origin.photograph for s, g in zip(samples, self._groups, strict=True) if g in self._doubted}
@@ -81,15 +80,17 @@ class Plan:
         contents = {digest for sample in self._samples for digest in sample.contents}
         gone = [old for old in departed if old.contents and contents.isdisjoint(old.contents)]
         copies = lookalikes(gone, self._samples, self._groups)
-        groups = {version_of(old): copies[old.origin.signature] for old in gone if old.origin.signature in copies}
-        self._placed = [replace(e, superseded=True) if version_of(e.sample) in groups else e for e in self._placed]
-        self._past += [(groups[key], entry) for entry in self._placed if (key := version_of(entry.sample)) in groups]
-        return set(map(version_of, gone)) - {version_of(entry.sample) for entry in self._placed if entry.superseded}
+        groups = {old.origin.version: copies[seen] for old in gone for seen in old.origin.signatures if seen in copies}
+        self._placed = [replace(e, superseded=True) if e.sample.origin.version in groups else e for e in self._placed]
+        self._past += [(groups[key], entry) for entry in self._placed if (key := entry.sample.origin.version) in groups]
+        return {old.origin.version for old in gone} - {
+            entry.sample.origin.version for entry in self._placed if entry.superseded
+        }
 
     def _untraced(self, *splits: str) -> list[Sample]:
         """The earlier photographs of these splits whose files are gone, and of which no copy was found."""
         olds = (entry.sample for entry in self._placed if entry.sample.split in splits)
-        return list({version_of(old): old for old in olds if version_of(old) in self._vanished}.values())
+        return list({old.origin.version: old for old in olds if old.origin.version in self._vanished}.values())
 
     def _unknown(self) -> set[int]:
         """The groups that hold no earlier image."""
@@ -128,18 +129,18 @@ class Plan:
         entered = {group for group, split, old in members if split == "train" and not old}
         copied = [e.sample for group, e in self._past if group in entered and e.superseded]
         untraced = self._untraced(*HELD_OUT) if entered & self._unknown() else []
-        return list({version_of(old): old for old in (*untraced, *copied) if old.split in HELD_OUT}.values())
+        return list({old.origin.version: old for old in (*untraced, *copied) if old.split in HELD_OUT}.values())
 
     def _namesakes(self) -> dict[tuple[str, str], Sample]:
         """An unknown image that has the path of a lost one may be that one, retouched."""
         new, present = self._unknown(), set(self._groups)
         unknown = [sample for sample, group in zip(self._samples, self._groups, strict=True) if group in new]
-        found = {version_of(entry.sample) for group, entry in self._past if group in present}
-        lost = [entry.sample for entry in self._placed if version_of(entry.sample) not in found]
+        found = {entry.sample.origin.version for group, entry in self._past if group in present}
+        lost = [entry.sample for entry in self._placed if entry.sample.origin.version not in found]
         pairs = unique_pairs(unknown, [old for old in lost if not old.contents], lambda sample: sample.origin.name)
         pairs += unique_pairs(unknown, lost, lambda sample: sample.origin.photograph)
-        paired = {version_of(old) for _, old in pairs}
-        untraced = [old for old in lost if not old.contents and version_of(old) not in paired]
+        paired = {old.origin.version for _, old in pairs}
+        untraced = [old for old in lost if not old.contents and old.origin.version not in paired]
         if untraced and len(unknown) > len(pairs):
             message = (
                 f"is one of {len(untraced):,} earlier images that are gone, and whose content was not recorded. "
@@ -258,8 +259,8 @@ class Plan:
                 "images, changed. So they count as learned, and this round is never scored on them."
             )
             findings.append(Finding("maybe-learned", "warning", exposed[0].name, message))
-        versions = set(map(version_of, exposed))
-        placed = [replace(e, maybe_learned=True) if version_of(e.sample) in versions else e for e in placed]
+        versions = {old.origin.version for old in exposed}
+        placed = [replace(e, maybe_learned=True) if e.sample.origin.version in versions else e for e in placed]
         return replace(
             dataset,
             samples=samples,

@@ -152,7 +152,7 @@ def _open_splits(dataset: Dataset) -> dict[str, float]:
 
 def assign_folds(dataset: Dataset, folds: int, seed: int = 0) -> Dataset:
     """Give every image a fold from 0 to `folds` - 1, keeping groups whole. Splits stay as they are."""
-    groups = find_groups(dataset.samples, None, dataset.intensity).groups
+    groups = find_groups(dataset.samples, None, dataset.intensity, dataset.sources).groups
     numbers = number_folds(dataset.samples, groups, folds, seed, [FREE] * len(groups))
     samples = (replace(sample, fold=fold) for sample, fold in zip(dataset.samples, numbers, strict=True))
     return replace(dataset, samples=tuple(samples))
