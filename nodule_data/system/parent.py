@@ -15,7 +15,7 @@ def end_with(pid: int) -> None:
         time.sleep(_LOOK_EVERY_S)
         import psutil  # only now, so that a short job does not wait for it
 
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.Error):
             parent = psutil.Process(pid)
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(_LOOK_EVERY_S)

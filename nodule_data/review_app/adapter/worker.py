@@ -2,17 +2,14 @@
 
 import os
 import sys
-import threading
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import psutil
 
 from nodule_data.review_app.setup import Plan
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.parent import end_with
 
 _SETTINGS = {
     "FIFTYONE_DO_NOT_TRACK": "true",
@@ -26,14 +23,6 @@ _SETTINGS = {
 }
 # What the process was started with, for the programs that it starts in turn.
 USER_ENVIRONMENT = dict(os.environ)
-
-
-def _end_with(parent: int) -> None:
-    with suppress(psutil.Error):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.2)
-    os._exit(0)
 
 
 def _import_fiftyone(folder: str) -> None:
@@ -97,7 +86,7 @@ class Worker:
 
 
 def main(parent: int, folder: str) -> None:
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    end_with(parent)
     worker = Worker(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # FiftyOne prints
     _import_fiftyone(folder)
