@@ -10,7 +10,7 @@ import pytest
 from nodule_data import NoduleError, convert, read_dataset, split
 from nodule_data.curation.split.lookalikes import copies_among
 from nodule_data.runs.lineage import learned_images, learned_samples
-from tests.identity.photos import move, photograph, photographs, retrain, splits, train
+from tests.identity.photos import move, photographs, retrain, splits, train
 
 COUNT, SIDE = 20, 100
 
@@ -71,31 +71,39 @@ def test_images_that_cannot_be_recognised_are_not_held_out_whatever_their_names(
 
 
 @pytest.mark.parametrize("how", ["retrain", "keep"])
-def test_no_new_image_is_held_out_while_a_learned_one_is_untraced(tmp_path, how):
-    def next_round(number):
-        earlier, out = tmp_path / f"round{number - 1}", tmp_path / f"round{number}"
-        return retrain(earlier, out).dataset if how == "retrain" else convert(source, out, keep=earlier)
-
+def test_val_and_test_still_grow_after_a_learned_image_was_deleted(tmp_path, how):
     source = photographs(tmp_path / "src", range(20))
     before = splits(train(source, tmp_path / "round1").dataset)
-    image = source / f"{min(before['train']):03}.png"
-    move(image, tmp_path / "attic/away.png")
     for number in (2, 3):
-        photographs(source, range(number * 10, number * 10 + 10))
-        dataset = next_round(number)
-        assert (splits(dataset)["val"], splits(dataset)["test"]) == (before["val"], before["test"])
-        assert "untraced" in codes(dataset)
-    move(tmp_path / "attic/away.png", image)
-    photographs(source, range(40, 50))
-    assert splits(next_round(4))["test"] > before["test"]
+        move(source / f"{sorted(before['train'])[number]:03}.png", tmp_path / f"attic/{number}.png")
+        photographs(source, range(number * 20, number * 20 + 20))
+        earlier, out = tmp_path / f"round{number - 1}", tmp_path / f"round{number}"
+        now = splits(retrain(earlier, out).dataset if how == "retrain" else convert(source, out, keep=earlier))
+        assert now["val"] > before["val"] and now["test"] > before["test"]
+        before = now | {"train": before["train"]}
 
 
-def test_a_users_new_test_image_is_excluded_while_a_learned_one_is_untraced(tmp_path):
-    source = photographs(tmp_path / "src", range(20))
-    first = train(source, tmp_path / "run1")
-    move(source / f"{min(splits(first.dataset)['train']):03}.png", tmp_path / "attic/away.png")
-    photograph(tmp_path / "more/test/new.png", 50)
-    assert splits(retrain(first, tmp_path / "run2", [tmp_path / "more"]).dataset)["excluded"] == {50}
+BEYOND_RECOGNITION = {
+    "cropped": lambda pixels: pixels[:60, 40:],
+    "cropped and enlarged": lambda pixels: cv2.resize(pixels[20:90, 5:75], (SIDE, SIDE)),
+    "turned": lambda pixels: cv2.warpAffine(pixels, cv2.getRotationMatrix2D((50, 50), 30, 1), (SIDE, SIDE)),
+}
+
+
+@pytest.mark.parametrize("edit", BEYOND_RECOGNITION)
+@pytest.mark.parametrize("rounds_away", [0, 1])
+def test_a_new_test_image_that_may_be_a_deleted_learned_one_is_excluded(tmp_path, edit, rounds_away):
+    source = plates(tmp_path / "src")
+    run = train(source, tmp_path / "run1")
+    lost = next(number for number, name in by_plate(run.dataset).items() if name == "train")
+    edited = plates(tmp_path / "edited", BEYOND_RECOGNITION[edit]) / f"{lost}.png"
+    move(edited, tmp_path / "more/test/new.png")
+    move(source / f"{lost}.png", tmp_path / "attic/away.png")
+    for _ in range(rounds_away):
+        run = retrain(run, tmp_path / "run2")
+    dataset = retrain(run, tmp_path / "run3", [tmp_path / "more"]).dataset
+    assert [sample.split for sample in dataset.samples if sample.name.endswith("new.png")] == ["excluded"]
+    assert "untraced" in codes(dataset)
 
 
 def test_a_test_image_that_vanished_as_unknown_ones_came_is_not_scored(tmp_path):

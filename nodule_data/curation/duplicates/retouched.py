@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from math import isqrt
 
 import cv2
 import numpy as np
 
 from nodule_data.curation.duplicates.neighbours import Forest, as_bytes
+from nodule_data.curation.duplicates.signatures import picture_of
 
 # The parts of a picture that a trimmed copy is first looked for in: side, left and top, as shares of the whole.
 _WINDOWS = ((1, 0, 0), (0.92, 0.04, 0.04), (0.84, 0.08, 0.08), *((0.94, x, y) for x in (0, 0.06) for y in (0, 0.06)))
@@ -56,8 +56,8 @@ def _candidates(absent: Sequence[bytes], present: Sequence[bytes]) -> Iterator[d
     count, windows = len(present), range(len(_WINDOWS))
     vectors = np.empty((count + len(absent) * len(windows), len(absent[0])), np.int8)
     for row, signature in enumerate(present):
-        vectors[row] = as_bytes(_texture(_picture(signature)).ravel())
-    for position, picture in enumerate(map(_picture, absent)):
+        vectors[row] = as_bytes(_texture(picture_of(signature)).ravel())
+    for position, picture in enumerate(map(picture_of, absent)):
         views = [_texture(_warped(picture, _warp(window, len(picture)))).ravel() for window in windows]
         vectors[count + position * len(windows) :][: len(windows)] = as_bytes(np.stack(views))
     asking = np.arange(len(vectors)) >= count
@@ -70,10 +70,6 @@ def _candidates(absent: Sequence[bytes], present: Sequence[bytes]) -> Iterator[d
             if len(found) < _ALIGNED:
                 found.setdefault(other, window)
         yield found
-
-
-def _picture(signature: bytes) -> np.ndarray:
-    return np.frombuffer(signature, np.uint8).reshape(isqrt(len(signature)), -1).astype(np.float32)
 
 
 def _texture(picture: np.ndarray) -> np.ndarray:
@@ -98,7 +94,7 @@ def _warped(picture: np.ndarray, warp: np.ndarray) -> np.ndarray:
 
 def _misfit(original: bytes, copy: bytes, window: int) -> float:
     """One less the correlation of their textures, once the original is laid over the copy."""
-    picture, wanted = _picture(original), _texture(_picture(copy))
+    picture, wanted = picture_of(original), _texture(picture_of(copy))
     warps = [_warp(window, len(picture))]
     with suppress(cv2.error):  # it does not converge on pictures that have nothing in common
         start = warps[0].copy()

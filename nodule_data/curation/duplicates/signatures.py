@@ -11,7 +11,7 @@ import numpy as np
 
 from nodule_data.curation.duplicates.neighbours import Forest, as_bytes
 
-_SIDE = 20
+SIDE = 20
 _POSES = 8  # four quarter turns, mirrored or not
 _TREES = 10
 _MIN_CORRELATION = 0.96
@@ -20,7 +20,11 @@ _LEAST_MISFIT = 0.001  # rounding alone gives this much
 
 
 def signature_of(thumbnail: np.ndarray) -> bytes:
-    return bytes(cv2.resize(thumbnail, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).tobytes())
+    return bytes(cv2.resize(thumbnail, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes())
+
+
+def picture_of(signature: bytes) -> np.ndarray:
+    return np.frombuffer(signature, np.uint8).reshape(SIDE, SIDE).astype(np.float32)
 
 
 def copies_of_absent(
@@ -34,7 +38,7 @@ def copies_of_absent(
     if not absent or not present:
         return
     turned = (np.rot90(side, turns) for seen in map(_details, absent) for side in (seen, seen.T) for turns in range(4))
-    vectors = np.empty((len(present) + _POSES * len(absent), _SIDE * _SIDE), np.int8)
+    vectors = np.empty((len(present) + _POSES * len(absent), SIDE * SIDE), np.int8)
     for row, details in enumerate(chain(map(_details, present), turned)):
         vectors[row] = as_bytes(details.ravel())
     forest, asking = Forest(vectors, _TREES), np.arange(len(vectors)) >= len(present)
@@ -57,7 +61,7 @@ def copies_of_absent(
 
 def _details(signature: bytes) -> np.ndarray:
     """The picture less its lighting, with faint parts as strong as clear ones."""
-    picture = np.frombuffer(signature, np.uint8).reshape(_SIDE, _SIDE).astype(np.float32)
+    picture = picture_of(signature)
     detail = picture - cv2.blur(picture, (3, 3))
     return detail / np.sqrt(cv2.blur(detail * detail, (5, 5)) + 4)
 

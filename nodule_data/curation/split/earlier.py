@@ -28,21 +28,27 @@ class Earlier(Struct, frozen=True):
     placed: Sequence[Placed] = ()  # the latest round's images first
     classes: tuple[str, ...] = ()
     step: dict[str, Any] = {}  # its ratios, seed, group and folds
+    latest: int = 0  # how many of `placed` the latest round had
 
 
 def read_earlier(keep: Keep | None) -> Earlier:
     if keep is None:
         return Earlier()
     if isinstance(keep, Dataset):
-        dataset = keep
+        dataset, placed = keep, _placed_in(keep)
     elif isinstance(keep, Run) or is_run(keep):
         run = keep if isinstance(keep, Run) else Run.open(keep)
-        return Earlier(lineage(run), run.stored_dataset.classes, run.stored_dataset.recipe.get("split", {}))
+        dataset, placed = run.stored_dataset, lineage(run)
     else:
         dataset = _read_output(keep)
         if set(dataset.splits) == {UNSPLIT}:
             raise NoduleError(f"{keep}: has no splits to keep. Give --keep the output of an earlier split, or a run.")
-    return Earlier([*map(Placed, dataset.samples), *dataset.history], dataset.classes, dataset.recipe.get("split", {}))
+        placed = _placed_in(dataset)
+    return Earlier(placed, dataset.classes, dataset.recipe.get("split", {}), len(dataset.samples))
+
+
+def _placed_in(dataset: Dataset) -> list[Placed]:
+    return [*map(Placed, dataset.samples), *dataset.history]
 
 
 def _read_output(path: StrPath) -> Dataset:

@@ -23,6 +23,11 @@ _HINTS: tuple[Callable[[Sample], Hashable], ...] = (
 )
 
 
+def hinted_pairs(earlier: Sequence[Sample], samples: Sequence[Sample]) -> list[tuple[Sample, Sample]]:
+    """An earlier image and a present one that alone share a path, a name or the sizes of their boxes."""
+    return [pair for hint in _HINTS for pair in unique_pairs(earlier, samples, hint)]
+
+
 def lookalikes(earlier: Sequence[Sample], samples: Sequence[Sample], groups: Sequence[int]) -> dict[bytes, int]:
     """By the signature of an earlier image: the group of the sample that is a copy of it."""
     absent = list(dict.fromkeys(signature for old in earlier for signature in old.origin.signatures))
@@ -33,8 +38,7 @@ def lookalikes(earlier: Sequence[Sample], samples: Sequence[Sample], groups: Seq
     rows, columns = ({signature: place for place, signature in enumerate(side)} for side in (absent, present))
     hints = {
         (rows[old.origin.signature], columns[new.origin.signature])
-        for hint in _HINTS
-        for old, new in unique_pairs(earlier, samples, hint)
+        for old, new in hinted_pairs(earlier, samples)
         if old.origin.signature and new.origin.signature
     }
     return {absent[position]: families[copy] for position, copy in signature_copies(absent, present, families, hints)}

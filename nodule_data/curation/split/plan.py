@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from nodule_data.curation.split.doubts import doubted_groups
 from nodule_data.curation.split.earlier import (
     Earlier,
     history_after,
@@ -58,7 +59,7 @@ class Plan:
         self._past = [(group_of[entry.sample.origin.version], entry) for entry in self._placed]
         on_disk = {old.origin.version for old, stand_in in zip(departed, standing_in, strict=False) if stand_in.image}
         self._vanished = self._trace(departed) - on_disk
-        self._doubted = self._in_doubt()
+        self._doubted = self._in_doubt({old.origin.version for old in olds[: earlier.latest]})
         doubted = {s.origin.photograph for s, g in zip(samples, self._groups, strict=True) if g in self._doubted}
         for place, old in self._namesakes().items():
             if place not in doubted or not old.contents:  # a name counts only where nothing else can
@@ -96,11 +97,14 @@ class Plan:
         """The groups that hold no earlier image."""
         return set(self._groups) - {group for group, _ in self._past}
 
-    def _in_doubt(self) -> set[int]:
+    def _in_doubt(self, latest: set[Hashable]) -> set[int]:
         """The groups that may show a vanished train image, which was changed too much to be recognised."""
-        if not self._untraced("train"):
+        if not (lost := self._untraced("train")):
             return set()
-        return self._unknown() | {group for group, entry in self._past if entry.maybe_learned}
+        just_lost = [old for old in lost if old.origin.version in latest]
+        before = [old for old in lost if old.origin.version not in latest]
+        doubted = doubted_groups(just_lost, before, self._samples, self._groups, self._unknown())
+        return doubted | {group for group, entry in self._past if entry.maybe_learned}
 
     def _keep_doubted_in_train(self) -> None:
         """They are never assigned to val or test. If the source or an earlier round has one there, it is excluded."""
@@ -117,9 +121,9 @@ class Plan:
         if doubted:
             untraced = self._untraced("train")
             message = (
-                f"is one of {len(untraced):,} earlier train images that are gone without a trace. They may be among "
-                f"the {doubted:,} unknown images, changed, so none of those goes to val or test. "
-                "Put the files back, or start afresh with `train`, or with `split` without --keep."
+                f"is one of {len(untraced):,} earlier train images that are gone without a trace. {doubted:,} of the "
+                "new images may be those, changed, so they do not go to val or test. If that leaves too few, "
+                "put the files back, or start afresh with `train`, or with `split` without --keep."
             )
             self._findings.append(Finding("untraced", "warning", untraced[0].name, message))
 
