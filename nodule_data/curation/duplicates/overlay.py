@@ -5,6 +5,7 @@ Plates under a fixed camera share their outline, lighting and background, so ove
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -180,13 +181,19 @@ def _overlay(a: np.ndarray, b: np.ndarray, warp: np.ndarray, areas: tuple[np.nda
 def _details(a: np.ndarray, b: np.ndarray, area: np.ndarray) -> list[np.ndarray]:
     """Each image in one tone, less its lighting and its finest grain. Nothing outside `area` is blurred in."""
     a, b = _equal_tone(a, b, area)
-    weights = area.astype(np.float32)
+    weights, fine, coarse = _weights(area.tobytes(), area.shape)
+    return [_blur(image, _FINE) * fine - _blur(image, _COARSE) * coarse for image in (a * weights, b * weights)]
 
-    def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-        return cv2.GaussianBlur(image, (int(4 * sigma) | 1,) * 2, sigma)
 
-    fine, coarse = (weights / (blur(weights, sigma) + 1e-6) for sigma in (_FINE, _COARSE))
-    return [blur(image, _FINE) * fine - blur(image, _COARSE) * coarse for image in (a * weights, b * weights)]
+@lru_cache(8)  # the images of one camera mostly have the same area in common
+def _weights(area: bytes, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """The area, and for each blur the factor that makes up for what lies outside it."""
+    weights = np.frombuffer(area, np.uint8).reshape(shape).astype(np.float32)
+    return [weights, *(weights / (_blur(weights, sigma) + 1e-6) for sigma in (_FINE, _COARSE))]
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (int(4 * sigma) | 1,) * 2, sigma)
 
 
 def _refine(

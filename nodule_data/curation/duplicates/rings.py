@@ -22,8 +22,8 @@ def thumbnail(grey: np.ndarray) -> np.ndarray:
 
 def shadows(grey: np.ndarray) -> np.ndarray:
     """A thumbnail of the darkest tenth alone, which brightening leaves when it burns out the rest."""
-    ceiling = np.quantile(grey, 0.1)
-    return thumbnail((255 - 4 * np.maximum(ceiling - grey, 0)).clip(0).astype(np.uint8))
+    ceiling = np.searchsorted(np.bincount(grey.ravel()).cumsum(), 0.1 * grey.size)
+    return thumbnail(cv2.LUT(grey, (255 - 4 * (ceiling - np.arange(256))).clip(0, 255).astype(np.uint8)))
 
 
 def exposure(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
