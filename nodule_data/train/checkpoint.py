@@ -47,7 +47,10 @@ def load_tensors(path: Path, kind: type[T]) -> tuple[dict[str, Tensor], T]:
 
 
 def load_card(run: Run) -> ModelCard:
-    return records.load(run.folder / CARD, ModelCard)
+    """`Run.card`, for work that cannot do without it."""
+    if (card := run.card) is None:
+        raise NoduleError(f"{run.folder / CARD}: is missing. Restore it from a copy, or train again.")
+    return card
 
 
 def load_network(run: Run | StrPath) -> tuple[Network, ModelCard]:

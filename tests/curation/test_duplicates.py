@@ -49,6 +49,15 @@ def test_two_frames_that_differ_in_their_clocks_are_one_group(plates, surface, s
     assert families(plates) == [["x0", "x1"]]
 
 
+def test_a_clock_that_bright_metal_partly_hides_is_one_stamp(plates, surface, save):
+    pixels = np.array(surface(99, 480, 240))
+    pixels[:30, 22:70] = 255
+    save(plates / "x0.png", Image.fromarray(pixels))
+    cv2.putText(pixels, "2027-01-04 16:26:24", (5, 20), cv2.FONT_HERSHEY_PLAIN, 0.8, (255, 255, 255))
+    save(plates / "x1.png", Image.fromarray(pixels))
+    assert families(plates) == [["x0", "x1"]]
+
+
 def test_a_labelled_scratch_is_not_taken_for_a_stamp(tmp_path, surface, save):
     for number in range(3):
         pixels, y = np.array(surface(0, 320, 240)), 20 + 80 * number
