@@ -18,6 +18,7 @@ Point = tuple[float, float]
 XYXY = tuple[float, float, float, float]
 # The two raw values of a 12- or 16-bit image that become 0 and 255.
 Intensity = tuple[float, float]
+Version = tuple[str, str, str | None]  # a photograph's root, name and digest
 
 UNSPLIT = "all"
 SPLIT_ORDER = ("train", "val", "test")
@@ -95,7 +96,7 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
         return self.root, self.name
 
     @property
-    def version(self) -> tuple[str, str, str | None]:
+    def version(self) -> Version:
         """As `photograph`, but another file that has taken that name has another."""
         return self.root, self.name, self.digest
 

@@ -8,7 +8,7 @@ from nodule_data.dataset.model import XYXY
 
 _MIN_CONTRAST = 20  # grey levels
 _PEAK_SHARE = 0.3  # of the largest difference, so that specks of noise do not cling to a line
-_MIN_LENGTH, _USUAL_LENGTH = 2.5, 14  # of a line, in its own heights. A date and a time have the usual length
+_MIN_LENGTH, _CLOCK_LENGTH = 2.5, 20  # of a line, in its own heights. A date with a time is up to that long
 _MIN_INK = 0.15  # the share of a line that its letters cover
 _MAX_SHARE = 0.25  # of the area that the images have in common
 _DEFECT_IOU = 0.25
@@ -36,7 +36,7 @@ def without_stamps(a: np.ndarray, b: np.ndarray, area: np.ndarray, defects: list
         is_text = width >= _MIN_LENGTH * max(height, 2) and letters[y : y + height, x : x + width].mean() >= _MIN_INK
         if is_text and all(box_iou(box, d) < _DEFECT_IOU for d in defects):
             # Letters on a background of their own shade do not show, so the line may go on to either side.
-            beyond = _MARGIN + max(width // 2, _USUAL_LENGTH * height - width)
+            beyond = _MARGIN + max(width // 2, _CLOCK_LENGTH * height - width)
             left[max(y - _MARGIN, 0) : y + height + _MARGIN, max(x - beyond, 0) : x + width + beyond] = 0
     return left if 0 < 1 - cv2.countNonZero(left) / cv2.countNonZero(area) <= _MAX_SHARE else None
 

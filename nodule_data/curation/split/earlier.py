@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nodule_data.converters.read import read_dataset, read_with_errors
 from nodule_data.dataset.identity import file_digest, identify
 from nodule_data.dataset.manifest import labels_digest, load_manifest
-from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample
+from nodule_data.dataset.model import UNSPLIT, Dataset, Placed, Sample, Version
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.lineage import lineage
 from nodule_data.runs.run import Run, is_run
@@ -109,7 +109,7 @@ def recognise(samples: Sequence[Sample], earlier: Sequence[Sample]) -> dict[Phot
     copy each count as a photograph by now, and so share the earlier self of the one that they were made from.
     """
     waiting = {sample.origin.photograph: sample for sample in reversed(samples)}
-    taken: set[Hashable] = set()
+    taken: set[Version] = set()
     found = {}
     clues: list[Callable[[Sample], Hashable]] = [
         lambda sample: sample.origin.photograph,

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ from nodule_data.curation.split.groups import find_groups
 from nodule_data.curation.split.lookalikes import lookalikes
 from nodule_data.curation.split.strata import FREE, stratify
 from nodule_data.dataset.identity import identify, with_signatures
-from nodule_data.dataset.model import HELD_OUT, UNSPLIT, Dataset, Placed, Sample
+from nodule_data.dataset.model import HELD_OUT, UNSPLIT, Dataset, Placed, Sample, Version
 from nodule_data.system.findings import Finding, NoduleError
 
 # Where an image goes that would leak. Adding it to the split of its twin would change what the scores mean.
@@ -73,7 +73,7 @@ class Plan:
         self._keep_doubted_in_train()
         self._keep_guesses_in_train()
 
-    def _trace(self, departed: list[Sample]) -> set[Hashable]:
+    def _trace(self, departed: list[Sample]) -> set[Version]:
         """Add the copies of `departed` images to the past. Returns the versions of those that have none.
 
         Sharing a lot or a name with a present image does not tell where an earlier one went. Only its content does.
@@ -97,7 +97,7 @@ class Plan:
         """The groups that hold no earlier image."""
         return set(self._groups) - {group for group, _ in self._past}
 
-    def _in_doubt(self, latest: set[Hashable]) -> set[int]:
+    def _in_doubt(self, latest: set[Version]) -> set[int]:
         """The groups that may show a vanished train image, which was changed too much to be recognised."""
         if not (lost := self._untraced("train")):
             return set()
