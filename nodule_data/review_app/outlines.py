@@ -15,8 +15,7 @@ from nodule_data.review_app.schema import MASK, OUTLINE, Document, to_pixels
 
 Shares = list[list[list[float]]]  # parts, points, x and y
 
-_MASK_SIDE = 96
-_SUBPIXEL_BITS = 4
+_MASK_SIDE, _EDGE = 96, 3  # in the mask's own pixels
 
 
 def _as_shares(outline: Outline, xyxy: Sequence[float]) -> Shares:
@@ -47,12 +46,14 @@ def store_outline(detection: Document, outline: Outline, sample: Sample) -> None
 
 
 def paint_mask(detection: Document, shares: Shares) -> None:
-    """FiftyOne's grid draws a mask, stretched to the box. It is only for show, and is never read back."""
+    """FiftyOne's grid draws a mask, stretched to the box. It is only for show, and is never read back.
+
+    It holds just the edge. A filled one would hide the defect, unless the boxes were made faint too.
+    """
     detection.pop(MASK, None)
     if shares:
         mask, file = np.zeros((_MASK_SIDE, _MASK_SIDE), np.uint8), io.BytesIO()
-        for ring in shares:
-            points = (np.array(ring).clip(-1, 2) * _MASK_SIDE - 0.5) * 2**_SUBPIXEL_BITS
-            cv2.fillPoly(mask, [points.round().astype(np.int32)], 1, shift=_SUBPIXEL_BITS)
+        rings = [(np.array(ring).clip(-1, 2) * _MASK_SIDE).astype(np.int32) for ring in shares]
+        cv2.polylines(mask, rings, True, 1, _EDGE)
         np.save(file, mask.view(bool))
         detection[MASK] = zlib.compress(file.getvalue())  # as FiftyOne's ArrayField stores it

@@ -13,15 +13,19 @@ from nodule_data.converters.predictions.frame import predictions_frame, read_pre
 from nodule_data.dataset.geometry import bounds
 from nodule_data.dataset.masks import mask_shape
 from nodule_data.dataset.model import Box, Shape
+from nodule_data.dataset.outlines import outline_area
 from nodule_data.evaluation import metrics
 from nodule_data.evaluation.compare import compare_evaluations
 from nodule_data.evaluation.evaluate import evaluate
 from nodule_data.evaluation.outlines import quick_mask_ap
+from nodule_data.evaluation.report.evaluation_page import write_report
+from nodule_data.evaluation.report.galleries import mark_of
+from nodule_data.evaluation.report.thumbnails import TRUTH, thumbnails
 from nodule_data.evaluation.summary import describe
 from nodule_data.inference.boxes import Detections
 from nodule_data.system.findings import NoduleError
 from tests.evaluation.oracle import pycocotools_masks
-from tests.evaluation.scenes import dataset, sample
+from tests.evaluation.scenes import dataset, draw, sample
 
 WIDTH, HEIGHT = 120, 90
 
@@ -241,6 +245,21 @@ def test_compare_sees_worse_outlines_in_the_same_boxes():
         (gate,) = comparison.gates.values()
         assert not gate.passed and reason in gate.reasons[-1] and "mask_map" not in set(comparison.table.metric)
     assert all(gate.passed for gate in compare_evaluations([boxes, exact]).gates.values())
+
+
+def test_the_report_has_the_figures_and_draws_each_rows_own_outline(tmp_path):
+    boxes = Box("pit", (80, 0, 99, 9)), polygon(step(50, 50))
+    plates = plate("a.png", polygon(step(0, 0))), plate("b.png", *boxes)
+    data = dataset(*(replace(s, image=str(tmp_path / s.name), codec="PNG") for s in plates))
+    draw(data)
+    evaluation = evaluate(data, predicted(data, [step(0, 0, 23)], [step(50, 50, 26)]), conf=0.5)
+    marks = [mark_of(evaluation, row, TRUTH) for row in evaluation.boxes.index]
+    assert [outline_area(mark.outline) for mark in marks] == [300, 0, 300, 330, 360]
+    drawn, plain = thumbnails([(data.samples[0], [mark], None) for mark in (marks[0], marks[0]._replace(outline=()))])
+    assert drawn != plain
+    write_report(evaluation, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Mask mAP@0.5" in page and page.index("area +20%") < page.index("area +10%")
 
 
 def test_scoring_boxes_loads_nothing_for_outlines():

@@ -361,7 +361,7 @@ def test_an_accepted_prediction_brings_its_outline_through_a_reload(outlined, re
     desk = reopen(run)
     _, document = desk.store.image(sample_id("plate_4.png"))
     masks = [np.load(io.BytesIO(zlib.decompress(label["mask"]))) for label in document["ground_truth"]["detections"]]
-    assert [bool(mask[-9, -9]) for mask in masks] == [False, False, False, True, False, False, True]
+    assert [bool(mask[-1, -9]) for mask in masks] == [False, False, False, True, False, False, True]
     added = find(desk, 4, is_label=True, xyxy=(130, 90, 150, 110))
     desk.draw(added, "nodule", (130, 90, 156, 110))
     result = apply(run)

@@ -28,7 +28,6 @@ _CROWDED, _THRESHOLDS = "nodule_data_crowded", "nodule_data_thresholds"  # in `d
 _NEAR_MISSES = [model.near_misses for model in MODELS]
 _FAINT = (*_NEAR_MISSES, *(model.below for model in MODELS))
 _BACKGROUND = "#1a1a1a"  # the App's own
-_MASK_OPACITY = 0.3  # the defect must show through
 _IMAGE_FIELDS = {
     "name": fo.StringField,
     "split": fo.StringField,
@@ -157,5 +156,5 @@ def _colours(plan: Plan, fields: dict[str, Any]) -> Any:
     tags += [{"value": tag, "color": JUDGED_COLOUR} for tag in (ACCEPT, ADD, REJECT, DELETE, HARD)]
     tags += [{"value": RENAME + name, "color": JUDGED_COLOUR} for name in plan.classes]
     return fo.ColorScheme(
-        color_pool=PALETTE, color_by="value", fields=shown, label_tags={"valueColors": tags}, opacity=_MASK_OPACITY
+        color_pool=PALETTE, color_by="value", fields=shown, label_tags={"valueColors": tags}, opacity=1.0
     )
