@@ -91,7 +91,7 @@ def fit_peer(dataset: Dataset, folder: Path, args: argparse.Namespace, callbacks
 def train_peer(dataset: Dataset, out: Path, args: argparse.Namespace) -> pd.DataFrame:
     if args.steps:
         epochs = math.ceil(args.steps * PEER_RECIPE["batch"] / dataset.splits["train"])
-        budget = {"epochs": epochs, "device": 0 if torch.cuda.is_available() else "cpu", "workers": 2}
+        budget = {"epochs": epochs, "device": 0 if torch.cuda.is_available() else "cpu", "workers": 2, "save": False}
     else:
         budget = {"time": args.minutes / 60}
     peer = fit_peer(dataset, out, args, {}, seed=args.seed, **budget)
