@@ -38,16 +38,10 @@ class OutlineMaps:
     classes: int
 
     def outline(self, xyxy: np.ndarray, label: int) -> Outline:
-        import contourpy
-
         x0, y0, x1, y1 = xyxy.tolist()
         xs, ys = _stations(x0, x1), _stations(y0, y1)
-        values = self._values(0, label, xs, ys) if len(self.windows) == 1 else self._joined_values(label, xs, ys)
-        level = min(0.0, _spanning_level(values))
-        # Unlike OpenCV's contours, these run between the points, so a small defect keeps its area.
-        parts = contourpy.contour_generator(xs, ys, values, fill_type="OuterOffset").filled(level, np.inf)
-        rings = [points[: offsets[1] - 1].astype(np.float32) for points, offsets in zip(*parts, strict=True)]
-        rings = [cv2.approxPolyDP(ring, _TOLERANCE, True)[:, 0] for ring in rings]
+        values = self._joined_values(label, xs, ys)
+        rings = _contours(xs, ys, values, min(0.0, _spanning_level(values)))
         areas = [cv2.contourArea(ring) for ring in rings]
         if not any(areas):
             return (np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], np.float32),)
@@ -66,9 +60,14 @@ class OutlineMaps:
 
     def _joined_values(self, label: int, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
         """Where tiles overlap, each counts by how far the point is from its edges. So a seam leaves no step."""
+        tiles = list(self.by_tile)
+        if len(tiles) > 1:
+            touched = (self.windows[:, :2] < (xs[-1], ys[-1])) & (self.windows[:, 2:] > (xs[0], ys[0]))
+            tiles = [tile for tile in np.flatnonzero(touched.all(axis=1)).tolist() if tile in self.by_tile]
+        if len(tiles) == 1:
+            return self._values(tiles[0], label, xs, ys)
         total, weights = np.zeros((2, len(ys), len(xs)), np.float32)
-        touched = (self.windows[:, :2] < (xs[-1], ys[-1])) & (self.windows[:, 2:] > (xs[0], ys[0]))
-        for tile in self.by_tile.keys() & np.flatnonzero(touched.all(axis=1)).tolist():
+        for tile in tiles:
             left, top, right, bottom = self.windows[tile].tolist()
             weight = np.outer(_depth(ys, top, bottom), _depth(xs, left, right))
             total += weight * self._values(tile, label, xs.clip(left, right), ys.clip(top, bottom))
@@ -99,6 +98,29 @@ def _stations(start: float, end: float) -> np.ndarray:
 
 def _depth(stations: np.ndarray, start: float, end: float) -> np.ndarray:
     return np.maximum(np.minimum(stations - start, end - stations) + 0.5, 0)
+
+
+def _contours(xs: np.ndarray, ys: np.ndarray, values: np.ndarray, level: float) -> list[np.ndarray]:
+    """The outer edge of each part above `level`. Unlike OpenCV's, it runs between the points and so keeps the area."""
+    from contourpy import FillType, LineType, SerialContourGenerator, ZInterp
+
+    grid = np.empty((2, *values.shape))
+    grid[0], grid[1] = xs, ys[:, None]
+    # `contour_generator` would give the same, but its checks take as long as all the rest of an outline.
+    generator = SerialContourGenerator(
+        grid[0],
+        grid[1],
+        values,
+        np.ma.nomask,
+        corner_mask=False,
+        line_type=LineType.Separate,
+        fill_type=FillType.OuterOffset,
+        quad_as_tri=False,
+        z_interp=ZInterp.Linear,
+    )
+    parts = zip(*generator.filled(level, np.inf), strict=True)
+    outer = (points[: starts[1] - 1].astype(np.float32) for points, starts in parts)
+    return [cv2.approxPolyDP(ring, _TOLERANCE, True)[:, 0] for ring in outer]
 
 
 def _spanning_level(values: np.ndarray) -> float:
