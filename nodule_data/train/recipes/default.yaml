@@ -7,6 +7,7 @@ neck: null
 attention: null
 box_loss: null  # ciou, diou, giou, eiou or focal-eiou
 strides: null  # of nodule-n and nodule-s, such as [8, 16, 32]
+outlines: null  # learn the shapes of defects too; chosen if most labels have one
 pretrained: true  # false starts from random weights
 weights: null  # a file of backbone weights, in place of the download
 
