@@ -135,7 +135,7 @@ class DoneWindow(MainWindow):
             with open_pages.locked(_HERE):  # Windows cannot replace a file while `label` reads it
                 replace_file(partial, page)
         except HeldFileError as error:  # the shapes are still in the window, to be saved again
-            self.show_error_message("Not saved", html.escape(f"{page.name}: {error.strerror}."))
+            self.show_error_message(title="Not saved", message=html.escape(f"{page.name}: {error.strerror}."))
             return False
         self._label_file_path = str(page)
         for item in self._files.findItems(self._image_path, QtCore.Qt.MatchFlag.MatchExactly):
