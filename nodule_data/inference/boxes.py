@@ -45,7 +45,8 @@ class Detections:
 
 def concatenate(parts: list[Detections]) -> Detections:
     """Boxes that have no outlines yet."""
-    return Detections(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    xyxy, scores, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Detections(xyxy, scores, labels)
 
 
 def paired_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:

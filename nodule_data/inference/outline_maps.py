@@ -56,7 +56,7 @@ class OutlineMaps:
             (self._values(tile, label, xs, ys) > 0) & np.outer((y0 <= ys) & (ys <= y1), (x0 <= xs) & (xs <= x1))
             for tile, (x0, y0, x1, y1), label in zip(tiles, boxes, labels, strict=True)
         )
-        return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+        return int((first & second).sum()) / max(int((first | second).sum()), 1)
 
     def _joined_values(self, label: int, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
         """Where tiles overlap, each counts by how far the point is from its edges. So a seam leaves no step."""
@@ -111,7 +111,7 @@ def _contours(xs: np.ndarray, ys: np.ndarray, values: np.ndarray, level: float) 
         grid[0],
         grid[1],
         values,
-        np.ma.nomask,
+        np.asarray(False),  # no point is masked
         corner_mask=False,
         line_type=LineType.Separate,
         fill_type=FillType.OuterOffset,

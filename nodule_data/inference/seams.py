@@ -97,7 +97,7 @@ def _matches(
             if maps:  # the pieces of a slanting scratch have boxes that hardly agree, but their outlines do
                 for pair in np.flatnonzero(alike & ~same & cut[both].all(1)):
                     boxes = np.stack([seen_a[i[pair]], seen_b[j[pair]]])
-                    same[pair] = maps.iou((a, b), boxes, found.labels[both[pair]].tolist()) >= _SAME
+                    same[pair] = maps.iou((a, int(b)), boxes, found.labels[both[pair]].tolist()) >= _SAME
             pairs.append(both[same])
     rows = np.concatenate(pairs)
     rows = np.take_along_axis(rows, np.argsort(-found.scores[rows], axis=1, kind="stable"), axis=1)

@@ -29,6 +29,7 @@ _TRAINED_PER_VALIDATED = 40  # pixels, which keeps validation to a few hundredth
 # For the work after training: the report, a forward pass against a training step, and decoding an image.
 _CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 5.0, 0.8, 0.008
 _CLOCK_TICK_S = 0.016  # Windows counts a thread's time in steps of this
+_OUTLINES_S = 0.02  # to trace, write and score those of one image
 _MOST_RESERVED = 0.5  # of the budget
 
 
@@ -42,6 +43,7 @@ class Monitor:
         # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
         self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
+        self._outlines_s = card.outlines * len(scored.samples) * _OUTLINES_S
         self._picture_check_s = fit_seconds(card, run.dataset.subset("train").samples)
         self._pixel_s: float | None = None  # measured by a validation
         self._slowdown = 1.0  # by other programs, during that validation
@@ -66,7 +68,7 @@ class Monitor:
         began, seen = self._began
         trained = (self._state.seen - seen) * self._window_pixels
         pixel_s = self._pixel_s or _FORWARD_SHARE * (time.monotonic() - began) / trained
-        other_work = _CLOSING_S + self._picture_check_s + self._decoding_s
+        other_work = _CLOSING_S + self._picture_check_s + self._decoding_s + self._outlines_s
         reserve = other_work * self._slowdown + self._closing_pixels * pixel_s
         return min(reserve, _MOST_RESERVED * 60 * (self._recipe.minutes or 0))
 
