@@ -321,7 +321,7 @@ def test_yolo_adds_a_polygon_among_polygons(tmp_path, send):
     assert labels(tmp_path / "source")["a"][1] == ("0", (100, 50, 120, 70))
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+@pytest.mark.wine_lacks("symbolic links")
 def test_a_link_out_of_the_dataset_is_not_written_through(tmp_path, source, send):
     outside = (source / "a.json").rename(tmp_path / "outside.json")
     (source / "a.json").symlink_to(outside)

@@ -129,6 +129,7 @@ def test_a_crowded_image_taken_in_pieces_scores_as_it_does_whole(monkeypatch):
     pd.testing.assert_frame_equal(pieces.boxes, boxes)
 
 
+@pytest.mark.only_on("linux", reason="no other system caps memory in this way")
 def test_20_000_boxes_on_one_image_fit_in_2_gb():
     script = """
 import resource

@@ -239,6 +239,7 @@ def test_a_frozen_picture_with_a_new_time_in_its_exif_is_a_repeat(spot_model, tm
     assert outcomes(inspect(spot_model, tmp_path)) == [(3, "Good"), (None, "Error")]
 
 
+@pytest.mark.wine_lacks("symbolic links")
 def test_nothing_in_a_folder_is_passed_over_in_silence_or_graded_twice(cli, spot_files, tmp_path):
     folder = write_plates(tmp_path / "in", [1, 2])
     Image.fromarray(plate(0)).save(folder / "stack.tif", save_all=True, append_images=[Image.fromarray(plate(101))])

@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+import sys
 import zlib
 
 import pytest
@@ -62,7 +63,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def capped():
     with forking("nodule_data.curation.audit.audit") as forked:
-        yield lambda *args: forked(*args, script=CAPPED)
+        yield lambda *args: forked(*args, script=CAPPED if sys.platform == "linux" else COMMAND)
 
 
 @pytest.mark.parametrize("kind", FILES)

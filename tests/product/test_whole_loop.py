@@ -14,6 +14,8 @@ from nodule_data.review_app.mongod import find_mongod
 from nodule_data.train.fit.pretrained import backbone_file
 from nodule_data.train.models.table import MODELS, build_network
 
+pytestmark = pytest.mark.only_on("linux", "darwin", reason="a shell runs the commands")
+
 LOOP = """
 demo demo --plates 24 --minutes 0.1 --no-app --json
 annotate demo/run --out fixes --no-app
