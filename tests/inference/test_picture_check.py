@@ -5,6 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks import spoilers
 from nodule_data import inspect, load_image, predict
@@ -151,6 +152,19 @@ def test_a_kept_region_is_judged_without_the_factory_behind(fitted, tmp_path):
     frames = [on_belt(metal(100)), on_belt(metal(101) // 4)]
     graded = inspect(finds_nothing(replace(fitted.card, size=352)), iter(frames), line=setup).plates
     assert [plate.error for plate in graded] == [None, CAUSES["dark"]]
+
+
+def test_the_check_wakes_no_threads_that_would_hold_up_the_network(fitted, monkeypatch):
+    describe, threads = measures.describe, set()
+
+    def watched(cells):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"])
+        return describe(cells)
+
+    monkeypatch.setattr(measures, "describe", watched)
+    with threadpool_limits(2):
+        fitted.predict(metal(100))
+    assert threads <= {1}
 
 
 def test_a_check_that_knows_fewer_causes_still_reads(fitted):

@@ -1,9 +1,11 @@
 """The verdict on one picture."""
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size, Window
@@ -27,10 +29,19 @@ class PictureVerdict(NamedTuple):
 
 
 def check_picture(card: ModelCard, image: Prepared) -> PictureVerdict:
-    """The training pictures showed plates either alone or in their surroundings. So the better view of the two counts.
+    """A card with no reference gets the checks that need none."""
+    # Once woken, NumPy's threads spin for a tenth of a second, on the cores that the network needs next.
+    with _matrix_libraries().limit(limits=1):
+        return _check_better_view(card, image)
 
-    A card with no reference gets the checks that need none.
-    """
+
+@cache
+def _matrix_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _check_better_view(card: ModelCard, image: Prepared) -> PictureVerdict:
+    """The training pictures showed plates either alone or in their surroundings, and a card does not say which."""
     if image.plate is None:
         return _check(card, image.pixels, image.size)
     alone = _check_part(card, image, image.plate)

@@ -52,10 +52,10 @@ def _detail(pyramid: list[np.ndarray], rows: int, columns: int) -> np.ndarray:
     lower = np.concatenate([level[1::step] for level, step in zip(pyramid, steps, strict=True)], axis=1)
     here, right, below, below_right = upper[:, :-1], upper[:, 1:], lower[:, :-1], lower[:, 1:]
     pairs = (here, right), (here, below), (here, below_right), (right, below)
-    totals = cv2.integral(np.concatenate([cv2.absdiff(*pair) for pair in pairs]))[::_ROWS]
+    totals = (cv2.integral(cv2.absdiff(*pair))[::_ROWS] for pair in pairs)  # one at a time, since they are large
     starts, ends = _cell_columns(columns)
-    sums = totals.take(ends, axis=1) - totals.take(starts, axis=1)
-    means = (sums[1:] - sums[:-1]) / (_ROWS * (ends - starts)).astype(np.float32)
+    sums = np.array([total[:, ends] - total[:, starts] for total in totals])
+    means = (sums[:, 1:] - sums[:, :-1]) / (_ROWS * (ends - starts)).astype(np.float32)
     return means.reshape(DIRECTIONS, rows, len(SCALES), columns).transpose(1, 3, 2, 0).reshape(rows, columns, -1)
 
 
