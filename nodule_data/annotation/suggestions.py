@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARK = "? "  # starts the label of every suggestion in Labelme
-SUGGESTED_OUTLINE = "suggested_outline"
 
 
 class Suggestion(Struct, frozen=True, omit_defaults=True):
@@ -64,11 +63,9 @@ def _edges(values: Iterable[float]) -> XYXY:
     return x0, y0, x1, y1
 
 
-def suggested_outline(cell: object, kind: str) -> Outline:
+def suggested_outline(cell: list[list[float]] | None, kind: str) -> Outline:
     """From a row of the suspects table. A suggestion that is drawn round a label has none."""
-    if not isinstance(cell, list) or kind not in ("missing", "badly_placed"):
-        return ()
-    return tuple(np.array(ring, np.float32).reshape(-1, 2) for ring in cell)
+    return to_outline(cell) if kind in ("missing", "badly_placed") else ()
 
 
 def from_suspects(suspects: "pd.DataFrame") -> Proposals:
@@ -78,7 +75,7 @@ def from_suspects(suspects: "pd.DataFrame") -> Proposals:
         xyxy = own if kind in ("spurious", "wrong_class") else (row["sx0"], row["sy0"], row["sx1"], row["sy1"])
         label = row["label"] if kind in ("spurious", "badly_placed") else row["suggested_label"]
         doubted = None if kind == "missing" else Box(row["label"], own, row["box_id"])
-        polygon = editable_polygon(suggested_outline(row.get(SUGGESTED_OUTLINE), kind))
+        polygon = editable_polygon(suggested_outline(row["suggested_outline"], kind))
         suggestion = Suggestion(kind, label, _edges(xyxy), round(row["suspicion"], 3), doubted, polygon)
         suggestions[row["image"]].append(suggestion)
     kept = {name: _one_a_defect(found) for name, found in suggestions.items()}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nodule_data.annotation.polygons import few_points
-from nodule_data.annotation.suggestions import SUGGESTED_OUTLINE, suggested_outline
+from nodule_data.annotation.suggestions import suggested_outline
 from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.dataset.model import Sample
 from nodule_data.dataset.outlines import Outline
@@ -91,7 +91,7 @@ def _suggestions(rows: list[Any], sample: Sample, truth: list[Document]) -> list
         (id_,) = schema.label_ids(f"{row.kind}/{target and target['_id']}", sample.name, [label], [xyxy])
         suggestion = schema.detection(id_, label, xyxy, sample) | {"kind": row.kind, "suspicion": float(row.suspicion)}
         suggestion[WHY] = caption(row.kind)
-        _add_outline(suggestion, suggested_outline(getattr(row, SUGGESTED_OUTLINE, None), row.kind), sample)
+        _add_outline(suggestion, suggested_outline(row.suggested_outline, row.kind), sample)
         _surround(suggestion, target, sample)
         if target:
             suggestion["target_id"], target["doubted"] = str(target["_id"]), row.kind

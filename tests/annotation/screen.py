@@ -48,9 +48,12 @@ class Screen:
         ys, xs = np.nonzero((np.asarray(self.picture()) == colour).all(2))
         return (xs.min(), ys.min(), xs.max(), ys.max()) if len(xs) > 1000 else None
 
-    @contextmanager
     def command(self, *arguments):
-        command = [sys.executable, "-m", "nodule_data", *map(str, arguments)]
+        return self.python("-m", "nodule_data", *arguments)
+
+    @contextmanager
+    def python(self, *arguments):
+        command = [sys.executable, *map(str, arguments)]
         with psutil.Popen(command, env=self.env) as process:
             try:
                 yield process

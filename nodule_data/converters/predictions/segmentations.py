@@ -61,10 +61,10 @@ def extent(segmentation: Segmentation) -> XYXY:
     return x0, y0, x1, y1
 
 
-def to_outline(segmentation: Segmentation | None) -> Outline:
+def to_outline(segmentation: Segmentation | list[list[float]] | None) -> Outline:
     """For measuring and drawing. It has no parts if there is no shape."""
     if not isinstance(segmentation, dict):
-        return tuple(ring.astype(np.float32) for ring in segmentation or ())
+        return tuple(np.asarray(ring, np.float32).reshape(-1, 2) for ring in segmentation or ())
     from nodule_data.converters.outlines import traced_outline
 
     x0, y0, x1, y1 = map(int, extent(segmentation))

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nodule_data.converters.outlines import label_outline
+from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.causes import FN_CAUSES, FP_CAUSES
 from nodule_data.evaluation.evaluation import Evaluation
@@ -15,7 +17,6 @@ from nodule_data.evaluation.report.galleries import (
     add_counts,
     add_gallery,
     add_plates,
-    corners,
     mark_of,
     varied,
 )
@@ -207,9 +208,10 @@ def _suspects(page: Page, run: Run) -> None:
     position = {sample.name: place for place, sample in enumerate(run.dataset.samples)}
     crops: list[Shot] = []
     for row in varied(likely, "title").itertuples():
-        marks = [] if row.kind == "missing" else [Mark(corners(row), ERROR)]
+        sample = run.dataset.samples[position[row.image]]
+        marks = [Mark(box.xyxy, ERROR, label_outline(box, sample)) for box in sample.boxes if box.id == row.box_id]
         if row.kind != "spurious":
-            marks.append(Mark((row.sx0, row.sy0, row.sx1, row.sy1), PREDICTION))
+            marks.append(Mark((row.sx0, row.sy0, row.sx1, row.sy1), PREDICTION, to_outline(row.suggested_outline)))
         other = f", rather {row.suggested_label}" if row.kind == "wrong_class" else ""
         crops.append((position[row.image], marks, f"{row.title}: {row.label}{other} ({row.suspicion:.2f})"))
     add_gallery(page, run.dataset, crops, "The strongest of each kind (orange: the label; blue: the suggestion)")

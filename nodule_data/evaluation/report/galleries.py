@@ -1,14 +1,13 @@
 """Rows of pictures for a page: crops round a box, or whole plates."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodule_data.converters.outlines import label_outline
 from nodule_data.converters.predictions.segmentations import to_outline
-from nodule_data.dataset.model import XYXY, Dataset
+from nodule_data.dataset.model import Dataset
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.report.page import Page, Picture
 from nodule_data.evaluation.report.thumbnails import ERROR, PREDICTION, TRUTH, Mark, thumbnails
@@ -19,10 +18,6 @@ _PLATES = 200  # more pictures would make the file too large to send
 
 # An image's position in the dataset, the boxes to draw (a crop is round the first), and a caption.
 Shot = tuple[int, Sequence[Mark], str]
-
-
-def corners(row: Any) -> XYXY:
-    return row.x0, row.y0, row.x1, row.y1
 
 
 def mark_of(evaluation: Evaluation, row: int, colour: tuple[int, int, int]) -> Mark:

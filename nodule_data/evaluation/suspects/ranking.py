@@ -8,6 +8,7 @@ import pandas as pd
 
 from nodule_data.converters.predictions.arrays import Boxes, box_ids, join, truth_boxes
 from nodule_data.converters.predictions.frame import CORNERS, from_frame
+from nodule_data.converters.predictions.segmentations import Segmentation, to_outline
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.evaluation.suspects.doubts import (
     BADLY_PLACED,
@@ -46,6 +47,7 @@ _TYPES = {
     **dict.fromkeys((*_SUGGESTED, "score"), "float"),
     **dict.fromkeys(("pattern", "lot"), "str"),
     **dict.fromkeys(("dx", "dy"), "float"),
+    "suggested_outline": "object",
 }
 
 
@@ -115,8 +117,13 @@ def _table(
         *suggestion[:, :4].clip(0, limits).T,
         suggestion[:, 4],
         *(rows[name].array for name in NO_PATTERN),
+        pd.Series(list(map(_polygons, np.append(suggested.segmentations, None)[guess])), dtype=object),
     )
     return pd.DataFrame(dict(zip(_TYPES, columns, strict=True)))
+
+
+def _polygons(segmentation: Segmentation | None) -> list[list[float]] | None:
+    return [ring.astype(float).round(2).ravel().tolist() for ring in to_outline(segmentation)] or None
 
 
 def save_suspects(run: Run, suspects: pd.DataFrame) -> None:
@@ -129,6 +136,7 @@ def load_suspects(run: Run) -> pd.DataFrame | None:
     if not path.is_file():
         return None
     try:
-        return pd.DataFrame(NO_PATTERN | records.load(path, _Ranking).columns)[list(_TYPES)].astype(_TYPES)
+        columns = NO_PATTERN | {"suggested_outline": None} | records.load(path, _Ranking).columns
+        return pd.DataFrame(columns)[list(_TYPES)].astype(_TYPES)
     except (KeyError, TypeError, ValueError) as error:
         raise NoduleError(f"{path}: is damaged ({error}). Make it again with `nodule-data suspects`.") from error
