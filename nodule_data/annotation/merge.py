@@ -16,6 +16,7 @@ from nodule_data.annotation.edits import ImageEdits
 from nodule_data.annotation.originals import in_frame
 from nodule_data.annotation.overlaps import SAME_DEFECT, TOUCHING, overlaps, versions
 from nodule_data.converters.edits.changes import Change
+from nodule_data.converters.edits.shapes import is_redrawn
 from nodule_data.dataset.geometry import ROUNDING_PX, box_iou, box_to_original, clip, same_place, union
 from nodule_data.dataset.model import XYXY, Box, Sample
 from nodule_data.system.findings import Finding
@@ -82,6 +83,9 @@ class _SourceBoxes:
         self._free[row] = False
         return self.whole[self._shown[row].id]
 
+    def shown(self, whole: Box) -> Box:
+        return self._shown[self._rows[whole.id]]
+
     def unclaimed(self) -> list[Box]:
         """In the copy's frame."""
         return [self._shown[row] for row in np.flatnonzero(self._free)]
@@ -124,6 +128,10 @@ class _CopyMerge:
         """The reviewer changed a box that the source still has as it was sent."""
         if after is None:
             self.changes.append(Change(whole, None))
+            return
+        if is_redrawn(before, after) and all(_other_polygon(self.source.shown(whole), box) for box in (before, after)):
+            message = f"the outline of {describe(whole)} was changed in review, and in another way in the source."
+            self.findings.append(_conflict(self.original, message))
             return
         box, in_part = carry(whole, self._placed(before), self._placed(after), _window(self.sent))
         if box != whole:
@@ -169,6 +177,17 @@ def _successor(sent_box: Box, strangers: list[Box]) -> Box | None:
     if overlap.size and overlap.max() > TOUCHING:
         return strangers[overlap.argmax()]
     return next((box for box in strangers if box.id == sent_box.id), None)
+
+
+def _other_polygon(a: Box, b: Box) -> bool:
+    """Whether each is one polygon, and they differ by more than a stretch. Other shapes may change in a conversion."""
+    if any([shape.kind for shape in box.shapes] != ["polygon"] for box in (a, b)):
+        return False
+    ours, theirs = (np.array(box.shapes[0].points, float) for box in (a, b))
+    if ours.shape != theirs.shape:
+        return True
+    stretched = (theirs - theirs.min(0)) * np.ptp(ours, 0) / np.ptp(theirs, 0).clip(1e-9) + ours.min(0)
+    return bool(np.abs(stretched - ours).max() > ROUNDING_PX)
 
 
 def _agree(a: Box | None, b: Box | None) -> bool:

@@ -55,7 +55,7 @@ def predict(
     overwrite: bool = False,
     options: ReadOptions | None = None,
 ) -> "pd.DataFrame":
-    """One row for each box: image, label, x0, y0, x1, y1, score. `out` gets them as COCO results.
+    """One row for each box: image, label, x0, y0, x1, y1, score, and any segmentation. `out` gets them as COCO results.
 
     The default `conf` keeps the weak boxes that mAP needs; None applies the model's own thresholds.
     The frame's `attrs` hold the number of `images` and the `findings`, which name each picture that is in doubt.

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from PIL import Image
 
-from nodule_data import annotate, apply, label, read_dataset, write_dataset
+from nodule_data import NoduleError, annotate, apply, label, read_dataset, write_dataset
 from nodule_data.annotation.polygons import MAX_POINTS, editable_polygon
 from nodule_data.annotation.suggestions import Proposals, Suggestion, from_suspects
 from nodule_data.evaluation.suspects.ranking import load_suspects, rank_suspects, save_suspects
@@ -185,3 +185,21 @@ def test_label_offers_polygons_and_takes_them_in(tmp_path, monkeypatch):
     assert suggested and {(box.shapes[0].points, box.made_by.corrected) for box in suggested} == {
         (suggestion.polygon, False)
     }
+
+
+def test_a_polygon_that_both_sides_changed_inside_its_box_is_a_conflict(tmp_path, send):
+    def notched(x):
+        return [TRIANGLE | {"points": [[10, 10], [40, 10], [x, 20], [10, 40]]}]
+
+    file = labelme_file(tmp_path / "source", "a", notched(20))
+    folder = send(file.parent)
+    for x in (30, 33):  # a second fix follows the first
+        with folder.shapes("a") as shapes:
+            shapes[0]["points"][2][0] = x
+        assert apply(folder).edited == 1
+    theirs = labelme_file(file.parent, "a", notched(15)).read_bytes()
+    with folder.shapes("a") as shapes:
+        shapes[0]["points"][2][0] = 36
+    with pytest.raises(NoduleError) as error:
+        apply(folder)
+    assert "another way in the source" in error.value.findings[0].message and file.read_bytes() == theirs
