@@ -4,7 +4,6 @@ A pixel's blue is its photograph's number, and its red is the number of its 8 px
 shows, and where a box lies on it, after any renaming, flip or tile, and without asking the product.
 """
 
-import glob
 import itertools
 import json
 import os
@@ -43,7 +42,8 @@ def photographs(folder, numbers):
 
 
 def images_in(folder):
-    return [folder / name for name in sorted(glob.glob("**/*.png", root_dir=folder, recursive=True))]
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return [Path(path) for path in sorted(paths) if path.endswith(".png")]
 
 
 def move(image, to):

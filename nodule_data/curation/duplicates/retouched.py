@@ -1,7 +1,7 @@
 """Know an image that is gone by its signature, in a copy that was trimmed, stamped, brightened or compressed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import cv2
@@ -24,20 +24,26 @@ _LEAST_MISFIT = 0.01  # resampling alone gives this much
 
 
 def retouched_copies(
-    absent: Sequence[bytes], present: Sequence[bytes], families: Sequence[int], hints: Collection[tuple[int, int]] = ()
+    absent: Sequence[bytes],
+    present: Sequence[bytes],
+    families: Sequence[int],
+    hints: Collection[tuple[int, int]],
+    found: Mapping[int, int],
 ) -> Iterator[tuple[int, int]]:
     """Pairs of a position in `absent` and one in `present`, whose images are in the given `families`.
 
     `hints` are pairs that something other than the pixels speaks for. They are no match unless the pixels agree.
+    The pairs that were `found` already are not looked for again.
     """
-    if not absent or not present:
+    wanted = [position for position in range(len(absent)) if position not in found]
+    if not wanted or not present:
         return
     hinted = defaultdict(set)
     for position, other in hints:
         hinted[position].add(other)
-    matches, least = [], defaultdict[int, float](lambda: 1)
-    for position, (window_of, signature) in enumerate(zip(_candidates(absent, present), absent, strict=True)):
-        window_of = dict.fromkeys(hinted[position], 0) | window_of
+    matches, least = [], defaultdict[int, float](lambda: 1, dict.fromkeys(found.values(), _LEAST_MISFIT))
+    for position, window_of in zip(wanted, _candidates([absent[p] for p in wanted], present), strict=True):
+        signature, window_of = absent[position], dict.fromkeys(hinted[position], 0) | window_of
         misfits = sorted((_misfit(signature, present[other], window), other) for other, window in window_of.items())
         for misfit, other in misfits:
             least[other] = min(least[other], misfit)

@@ -48,7 +48,8 @@ def signature_copies(
     absent: Sequence[bytes], present: Sequence[bytes], families: Sequence[int], hints: Collection[tuple[int, int]] = ()
 ) -> list[tuple[int, int]]:
     """Pairs of a position in `absent` and one in `present`, which is a copy of it, retouched or not."""
-    return [*retouched_copies(absent, present, families, hints), *copies_of_absent(absent, present, families)]
+    plain = dict(copies_of_absent(absent, present, families))  # which is much the quicker search
+    return [*plain.items(), *retouched_copies(absent, present, families, hints, plain)]
 
 
 def copies_among(samples: Sequence[Sample], earlier: Sequence[Sample], intensity: Intensity | None) -> set[str]:
