@@ -69,7 +69,8 @@ class View:
             self._matrix = np.diag([scale, scale, 1])
         seen = self.area & shapely.box(*face)
         self._face_area = shapely.transform(seen, self._on_plate).area
-        self.plate = _surrounded(seen, size)
+        left, top, right, bottom = np.divide(seen.bounds, size * 2).tolist()
+        self.plate = (left, top, right, bottom) if seen.area and (plate_box or region) else None  # if that is known
         self.span = max(camera.plate_mm or np.multiply(size, camera.mm_per_pixel or 1.0))  # of the longest defect
         self.fault = _fault(camera, size, self._face_area > 0 and (self._whole or self.area.area >= LEAST_AREA))
 
@@ -119,12 +120,6 @@ def _polygons(outlines: list[Outline]) -> np.ndarray:
     defect_of = np.repeat(np.arange(len(outlines)), [len(outline) for outline in outlines])
     parts = shapely.polygons(shapely.linearrings(np.concatenate(rings), indices=ring_of))
     return shapely.multipolygons(parts, indices=defect_of)
-
-
-def _surrounded(part: shapely.Geometry, size: Size) -> Window | None:
-    """The box round a part of a picture, unless that is all of it or nothing."""
-    left, top, right, bottom = np.divide(part.bounds, size * 2).tolist()
-    return (left, top, right, bottom) if part.area and (left, top, right, bottom) != (0, 0, 1, 1) else None
 
 
 def _fault(camera: CameraSetup, size: Size, has_area: bool) -> str | None:

@@ -147,6 +147,11 @@ def test_on_a_conveyor_only_the_blurred_and_the_dim_plate_are_errors(fitted):
     assert [plate.grade for plate in graded] == ["Good", "Error", "Good", "Error", "Good"]
 
 
+def test_a_sliver_of_belt_beside_a_plate_that_fills_the_view_is_no_fault(fitted):
+    graded = inspect(fitted, conveyor(map(metal, range(100, 108)), (256, 192)), trigger="passage").plates
+    assert [plate.grade for plate in graded] == ["Good"] * 8
+
+
 def test_a_kept_region_is_judged_without_the_factory_behind(fitted, tmp_path):
     setup = line_file(tmp_path, "[[camera]]\nregion = [[48, 36], [304, 36], [304, 228], [48, 228]]")
     frames = [on_belt(metal(100)), on_belt(metal(101) // 4)]

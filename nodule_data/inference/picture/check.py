@@ -14,7 +14,7 @@ from nodule_data.inference.picture_reference import BLANKS, CAUSES, PictureRefer
 
 _LEAST_SIDE = 16  # in pixels of the original
 _OTHER_SHAPE = 1.5  # from 4:3 to 16:9 is less than this, and two plates side by side are more
-_EDGE = 0.015  # of the picture: a plate's box may hold this much of its surroundings on each side
+_EDGE = 0.015  # of the picture: a plate's box may hold this much of its surroundings on each side, even at the edge
 _BLANK_SHARE = 0.9  # of the cells. The rest may hold a clock, "no signal" or a hot pixel.
 _BLACK, _WHITE, _NOISY = 16, 247, 4  # in grey levels
 _NOISE_REACH = 1.3  # noise alone spreads the cells' brightness over up to this many times its grain
@@ -54,7 +54,7 @@ def _check_better_view(card: ModelCard, image: Prepared) -> PictureVerdict:
 
 def _check_part(card: ModelCard, image: Prepared, part: Window) -> PictureVerdict:
     """It is cut from the scaled picture, so things in it are as large as the network sees them."""
-    inner = np.add(part, np.array([_EDGE, _EDGE, -_EDGE, -_EDGE]) * ~np.isin(part, (0, 1)))
+    inner = np.add(part, (_EDGE, _EDGE, -_EDGE, -_EDGE))
     left, top, right, bottom = np.rint(inner * (image.pixels.shape[1::-1] * 2)).astype(int)
     if min(right - left, bottom - top) < measures.CELL:
         return _check(card, image.pixels, image.size)
