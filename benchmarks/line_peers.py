@@ -42,6 +42,7 @@ def exported_peer(name: str, size: Size, examples: list[np.ndarray]) -> Peer:
         weights.parent.mkdir(parents=True, exist_ok=True)
         model = YOLO(f"{name}.yaml")
         model.model = type(model.model)(f"{name}.yaml", nc=1, verbose=False)
+        model.model.task = model.task
         model.save(weights)
         YOLO(weights).export(format="openvino", imgsz=size[::-1])
         graph = openvino.Core().read_model(peer.float_graph)
