@@ -20,34 +20,31 @@ def pycocotools_eval(data, predictions):
         }
 
     rows = [row(s.name, box.label, *box.xyxy) | {"iscrowd": int(box.crowd)} for s in data.samples for box in s.boxes]
-    truth = COCO()
-    truth.dataset = {
+    labels = {
         "info": {},
         "images": [{"id": number} for number in image_ids.values()],
         "categories": [{"id": number} for number in range(len(data.classes))],
         "annotations": [r | {"id": i, "area": r["bbox"][2] * r["bbox"][3]} for i, r in enumerate(rows, 1)],
     }
     results = [row(*r[:6]) | {"score": r[6]} for r in predictions.itertuples(index=False)]
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth.createIndex()
-        oracle = COCOeval(truth, truth.loadRes(results), "bbox")
-        oracle.params.maxDets = [10**6]
-        oracle.evaluate()
-        oracle.accumulate()
-    return oracle
+    return _scored(labels, results, "bbox")
 
 
 def pycocotools_masks(labels, results):
     """`labels` is a COCO document, and `results` a list. Gives the precision by IoU, recall and class."""
+    return _scored(labels, results, "segm").eval["precision"][..., 0, 0]
+
+
+def _scored(labels, results, kind):
     truth = COCO()
     truth.dataset = labels
     with contextlib.redirect_stdout(io.StringIO()):
         truth.createIndex()
-        oracle = COCOeval(truth, truth.loadRes(results), "segm")
+        oracle = COCOeval(truth, truth.loadRes(results), kind)
         oracle.params.maxDets = [10**6]
         oracle.evaluate()
         oracle.accumulate()
-    return oracle.eval["precision"][..., 0, 0]
+    return oracle
 
 
 def assert_same_figures(summary, oracle):
