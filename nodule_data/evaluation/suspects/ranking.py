@@ -104,6 +104,7 @@ def _table(
     shown = join([truth, suggested])[np.where(label >= 0, label, len(truth) + guess)]
     limits = np.tile(_sides(samples)[shown.image], 2)
     suggestion = np.vstack([np.column_stack([suggested.xyxy, suggested.score]), np.full(5, np.nan)])[guess]
+    segmentations = [*suggested.segmentations, None]
     columns = (
         named([sample.name for sample in samples], shown.image),
         named([sample.split for sample in samples], shown.image),
@@ -117,7 +118,7 @@ def _table(
         *suggestion[:, :4].clip(0, limits).T,
         suggestion[:, 4],
         *(rows[name].array for name in NO_PATTERN),
-        pd.Series(list(map(_polygons, np.append(suggested.segmentations, None)[guess])), dtype=object),
+        pd.Series([_polygons(segmentations[row]) for row in guess], dtype=object),
     )
     return pd.DataFrame(dict(zip(_TYPES, columns, strict=True)))
 
