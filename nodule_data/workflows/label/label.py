@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 MINUTES = 1.0
 _AHEAD = 5
-_LEAST_BATCH, _LARGEST_BATCH = 2, 40
+_LARGEST_BATCH = 40
 
 
 def label(
@@ -101,8 +101,8 @@ def _step(session: Session, batch: int | None) -> None:
     session.take_in()
     if batch is None:
         labelled = len(session.dataset.samples) - len(session.unlabelled)
-        batch = _LARGEST_BATCH if session.work.parent else min(max(2 * labelled, _LEAST_BATCH), _LARGEST_BATCH)
-    if session.is_due(lesson := session.lesson(batch), batch):
+        batch = _LARGEST_BATCH if session.work.parent else min(max(2 * labelled, 1), _LARGEST_BATCH)
+    if session.is_due(lesson := session.lesson(batch)):
         if lesson.can_teach and session.has_new_labels(lesson):
             log.info("The labels are saved. Learning from them.")
         learn(session.work, lesson)

@@ -12,7 +12,6 @@ import psutil
 from msgspec import field
 from msgspec.structs import replace
 
-from nodule_data.annotation.suggestions import Proposals, from_predictions
 from nodule_data.dataset.model import HELD_OUT, Box, Dataset, Sample
 from nodule_data.runs.lineage import lineage
 from nodule_data.runs.recipe import Recipe
@@ -23,17 +22,22 @@ from nodule_data.system.output import exclusive
 from nodule_data.system.parent import end_with
 from nodule_data.train.practice_images import FEW_IMAGES
 from nodule_data.workflows.label.choice import teaching_order
+from nodule_data.workflows.label.prelabels import prelabel
+from nodule_data.workflows.label.threshold import THRESHOLDS, UNTRIED, Costs, cheapest, with_trial
+from nodule_data.workflows.label.views import ALL_VIEWS, ONE_VIEW
 from nodule_data.workflows.label.work import Work
 
 LESSON = ".lesson.json"
 _FORECAST = ".forecast.json"
 _WIDE_ZOOM, _ROOMY_SIZE = 0.9, 576
-_UNTESTED_CONF = 0.4  # at most, with no val: a threshold that suits the training images is too high for others
+_STUDIED = 40  # photographs that get all views in a lesson, unless more pages are wanted
 
 
 class Lesson(records.Record, tag="lesson"):
     labelled: Dataset
     pool: list[Sample]  # the photographs to pre-label
+    on_pages: int  # so many of them, the first ones, are on a page already
+    batch: int  # and so many more are wanted
     settings: dict[str, Any]  # of the recipe
 
     @property
@@ -48,6 +52,7 @@ class Forecast(records.Record, tag="forecast"):
     unreadable: list[str] = field(default_factory=list)  # digests
     placed: dict[str, tuple[str, int]] = field(default_factory=dict)  # of the run's images
     learned: set[str] = field(default_factory=set)  # digests, also of images that were learned without labels
+    costs: Costs = UNTRIED
 
 
 def placed(dataset: Dataset) -> dict[str, tuple[str, int]]:
@@ -64,21 +69,50 @@ def learn(work: Work, lesson: Lesson) -> None:
     labels = fingerprint(lesson.labelled)
     with exclusive(work.folder / "learner"):
         work.settle_run()
-        if lesson.can_teach and (labels != load_forecast(work).labels or not work.run_folder.exists()):
+        earlier = load_forecast(work)
+        costs = earlier.costs
+        if lesson.can_teach and (labels != earlier.labels or not work.run_folder.exists()):
+            if work.run:
+                costs = _tried(work.run, lesson.labelled, costs)
             _train(work, lesson)
-        run, dataset = work.run, lesson.labelled
-        intensity = run.card.intensity if run and run.card else dataset.intensity
-        readable, proposals = _predict(run, lesson.pool) if run else (lesson.pool, Proposals({}, {}))
-        suggestions = {
-            sample.digest or "": [one.box for one in proposals.suggestions.get(sample.name, ())]
-            for sample in teaching_order(readable, dataset.samples, proposals.urgency, intensity)
-        }
-        unreadable = [sample.digest or "" for sample in lesson.pool if sample.digest not in suggestions]
-        forecast = Forecast(labels, "", suggestions, unreadable)
-        if run:
-            learned = {digest for entry in lineage(run) if entry.learned for digest in entry.sample.contents}
-            forecast = replace(forecast, model=run.model_name, placed=placed(run.stored_dataset), learned=learned)
-        records.save(work.folder / _FORECAST, forecast, indent=False)
+        run = work.run
+        forecast = _forecast(run, lesson, cheapest(costs)) if run else _without_model(lesson)
+        records.save(work.folder / _FORECAST, replace(forecast, labels=labels, costs=costs), indent=False)
+
+
+def _tried(run: Run, labelled: Dataset, costs: Costs) -> Costs:
+    """`costs`, with those of the images that were finished since `run` was trained."""
+    known = placed(run.stored_dataset)
+    new = [s for s in labelled.samples if s.digest not in known and s.split not in HELD_OUT]
+    whole = [sample for sample in new if not any(box.crowd for box in sample.boxes)]
+    trial = prelabel(run, whole[:_STUDIED], ALL_VIEWS, min(THRESHOLDS), least=1)
+    return with_trial(costs, trial.readable, trial.proposals.suggestions)
+
+
+def _without_model(lesson: Lesson) -> Forecast:
+    order = teaching_order(lesson.pool, lesson.labelled.samples, {}, lesson.labelled.intensity)
+    suggestions: dict[str, list[Box]] = {sample.digest or "": [] for sample in order}
+    unreadable = [sample.digest or "" for sample in lesson.pool if sample.digest not in suggestions]
+    return Forecast(suggestions=suggestions, unreadable=unreadable)
+
+
+def _forecast(run: Run, lesson: Lesson, threshold: float) -> Forecast:
+    """One view of many photographs puts them in order. Those that come next get all views."""
+    wanted = lesson.on_pages + lesson.batch
+    glance = prelabel(run, lesson.pool, ONE_VIEW, threshold, wanted)
+    intensity = run.card.intensity if run.card else lesson.labelled.intensity
+    order = teaching_order(glance.readable, lesson.labelled.samples, glance.proposals.urgency, intensity)
+    on_pages = {sample.digest for sample in lesson.pool[: lesson.on_pages]}
+    next_ones = sorted(order, key=lambda sample: sample.digest not in on_pages)[: max(wanted, _STUDIED)]
+    study = prelabel(run, next_ones, ALL_VIEWS, threshold, wanted)
+    boxes = glance.boxes() | study.boxes()
+    return Forecast(
+        model=run.model_name,
+        suggestions={sample.digest or "": boxes[sample.name] for sample in order},
+        unreadable=[sample.digest or "" for sample in glance.unreadable],
+        placed=placed(run.stored_dataset),
+        learned={digest for entry in lineage(run) if entry.learned for digest in entry.sample.contents},
+    )
 
 
 def _train(work: Work, lesson: Lesson) -> None:
@@ -107,29 +141,6 @@ def _recipe_for(labelled: Dataset) -> Recipe:
         return Recipe()
     usual, side = choose_input(Recipe(), labelled), max(max(s.width, s.height) for s in labelled.samples)
     return Recipe(zoom=_WIDE_ZOOM, imgsz=None if usual.tile else max(usual.imgsz or 0, min(side, _ROOMY_SIZE)))
-
-
-def _predict(run: Run, pool: list[Sample]) -> tuple[list[Sample], Proposals]:
-    """The photographs that can be decoded, and what the run makes of them."""
-    from nodule_data.converters.predictions.frame import predictions_frame
-    from nodule_data.inference.samples import prepare_sample
-    from nodule_data.system.progress import track
-    from nodule_data.workflows.models import open_model
-
-    predictor = open_model(run)
-    card = predictor.card
-    highest = 1 if run.stored_dataset.tuning_split == "val" else _UNTESTED_CONF
-    thresholds = {name: min(conf, highest) for name, conf in zip(card.classes, card.thresholds(), strict=True)}
-    readable, found, lowest = [], [], min(thresholds.values()) / 2
-    for sample in track(pool, "Pre-labelling", len(pool)):
-        try:
-            prepared = prepare_sample(card, sample)
-        except NoduleError:
-            continue
-        readable.append(sample)
-        found.append(next(predictor.predict_all([prepared], conf=lowest)).instances)
-    predictions = predictions_frame([sample.name for sample in readable], card.classes, found)
-    return readable, from_predictions(predictions, thresholds)
 
 
 if __name__ == "__main__":

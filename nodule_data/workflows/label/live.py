@@ -61,7 +61,7 @@ class _Loop:
         session = self._session
         session.take_in()
         if not session.forecast.suggestions:  # with nothing to learn from, this is only a quick look
-            learn(session.work, session.lesson())
+            learn(session.work, session.lesson(self._ahead))
             session.read_forecast()
         session.renew_untouched()
         if not session.pages.offers and not session.forecast.model:
@@ -100,7 +100,7 @@ class _Loop:
 
     def _move_on(self, may_learn: bool) -> None:
         session = self._session
-        if may_learn and self._learner is None and session.is_due(lesson := session.lesson(), self._ahead):
+        if may_learn and self._learner is None and session.is_due(lesson := session.lesson(self._ahead)):
             if not session.forecast.model and (minutes := lesson.settings.get("minutes")):
                 lesson.settings = lesson.settings | {"minutes": min(minutes, _FIRST_LESSON_MINUTES)}
             self._learner = _Learner(session.work, lesson)

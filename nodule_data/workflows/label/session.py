@@ -23,7 +23,7 @@ from nodule_data.workflows.label.work import Work
 
 log = logging.getLogger(__name__)
 
-_POOL = 400  # photographs that a lesson pre-labels, so that its time does not grow with the folder
+_POOL = 400  # photographs that a lesson looks at, at most, so that its time does not grow with the folder
 _ENOUGH_TO_SPLIT = 10  # of images that were labelled elsewhere, fewer are all learned from
 
 
@@ -80,6 +80,7 @@ class Session:
         return next((o for o in self._finished if o.part and o.photograph.digest == sample.digest), None)
 
     def lesson(self, batch: int = 0) -> Lesson:
+        """`batch` is how many new pages may be wanted after it."""
         splits = {offer.photograph.digest: offer.split for offer in reversed(self._finished) if not offer.part}
         samples = [replace(s, split=splits.get(s.digest, s.split)) for s in self.dataset.samples if s.labelled]
         if sum(sample.split == UNSPLIT for sample in samples) < _ENOUGH_TO_SPLIT:
@@ -93,7 +94,13 @@ class Session:
             findings=(),
             recipe={"split": {"ratios": list(DEFAULT_RATIOS), "seed": 0, "val_optional": True}},
         )
-        return Lesson(labelled, self._pool(max(batch, _POOL)), self._settings)
+        offered = {offer.photograph.digest for offer in self.pages.offers}
+        # Not by the digest's start, which decides what is practised on: a short look must also find some to hold out.
+        shuffled = sorted(reversed(self.unlabelled), key=lambda sample: (sample.digest or "")[::-1])
+        pool = {sample.digest: sample for sample in shuffled if sample.split not in HELD_OUT}
+        on_pages = [sample for digest, sample in pool.items() if digest in offered]
+        others = [sample for digest, sample in pool.items() if digest not in offered][: max(batch, _POOL)]
+        return Lesson(labelled, [*on_pages, *others], len(on_pages), batch, self._settings)
 
     def _dense_parts(self) -> Iterator[Sample]:
         unlabelled = {sample.digest: sample for sample in self.unlabelled}
@@ -104,19 +111,13 @@ class Session:
                 numbered = tuple(replace(box, id=id) for id, box in enumerate(both))
                 yield replace(sample, boxes=numbered, labelled=True, split="train")
 
-    def _pool(self, count: int) -> list[Sample]:
-        """Those that are on a page already come first."""
-        offered = {offer.photograph.digest for offer in self.pages.offers}
-        samples = {s.digest: s for s in reversed(self.unlabelled) if s.split not in HELD_OUT}
-        return sorted(samples.values(), key=lambda sample: sample.digest not in offered)[: count + len(self.waiting)]
-
-    def is_due(self, lesson: Lesson, count: int) -> bool:
-        """Whether it has new labels, or the forecast does not cover the next `count` pages."""
+    def is_due(self, lesson: Lesson) -> bool:
+        """Whether it has new labels, or the forecast does not cover the pages that it wants."""
         known = {*self.forecast.suggestions, *self.forecast.unreadable}
         covered = sum(sample.digest in known for sample in lesson.pool)
         run = self.work.run
         lost = (run.model_name if run else "") != self.forecast.model
-        return self.has_new_labels(lesson) or lost or covered < min(count + len(self.waiting), len(lesson.pool))
+        return self.has_new_labels(lesson) or lost or covered < min(lesson.on_pages + lesson.batch, len(lesson.pool))
 
     def has_new_labels(self, lesson: Lesson) -> bool:
         return fingerprint(lesson.labelled) != self.forecast.labels

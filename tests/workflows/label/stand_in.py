@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from nodule_data.annotation.suggestions import Proposals, Suggestion
 from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run, RunRecord, fingerprint
+from nodule_data.workflows.label.prelabels import Prelabels
 
 
 def stand_in(truth, patch=setattr):
@@ -25,9 +26,10 @@ def stand_in(truth, patch=setattr):
     def found(boxes):
         return [Suggestion("missing", box.label, (box.xyxy[0] + 0.25, *box.xyxy[1:]), 0.9) for box in boxes[1:]]
 
-    def predict(run, pool):
-        return pool, Proposals({sample.name: found(truth.get(Path(sample.name).name, ())) for sample in pool}, {})
+    def prelabel(run, samples, *_, **__):
+        suggestions = {sample.name: found(truth.get(Path(sample.name).name, ())) for sample in samples}
+        return Prelabels(list(samples), [], Proposals(suggestions, {}))
 
     patch(import_module("nodule_data.train.train"), "train_model", train_model)
-    patch(import_module("nodule_data.workflows.label.learner"), "_predict", predict)
+    patch(import_module("nodule_data.workflows.label.learner"), "prelabel", prelabel)
     return lessons

@@ -35,7 +35,7 @@ def job(tmp_path, monkeypatch):
 
 def test_a_folder_is_labelled_from_nothing_and_held_out_images_are_the_persons_own(job):
     result = job.step()
-    assert (len(result.files), result.done, result.remaining, result.run) == (2, 0, 12, None)
+    assert (len(result.files), result.done, result.remaining, result.run) == (1, 0, 12, None)
     while result.files:
         finish_all(result, job.truth)
         result = job.step()
@@ -45,12 +45,12 @@ def test_a_folder_is_labelled_from_nothing_and_held_out_images_are_the_persons_o
     assert {sample.name: len(sample.boxes) for sample in final.samples} == {n: len(b) for n, b in job.truth.items()}
     assert not any(sample.assisted for sample in final.subset("val", "test").samples)
     helped = [effort for effort in result.edits if effort.suggested]
-    assert len(helped) == 8 and all(effort.edits == min(effort.boxes, 1) for effort in helped)
+    assert len(helped) == 9 and all(effort.edits == min(effort.boxes, 1) for effort in helped)
     first, *others = max((s for s in final.samples if s.assisted), key=lambda sample: len(sample.boxes)).boxes
     assert first.made_by is None
     assert {replace(box.made_by, model="") for box in others} == {MadeBy("", prelabel=True)}
     job.step()
-    assert len(job.lessons) == 3
+    assert len(job.lessons) == 4
 
 
 def test_only_finished_pages_become_labels_and_begun_ones_are_left_alone(job):
