@@ -38,6 +38,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     steps: Count | None = None
     minutes: Positive | None = None
     patience: Annotated[int, Meta(ge=0)] = 12  # validations without a gain before an early stop; 0 never stops
+    keep_best: bool = True  # the weights that score best on val. False: the last, with no validation on the way
     batch: Count | None = None
     optimizer: Literal["muon", "adamw", "sgd"] | None = None
     lr: Positive = 0.003

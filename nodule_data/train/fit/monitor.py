@@ -38,7 +38,7 @@ class Monitor:
         self._run, self._recipe, self._state = run, recipe, state
         self._epoch_size, self._window_pixels = feed.epoch_size, int(feed.window.prod())
         self._validator = Validator(run.dataset.subset(run.dataset.tuning_split), card, memory)
-        self._has_boxes = self._validator.dataset.box_count > 0
+        self._chooses_weights = recipe.keep_best and self._validator.dataset.box_count > 0
         scored = run.dataset.subset(run.dataset.tuning_split, "test")
         # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
         self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
@@ -105,7 +105,7 @@ class Monitor:
         """Counted in pixels, not seconds, so that the same seed and epochs choose the same weights."""
         seen, progress = self._state.validated
         trained = (self._state.seen - seen) * self._window_pixels
-        enough = self._has_boxes and trained >= _TRAINED_PER_VALIDATED * self._validator.pixels
+        enough = self._chooses_weights and trained >= _TRAINED_PER_VALIDATED * self._validator.pixels
         return enough and progress + 1 / _VALIDATIONS <= self._state.progress <= 1 - 1 / _VALIDATIONS
 
     def _validate(self, network: nn.Module, display: Display) -> tuple[float, float]:

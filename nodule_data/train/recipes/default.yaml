@@ -22,6 +22,7 @@ epochs: null  # with several budgets, the one that ends first counts
 steps: null  # batches: the same work however many images there are
 minutes: null  # for the whole command
 patience: 12  # validations with no gain before an early stop; 0 never stops
+keep_best: true  # the weights that score best on val; false: the last ones, with no validation on the way
 batch: null  # windows in a step, over all GPUs
 optimizer: null  # muon, adamw or sgd
 lr: 0.003  # the peak of a linear warm-up, after which a cosine follows

@@ -82,11 +82,11 @@ def label(
 
 
 def _with_budget(settings: Mapping[str, Any], minutes: float | None) -> dict[str, Any]:
-    """Checked now, and not when the first lesson starts. A val of a few images is no reason to stop one early."""
+    """Checked now, and not when the first lesson starts. A val of a few images would pick weights by chance."""
     budget = {"minutes": MINUTES if minutes is None else minutes}
     if minutes is None and any(settings.get(name) for name in BUDGETS):
         budget = {}
-    load_recipe(None, checked := {"patience": 0, **settings, **budget})
+    load_recipe(None, checked := {"keep_best": False, **settings, **budget})
     return checked
 
 

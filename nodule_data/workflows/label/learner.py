@@ -86,7 +86,7 @@ def _tried(run: Run, labelled: Dataset, costs: Costs) -> Costs:
     new = [s for s in labelled.samples if s.digest not in known and s.split not in HELD_OUT]
     whole = [sample for sample in new if not any(box.crowd for box in sample.boxes)]
     trial = prelabel(run, whole[:_STUDIED], ALL_VIEWS, min(THRESHOLDS), least=1)
-    return with_trial(costs, trial.readable, trial.proposals.suggestions)
+    return with_trial(costs, [(trial.proposals.suggestions.get(s.name, ()), s.boxes) for s in trial.readable])
 
 
 def _without_model(lesson: Lesson) -> Forecast:

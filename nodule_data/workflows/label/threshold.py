@@ -3,12 +3,12 @@
 A model is tried on each finished image before it learns from it. So every image counts, and not only a val of a few.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from nodule_data.annotation.suggestions import Suggestion
-from nodule_data.dataset.model import Sample
+from nodule_data.dataset.model import Box
 from nodule_data.workflows.label.effort import count_edits
 
 THRESHOLDS = (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.8)
@@ -20,15 +20,13 @@ Costs = tuple[float, ...]  # edits at each of `THRESHOLDS`
 UNTRIED: Costs = (0.0,) * len(THRESHOLDS)
 
 
-def with_trial(costs: Costs, finished: Sequence[Sample], suggestions: Mapping[str, Sequence[Suggestion]]) -> Costs:
-    """`suggestions` are by name, down to the lowest threshold, from a model that has not learned these labels."""
+def with_trial(costs: Costs, images: Sequence[tuple[Sequence[Suggestion], Sequence[Box]]]) -> Costs:
+    """For each image: what a model suggests down to the lowest threshold, and the labels, which it has not learned."""
 
-    def edits(sample: Sample, threshold: float) -> int:
-        shown = [one.box for one in suggestions.get(sample.name, ()) if one.weight >= threshold]
-        return count_edits(shown, sample.boxes)
+    def edits(threshold: float) -> int:
+        return sum(count_edits([s.box for s in found if s.weight >= threshold], labels) for found, labels in images)
 
-    pairs = zip(costs, THRESHOLDS, strict=True)
-    return tuple(_KEPT * cost + sum(edits(sample, threshold) for sample in finished) for cost, threshold in pairs)
+    return tuple(_KEPT * cost + edits(threshold) for cost, threshold in zip(costs, THRESHOLDS, strict=True))
 
 
 def cheapest(costs: Costs) -> float:

@@ -6,7 +6,6 @@ import pytest
 
 from nodule_data import Box, Run, label
 from nodule_data.annotation.suggestions import Suggestion
-from nodule_data.dataset.model import Sample
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.predictor import Predictor
 from nodule_data.workflows.label import prelabels
@@ -40,7 +39,7 @@ def test_the_threshold_moves_to_where_finished_images_would_have_cost_least(righ
         true = [Box("pit", (20 * place, 0, 20 * place + 10, 10)) for place in range(count)]
         found = [Suggestion("missing", "pit", box.xyxy, right) for box in true]
         found += [Suggestion("missing", "pit", (box.xyxy[0], 50, box.xyxy[2], 60), wrong) for box in true]
-        return cheapest(with_trial(UNTRIED, [Sample("a", "a", 999, 99, tuple(true))], {"a": found}))
+        return cheapest(with_trial(UNTRIED, [(found, true)]))
 
     assert wrong < threshold(20) <= right
     assert threshold(1) == cheapest(UNTRIED)  # one box is too little to go by
