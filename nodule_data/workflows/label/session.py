@@ -96,7 +96,7 @@ class Session:
         )
         offered = {offer.photograph.digest for offer in self.pages.offers}
         # Not by the digest's start, which decides what is practised on: a short look must also find some to hold out.
-        shuffled = sorted(reversed(self.unlabelled), key=lambda sample: (sample.digest or "")[::-1])
+        shuffled = sorted(self.unlabelled, key=lambda sample: (sample.digest or "")[::-1])
         pool = {sample.digest: sample for sample in shuffled if sample.split not in HELD_OUT}
         on_pages = [sample for digest, sample in pool.items() if digest in offered]
         others = [sample for digest, sample in pool.items() if digest not in offered][: max(batch, _POOL)]
