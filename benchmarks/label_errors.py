@@ -23,12 +23,13 @@ from benchmarks.label_peers import cleanlab_flags, fiftyone_flags
 from nodule_data.converters.predictions.frame import read_predictions, write_predictions
 from nodule_data.converters.read import read_dataset
 from nodule_data.curation.split.split import training_splits
-from nodule_data.dataset.model import Dataset
+from nodule_data.dataset.model import HELD_OUT, Dataset
 from nodule_data.evaluation.suspects.doubts import KINDS
 from nodule_data.evaluation.suspects.ranking import rank_suspects
 from nodule_data.evaluation.suspects.summary import lot_findings
 from nodule_data.runs.recipe import Recipe
-from nodule_data.workflows.suspect_folds import Fold, plan_folds, predict_fold
+from nodule_data.runs.run import Run
+from nodule_data.workflows.suspect_folds import FLOOR, Fold, plan_folds, predict_fold
 
 RATE = 0.05
 PEERS = {"cleanlab": cleanlab_flags, "FiftyOne": fiftyone_flags}
@@ -54,8 +55,11 @@ def crossed_predictions(dataset: Dataset, work: Path, args: argparse.Namespace) 
     noisy = dataset
     for spoil in (habits.merge, habits.shift_lot, habits.skip_class_in_lot, corrupt):
         noisy = spoil(noisy, 0)[0]
-    folds = plan_folds(noisy, work, Recipe(batch=args.batch, settle=4), 3, None, args.steps)[: args.folds]
-    folds = [fold._replace(recipe=replace(fold.recipe, epochs=None, steps=args.steps)) for fold in folds]
+    folds = plan_folds(noisy, work.resolve(), Recipe(batch=args.batch, settle=4), 3, None, args.steps)[: args.folds]
+    unseen = noisy.subset(*HELD_OUT).samples  # all of them, however few folds are trained
+    for place, fold in enumerate(folds):
+        held = replace(noisy, samples=fold.held.subset("train").samples + unseen[place :: len(folds)])
+        folds[place] = fold._replace(held=held, recipe=replace(fold.recipe, epochs=None, steps=args.steps))
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
         list(pool.map(_train, [fold for fold in folds if not _results(fold).exists()]))
     names = {sample.name for fold in folds for sample in fold.held.samples}
@@ -115,6 +119,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--sets", nargs="+", default=["rebar", "neu-det", "alu-sheet", "pitting"])
     parser.add_argument("--work", type=Path, default=SCRATCH / "label-errors")
+    parser.add_argument("--runs", type=Path, help="holds a run named as each set: rank its val and test, with no folds")
     parser.add_argument("--steps", type=int, default=2000, help="for each fold")
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--folds", type=int, default=3, help="how many of the three folds to train and report")
@@ -129,7 +134,11 @@ def main() -> None:
 
     rows = []
     for name in args.sets:
-        held = crossed_predictions(training_splits(read_dataset(args.data / name)), args.work.resolve() / name, args)
+        if args.runs:
+            run = Run.open(args.runs / name)
+            held = run.dataset.subset(*HELD_OUT), run.predictions(*HELD_OUT).query(f"score >= {FLOOR}")
+        else:
+            held = crossed_predictions(training_splits(read_dataset(args.data / name)), args.work / name, args)
         rows += [[name, *row] for row in (untaught_rows if args.untaught else taught_rows)(*held, args)]
     found = f"Found at {RATE:.0%} false flags"
     header = ["Kind", "Errors", found, "Named"] if args.untaught else ["Ranking", found, *KINDS.values()]

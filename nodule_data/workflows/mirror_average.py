@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from nodule_data.converters.predictions.arrays import Boxes
+from nodule_data.converters.predictions.arrays import Boxes, join
 from nodule_data.converters.predictions.frame import from_frame, to_frame
 from nodule_data.dataset.geometry import derive
 from nodule_data.dataset.model import Dataset, Transform
-from nodule_data.evaluation.overlap import one_to_one, overlapping
+from nodule_data.evaluation.overlap import best_of, overlapping
 from nodule_data.inference.samples import predict_samples
 from nodule_data.runs.run import Run
 from nodule_data.workflows.models import open_model
@@ -31,14 +31,25 @@ def predict_mirrored(run: Run, dataset: Dataset, conf: float) -> pd.DataFrame:
     return to_frame(average_views(views), [sample.name for sample in dataset.samples], classes)
 
 
+def _objects(boxes: Boxes) -> np.ndarray:
+    """For each of the ranked boxes, the strongest one that shows the same object."""
+    pairs = overlapping(boxes, boxes, _SAME_OBJECT)
+    pairs = pairs.where((pairs.first < pairs.second) & (boxes.label[pairs.first] == boxes.label[pairs.second]))
+    leader = list(range(len(boxes)))
+    for stronger, weaker in zip(pairs.first.tolist(), pairs.second.tolist(), strict=True):
+        if leader[stronger] == stronger and leader[weaker] == weaker:
+            leader[weaker] = stronger
+    return np.array(leader, int)
+
+
 def average_views(views: list[Boxes]) -> Boxes:
-    """The first view's boxes, each averaged with its twins. A view that lacks it lowers its score. Outlines stay."""
-    first, *others = views
-    total, corners = first.score.copy(), first.xyxy * first.score[:, None]
-    for other in others:
-        pairs = overlapping(first, other, _SAME_OBJECT)
-        pairs = pairs.where(first.label[pairs.first] == other.label[pairs.second])
-        rows, twins, _ = one_to_one(pairs, pairs.iou * first.score[pairs.first] * other.score[pairs.second])
-        total[rows] += other.score[twins]
-        corners[rows] += other.xyxy[twins] * other.score[twins, None]
-    return dataclasses.replace(first, xyxy=corners / total[:, None], score=total / len(views))
+    """One box for each object that any view has. A view that lacks it lowers its score. Outlines are the first's."""
+    boxes, view = join(views), np.repeat(np.arange(len(views)), list(map(len, views)))
+    order = np.lexsort((-boxes.score, boxes.image))
+    boxes, view = boxes[order], view[order]
+    leaders, number = np.unique(_objects(boxes), return_inverse=True)
+    scores, weights = np.zeros((len(leaders), len(views))), boxes.score**2
+    np.maximum.at(scores, (number, view), boxes.score)
+    corners = np.column_stack([np.bincount(number, weights * edge) for edge in boxes.xyxy.T])
+    firsts = boxes[best_of(number, -view)]
+    return dataclasses.replace(firsts, xyxy=corners / np.bincount(number, weights)[:, None], score=scores.mean(1))

@@ -15,6 +15,7 @@ from nodule_data.evaluation.suspects.lots import best_run, lot_orders
 from nodule_data.evaluation.suspects.ranking import rank_suspects
 from nodule_data.evaluation.suspects.shifted_lots import find_shifted_lots
 from nodule_data.evaluation.suspects.summary import describe_suspects, summarise_suspects
+from nodule_data.evaluation.suspects.trust import trust_in
 from nodule_data.evaluation.suspects.unlabelled_classes import find_unlabelled_classes
 from tests.evaluation.scenes import dataset, detector, sample
 
@@ -97,7 +98,7 @@ def test_each_shifted_lot_gets_its_own_offset(offsets):
 @pytest.mark.parametrize(("numbers", "lots"), [([], 0), ([5, 20, 40], 0), ([*range(5, 12), *range(40, 47)], 2)])
 def test_a_class_that_is_forgotten_now_and_then_is_no_lot(numbers, lots):
     truth = truth_boxes(without_dents(CLEAN, numbers).samples, CLEAN.classes)
-    assert len(find_unlabelled_classes(truth, OBJECTS, lot_orders(CLEAN.samples))) == lots
+    assert len(find_unlabelled_classes(truth, OBJECTS, trust_in(OBJECTS, truth), lot_orders(CLEAN.samples))) == lots
 
 
 def test_the_images_of_a_group_are_neighbours():

@@ -108,5 +108,7 @@ def test_mirrored_views_are_averaged():
     first = scored_boxes([0, 0], [0, 0], [(10, 10, 30, 30, 0.6), (90, 90, 99, 99, 0.4)])
     second = scored_boxes([0, 0], [0, 1], [(14, 10, 34, 30, 0.2), (90, 90, 99, 99, 0.9)])
     mean = average_views([first, second])
-    assert mean.xyxy.ravel() == pytest.approx([11, 10, 31, 30, 90, 90, 99, 99])
-    assert mean.score == pytest.approx([0.4, 0.2])
+    assert mean.xyxy.ravel() == pytest.approx([90, 90, 99, 99, 10.4, 10, 30.4, 30, 90, 90, 99, 99])
+    assert mean.score == pytest.approx([0.45, 0.4, 0.2])
+    assert mean.label.tolist() == [1, 0, 0]
+    assert len(average_views([first[:0], second[:0]])) == 0

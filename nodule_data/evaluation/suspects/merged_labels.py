@@ -5,8 +5,9 @@ import pandas as pd
 
 from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.evaluation.overlap import best_of, overlapping, shared_area
-from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, LIKELY, MERGED, MISSING, doubts
+from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, MERGED, MISSING, doubts
 from nodule_data.evaluation.suspects.evidence import Evidence
+from nodule_data.evaluation.suspects.trust import Trust
 from nodule_data.inference.boxes import paired_iou
 
 _INSIDE = 0.7  # the share of a prediction that lies in the label
@@ -40,13 +41,14 @@ def _best_halves(truth: Boxes, predicted: Boxes) -> pd.DataFrame:
     return pd.DataFrame(halves).iloc[best_of(label, fit**2 * predicted.score[second])]
 
 
-def merged_labels(truth: Boxes, objects: Boxes, evidence: Evidence, suspicion: pd.Series) -> pd.DataFrame:
+def merged_labels(truth: Boxes, objects: Boxes, evidence: Evidence, trust: Trust, suspicion: pd.Series) -> pd.DataFrame:
     """Two doubts for each such label: move it to one defect, and add the other. `suspicion` is what is known of it."""
     label, first, second, fit, score = (column.to_numpy() for _, column in _best_halves(truth, objects).items())
     usual = score / evidence.guesses.relative_score.to_numpy()[second]
     as_two, as_one = score * fit**4, evidence.labels.close_support.to_numpy()[label] + _DOUBT * usual
-    chance, known = as_two / (as_two + as_one), suspicion.reindex(label).to_numpy()
-    merged = (fit >= _FIT) & (chance >= np.minimum(known, LIKELY))  # never for a crowd, of which nothing is known
-    chance = np.maximum(chance, known)[merged]
+    # Where people often draw one box round several patches, the model's boxes on such patches are little trusted.
+    chance = as_two / (as_two + as_one) * trust.chance[first] * trust.chance[second]
+    merged = (fit >= _FIT) & (as_two >= as_one) & ~truth.crowd[label]
+    chance = np.maximum(chance[merged], suspicion[label[merged]].to_numpy())
     moved = doubts(BADLY_PLACED, chance, label[merged], first[merged], pattern=MERGED)
     return pd.concat([moved, doubts(MISSING, chance, -1, second[merged], pattern=MERGED)])

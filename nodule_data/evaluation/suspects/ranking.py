@@ -26,6 +26,7 @@ from nodule_data.evaluation.suspects.lots import lot_name, lot_orders
 from nodule_data.evaluation.suspects.merged_labels import merged_labels
 from nodule_data.evaluation.suspects.shifted_lots import find_shifted_lots, moved_back
 from nodule_data.evaluation.suspects.suspicion import weigh_labels
+from nodule_data.evaluation.suspects.trust import trust_in
 from nodule_data.evaluation.suspects.unlabelled_classes import find_unlabelled_classes
 from nodule_data.evaluation.tables import named
 from nodule_data.runs.run import Run
@@ -87,11 +88,13 @@ def _doubts(samples: Sequence[Sample], truth: Boxes, seen: Seen, classes: int) -
         truth, moved = moved_back(truth, images, offset, sides)
         lot = {"pattern": SHIFTED_LOT, "lot": lot_name(samples, images), "dx": offset[0], "dy": offset[1]}
         of_lots.append(doubts(BADLY_PLACED, _SHIFTED, moved, len(objects) + moved, **lot))
-    for images, guesses, chance in find_unlabelled_classes(truth, objects, orders):
-        of_lots.append(doubts(MISSING, chance, -1, guesses, pattern=UNLABELLED_CLASS, lot=lot_name(samples, images)))
+    trust = trust_in(objects, truth)
+    for images, guesses in find_unlabelled_classes(truth, objects, trust, orders):
+        lot = {"pattern": UNLABELLED_CLASS, "lot": lot_name(samples, images)}
+        of_lots.append(doubts(MISSING, trust.chance[guesses], -1, guesses, **lot))
     evidence = gather(truth, seen)
     rows = weigh_labels(truth, seen, evidence, classes)
-    merged = merged_labels(truth, objects, evidence, rows[rows.label >= 0].set_index("label").suspicion)
+    merged = merged_labels(truth, objects, evidence, trust, rows[rows.label >= 0].set_index("label").suspicion)
     for better in (merged, *of_lots):
         rows = overrule(rows, better)
     return rows, join([objects, truth])

@@ -60,18 +60,17 @@ class _Pairs(NamedTuple):
         return float(np.median(np.sqrt((self.drawn[:, 2:] - self.drawn[:, :2]).prod(1))))
 
 
-def _pairs(truth: Boxes, predicted: Boxes, sides: np.ndarray) -> _Pairs:
-    def strongest(boxes: Boxes, merit: np.ndarray) -> pd.DataFrame:
-        rows = pd.DataFrame({"image": boxes.image, "label": boxes.label, "row": np.arange(len(boxes))})
-        return rows.iloc[np.argsort(-merit, kind="stable")]
+def _first_on_each_image(boxes: Boxes, order: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
+    rows = pd.DataFrame({"image": boxes.image[order], "label": boxes.label[order], "row": order})
+    return rows[rows.groupby("image").cumcount() < counts[rows.image]]
 
-    labels = strongest(truth, np.random.default_rng(0).random(len(truth)))
-    labels = labels[~truth.crowd[labels.row]].groupby("image").head(_PROBES)
-    guesses = strongest(predicted, predicted.score)
+
+def _pairs(truth: Boxes, predicted: Boxes, sides: np.ndarray) -> _Pairs:
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~truth.crowd))
+    labels = _first_on_each_image(truth, shuffled, np.full(len(sides), _PROBES))
     # Weak predictions lie everywhere, so some would fit any offset.
-    guesses = guesses[
-        guesses.groupby("image").cumcount() <= np.bincount(truth.image, minlength=len(sides))[guesses.image]
-    ]
+    counts = 1 + np.bincount(truth.image, minlength=len(sides))
+    guesses = _first_on_each_image(predicted, np.argsort(-predicted.score, kind="stable"), counts)
     label, guess = labels.merge(guesses, on=["image", "label"]).sort_values("row_x")[["row_x", "row_y"]].to_numpy().T
     shared = np.minimum(truth.wh[label], predicted.wh[guess]).prod(1)
     alike = shared / (truth.area[label] + predicted.area[guess] - shared + 1e-9)
@@ -97,8 +96,8 @@ def _likely_offsets(pairs: _Pairs, orders: list[np.ndarray]) -> np.ndarray:
             best = best_of(blocks.image.to_numpy(), lead)
             best = best[lead[best] > 1]
             likely.append(blocks.iloc[best[np.argsort(-lead[best])[:_TRIED]]])
-    cells = pd.concat(likely).groupby(["x", "y"]).sum()
-    return cells[["dx", "dy"]].to_numpy() / cells[["votes"]].to_numpy()
+    sums = pd.concat(likely).groupby(["x", "y"]).sum()
+    return sums[["dx", "dy"]].to_numpy() / sums[["votes"]].to_numpy()
 
 
 def _lot_at(pairs: _Pairs, orders: list[np.ndarray], offset: np.ndarray) -> tuple[float, ShiftedLot] | None:

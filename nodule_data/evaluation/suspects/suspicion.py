@@ -1,24 +1,18 @@
 """How far a model's out-of-sample predictions speak against each label.
 
 A low score or a loose fit means something else for each model and each kind of defect, so no rule is fixed. Errors are
-planted in a copy of the labels, and a small classifier that learns to tell them from the rest weighs the real labels.
+planted in a copy of the labels, and small classifiers that learn to tell them from the rest weigh the real labels.
 """
 
 import numpy as np
 import pandas as pd
 
 from nodule_data.converters.predictions.arrays import Boxes
-from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, MISSING, SOUND, SPURIOUS, WRONG_CLASS, doubts
+from nodule_data.evaluation.suspects.classifiers import odds_of_errors
+from nodule_data.evaluation.suspects.doubts import BADLY_PLACED, KINDS, MISSING, SOUND, SPURIOUS, WRONG_CLASS, doubts
 from nodule_data.evaluation.suspects.evidence import Evidence, Seen, gather
 from nodule_data.evaluation.suspects.planted_errors import RATE, plant
 
-# For each kind, the columns that may only raise (1) or lower (-1) suspicion. This keeps small sets sensible.
-_DIRECTIONS = {
-    MISSING: {"score": 1, "relative_score": 1, "taken": -1, "iou": -1, "inside": -1},
-    SPURIOUS: {"own_support": -1, "close_support": -1, "iou": -1},
-    BADLY_PLACED: {"off_centre": 1, "stretch": 1, "misfit": 1, "found_score": 1, "found_relative_score": 1},
-    WRONG_CLASS: {"own_support": -1, "own_share": -1, "other_support": 1},
-}
 # The least and the most errors of a kind that are believed, for each label. Forgetting is the commonest slip.
 _BELIEVED = {MISSING: (0.025, 0.3), SPURIOUS: (0.025, 0.05), BADLY_PLACED: (0.025, 0.05), WRONG_CLASS: (0.025, 0.1)}
 _EXAMPLES, _ROUNDS = 60_000, (2, 40)  # labels shown in all; the least and the most rounds of planting
@@ -47,34 +41,22 @@ def _examples(truth: Boxes, seen: Seen, classes: int, partner: np.ndarray) -> tu
     return pd.concat(labels), pd.concat(guesses)
 
 
-def _chance(kind: int, examples: pd.DataFrame, asked: pd.DataFrame) -> np.ndarray:
-    """Roughly the chance that each row of `asked` is a real error of this kind. It may pass 1."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
-
-    examples = examples[examples.kind.isin([kind, SOUND])]
-    wrong, columns = (examples.kind == kind).to_numpy(), examples[asked.columns]
-    rows = pd.concat([asked, columns[wrong]])
-    odds = np.zeros(len(rows))
+def _chances(examples: pd.DataFrame, asked: pd.DataFrame) -> np.ndarray:
+    """Roughly the chance that each row of `asked` is a real error, with a column for each kind. It may pass 1."""
+    kinds, columns = examples.kind.to_numpy(), examples[asked.columns]
+    rows = pd.concat([asked, columns[kinds != SOUND]])
+    odds = np.zeros((len(rows), len(KINDS)))
     # A real error is among the examples as a sound one, so no box is weighed by a classifier that saw it.
     for fold in range(_FOLDS):
         learn, weigh = examples.index % _FOLDS != fold, rows.index % _FOLDS == fold
-        if weigh.any() and 0 < wrong[learn].sum() < learn.sum():
-            classifier = HistGradientBoostingClassifier(
-                max_iter=80,
-                max_leaf_nodes=10,
-                l2_regularization=5,
-                max_bins=63,
-                monotonic_cst=_DIRECTIONS[kind],
-                early_stopping=False,
-                random_state=0,
-            )
-            with threadpool_limits(1):  # the fits are small, and their threads stall on a busy machine
-                odds[weigh] = np.exp(classifier.fit(columns[learn], wrong[learn]).decision_function(rows[weigh]))
-    # Planted errors for each real box that looks the same. Where those are all errors, that gives the real rate.
-    ratio = odds * _SOUND_SHOWN / RATE * (1 if kind == MISSING else 1 - 3 * RATE)
-    clearest = np.quantile(ratio[len(asked) :], 0.75) if wrong.any() else 0.0
-    return ratio[: len(asked)] * np.clip(1 / max(clearest, 1e-9), *_BELIEVED[kind])
+        odds[weigh] = odds_of_errors(columns[learn], kinds[learn], rows[weigh])
+    chances = np.zeros((len(asked), len(KINDS)))
+    for kind in np.unique(kinds[kinds != SOUND]):
+        # Planted errors for each real box that looks the same. Where those are all errors, that gives the real rate.
+        ratio = odds[:, kind] * _SOUND_SHOWN / RATE * (1 if kind == MISSING else 1 - 3 * RATE)
+        clearest = np.quantile(ratio[len(asked) :][kinds[kinds != SOUND] == kind], 0.75)
+        chances[:, kind] = ratio[: len(asked)] * np.clip(1 / max(clearest, 1e-9), *_BELIEVED[kind])
+    return chances
 
 
 def weigh_labels(truth: Boxes, seen: Seen, evidence: Evidence, classes: int) -> pd.DataFrame:
@@ -82,8 +64,8 @@ def weigh_labels(truth: Boxes, seen: Seen, evidence: Evidence, classes: int) -> 
     labels, guesses, partner = evidence
     label_examples, guess_examples = _examples(truth, seen, classes, np.where(labels.iou >= 0.5, partner, -1))
     labels, guesses = labels[~truth.crowd], guesses[_unlabelled(guesses)]
-    chances = np.array([_chance(kind, label_examples, labels) for kind in (SPURIOUS, BADLY_PLACED, WRONG_CLASS)])
-    missing = _chance(MISSING, guess_examples, guesses)
+    chances = _chances(label_examples, labels)[:, [SPURIOUS, BADLY_PLACED, WRONG_CLASS]].T
+    missing = _chances(guess_examples, guesses)[:, MISSING]
     partner = partner[labels.index]
     renamed = (partner >= 0) & (labels.found_label != labels.label).to_numpy()
     kind = SPURIOUS + np.where([np.ones_like(renamed), partner >= 0, renamed], chances, -1).argmax(0)
