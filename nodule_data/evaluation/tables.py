@@ -1,5 +1,7 @@
 """An evaluation's tables, for people to read and filter."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,7 @@ from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.plates import Plates
 
 
-def named(names: "tuple[str, ...] | list[str]", positions: np.ndarray) -> pd.api.extensions.ExtensionArray:
+def named(names: Sequence[str], positions: np.ndarray) -> pd.api.extensions.ExtensionArray:
     return pd.array(list(names), "str")[positions]
 
 
