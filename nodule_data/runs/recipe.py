@@ -58,6 +58,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     light: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
     blur: Share = 0.1  # the share of windows that are slightly blurred
     dim: Share = 0.1  # the share of windows that are dimmed
+    paste: Share = 0.0  # tries for each window to copy a defect to another place; not with outlines
 
     grades: tuple[str, ...] = ()  # as `--grades` takes them, on top of the rule that suits the data
 

@@ -4,6 +4,7 @@ A batch depends only on the seed and on its position in the run, so a resumed ru
 """
 
 import itertools
+import math
 from collections.abc import Generator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from nodule_data.runs.recipe import Recipe
 from nodule_data.system.ahead import ahead
 from nodule_data.train.fit.optics import blur_some, draw_light
 from nodule_data.train.fit.outline_targets import OutlineTargets
+from nodule_data.train.fit.pasted_defects import paste_defects
 from nodule_data.train.fit.placement import Pieces, Placements, cut_pieces, draw_matrices, land_boxes, place
 from nodule_data.train.fit.working_images import WorkingImages
 
@@ -70,8 +72,11 @@ class Feed:
 
         pixels = np.empty((count, window[1], window[0], 3), np.uint8)
         self._paint(pixels, images, pieces, placements)
+        targets = self._targets(images, pieces, placements, random)
+        if recipe.paste and not self._outlines:
+            targets = paste_defects(pixels, targets, math.ceil(recipe.paste * count), random)
         blur_some(pixels, recipe, random)
-        return Batch(pixels, draw_light(count, recipe, random), self._targets(images, pieces, placements, random))
+        return Batch(pixels, draw_light(count, recipe, random), targets[np.argsort(targets[:, 0], kind="stable")])
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         """The image of each window of an epoch. Each comes up as often as its size and weight say."""
@@ -118,7 +123,7 @@ class Feed:
                 boxes[visible], corners[visible], piece_of[visible], pieces, placements, random
             )
             targets = np.hstack([targets, outlines])
-        return targets[np.argsort(targets[:, 0], kind="stable")]
+        return targets
 
 
 def _rarity_weights(images: WorkingImages) -> np.ndarray:

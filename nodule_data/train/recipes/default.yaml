@@ -42,6 +42,7 @@ zoom: 0.4  # windows are scaled by up to 1 plus this, up or down
 light: 0.25  # how far contrast and brightness vary
 blur: 0.1  # the share of windows that are slightly blurred, as by a lens out of focus or a moving plate
 dim: 0.1  # the share of windows that are dimmed, down to half of the light
+paste: 0.0  # tries for each window to copy a defect to another place, which helps with very few; not with outlines
 
 grades: []  # the highest Good and Neutral counts, such as ["30,100", "crack=0,0"]; empty: chosen from the data
 

@@ -20,7 +20,7 @@ from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import exclusive
 from nodule_data.system.parent import end_with
-from nodule_data.train.practice_images import FEW_IMAGES
+from nodule_data.train.practice_images import FEW_IMAGES, can_use_practice
 from nodule_data.workflows.label.choice import teaching_order
 from nodule_data.workflows.label.prelabels import prelabel
 from nodule_data.workflows.label.threshold import THRESHOLDS, UNTRIED, Costs, cheapest, with_trial
@@ -134,13 +134,17 @@ def _train(work: Work, lesson: Lesson) -> None:
 
 
 def _recipe_for(labelled: Dataset) -> Recipe:
-    """A few images do not show how large or small a defect can be, so more zoom and detail are allowed for."""
+    """A few images do not show how large or small a defect can be, so more zoom and detail are allowed for.
+
+    A few defects do not show on what surfaces one can lie, so they are pasted onto others.
+    """
     from nodule_data.train.fit.auto_settings import choose_input
 
     if len(labelled.samples) > FEW_IMAGES:
         return Recipe()
     usual, side = choose_input(Recipe(), labelled), max(max(s.width, s.height) for s in labelled.samples)
-    return Recipe(zoom=_WIDE_ZOOM, imgsz=None if usual.tile else max(usual.imgsz or 0, min(side, _ROOMY_SIZE)))
+    imgsz = None if usual.tile else max(usual.imgsz or 0, min(side, _ROOMY_SIZE))
+    return Recipe(zoom=_WIDE_ZOOM, imgsz=imgsz, paste=0.0 if can_use_practice(labelled) else 1.0)
 
 
 if __name__ == "__main__":
