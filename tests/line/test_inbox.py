@@ -111,7 +111,10 @@ def test_a_broken_file_is_handed_on_in_the_end_and_a_folder_that_goes_is_one_err
     assert watcher.taken() == ["the watched folder is gone. Waiting for it to come back.", data]
 
 
-@pytest.mark.parametrize("saved_as", ["latest.png", "part.tmp", "part.png"])
+in_place = pytest.mark.only_on("linux", reason="no other system tells of each write to a file that is there")
+
+
+@pytest.mark.parametrize("saved_as", [pytest.param("latest.png", marks=in_place), "part.tmp", "part.png"])
 def test_files_that_are_replaced_between_two_polls_are_counted(watcher, folder, monkeypatch, saved_as):
     notices = Notices(str(folder))
     monkeypatch.setattr(watcher.box, "_notices", notices)

@@ -14,6 +14,8 @@ from nodule_data.line.log import LineLog, read_log
 from nodule_data.line.plate import Plate
 from tests.inference.spots import write_plates
 
+log_can_go = pytest.mark.only_on("linux", "darwin", reason="Windows keeps an open log from being deleted or moved")
+
 
 def counts(path):
     with closing(sqlite3.connect(path)) as database:
@@ -35,6 +37,7 @@ def test_the_csv_has_only_this_runs_plates(spot_model, plates, tmp_path):
     assert b"theirs" not in csv.read_bytes()
 
 
+@log_can_go
 @pytest.mark.parametrize(
     ("pattern", "left"), [("line.sqlite", [3, 4, 5]), ("line.sqlite*", [3, 4, 5]), ("*-wal", [1, 2, 3, 4, 5])]
 )
@@ -48,6 +51,7 @@ def test_a_deleted_log_is_begun_again_with_a_warning(spot_model, plates, tmp_pat
     assert caplog.text.count("was deleted or moved") == 1
 
 
+@log_can_go
 def test_a_log_that_is_moved_takes_its_rows_with_it(spot_model, plates, tmp_path):
     log, old = tmp_path / "line.sqlite", tmp_path / "old.sqlite"
     inspect(spot_model, plates, log=log, on_plate=lambda plate: plate.count == 2 and log.rename(old))

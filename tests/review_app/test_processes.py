@@ -17,7 +17,7 @@ from nodule_data.review_app.review import review
 from nodule_data.system import extras
 from nodule_data.system.findings import NoduleError
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and shell scripts")
+posix = pytest.mark.only_on("linux", "darwin", reason="needs signals and shell scripts")
 
 
 @pytest.fixture(autouse=True)
