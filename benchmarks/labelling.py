@@ -3,6 +3,7 @@
     python -m benchmarks.labelling edits [SET...]   # label all training images from nothing; also with `annotate`
     python -m benchmarks.labelling few [SET:N...]   # test mAP from N labelled images, and what each part adds to it
     python -m benchmarks.labelling copper           # each plate labelled in turn, and the other two pre-labelled
+    python -m benchmarks.labelling first            # seconds to the first suggestions on `rebar`. It needs a screen
 
 The defaults are the full protocol, which takes hours. `--seeds 0 --ways label --set steps=300` takes minutes.
 """
@@ -11,6 +12,7 @@ import argparse
 import json
 import random
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -18,18 +20,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import psutil
 from msgspec.structs import replace
 
 import nodule_data as nd
-from benchmarks.harness import DATA, print_table
+from benchmarks.harness import DATA, NODULE_DATA, print_table
 from nodule_data.annotation.overlaps import SAME_DEFECT, overlaps
 from nodule_data.annotation.suggestions import MARK
 from nodule_data.cli.options import parse_settings
 from nodule_data.converters.labelme.writer import encode_box
 from nodule_data.curation.split.split import training_splits
+from nodule_data.dataset.geometry import area, clip, transform_box
 from nodule_data.dataset.model import Box, Dataset, Sample
 from nodule_data.runs.recipe import BUDGETS
 from nodule_data.workflows.label.effort import count_edits
+from nodule_data.workflows.label.pages import Offer, Pages
+from nodule_data.workflows.label.work import Work
 
 Budget = dict[str, Any]
 
@@ -174,9 +180,38 @@ def copper(budgets: Sequence[Budget]) -> None:
     print_table(("Seed", "Labelled", "Pre-labelled", "Found", "False boxes"), rows)
 
 
+def wait_for_page(work: Work, number: int, process: psutil.Popen) -> tuple[Offer, Path]:
+    while process.poll() is None:
+        pages = Pages(work)
+        for offer in pages.offers:
+            if offer.number == number and pages.file(offer).exists():
+                return offer, pages.file(offer)
+        time.sleep(0.25)
+    raise RuntimeError(f"`label` exited with {process.returncode}.")
+
+
+def first(settings: Budget) -> None:
+    """Labelme opens a part of a plate, which is labelled at once. Then the whole plate comes, with suggestions."""
+    with bare_photographs(true_dataset("rebar").subset("train").samples, settings["seed"]) as (project, truth):
+        work, began = Work(project / "work"), time.perf_counter()
+        flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+        with psutil.Popen([*NODULE_DATA, "label", project / "photos", "--out", work.folder, *flags]) as process:
+            try:
+                offer, file = wait_for_page(work, 1, process)
+                opened, boxes, part = time.perf_counter(), truth[offer.photograph.name].boxes, offer.part
+                moved = (transform_box(box, part) for box in boxes)
+                cut = ((replace(box, xyxy=clip(box.xyxy, part.width, part.height)), area(box.xyxy)) for box in moved)
+                drawn = correct(file, [box for box, whole in cut if area(box.xyxy) > whole / 2])
+                offer, file = wait_for_page(work, 2, process)
+                row = opened - began, drawn, time.perf_counter() - opened, len(boxes), count_edits(offer.shown, boxes)
+            finally:
+                process.kill()
+    print_table(("Seconds to the part", "Its boxes", "Seconds to suggestions", "The plate's boxes", "Edits"), [row])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("edits", "few", "copper"))
+    parser.add_argument("what", choices=("edits", "few", "copper", "first"))
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=(0, 1, 2))
     parser.add_argument("--set", action="append", help="for each lesson. Default: minutes=10 for few, else minutes=1")
@@ -192,8 +227,11 @@ def main() -> None:
         edits(asked.cases, budgets, asked.ways, asked.largest)
     elif asked.what == "few":
         few(asked.cases, budgets, asked.ways, asked.split)
-    else:
+    elif asked.what == "copper":
         copper(budgets)
+    else:
+        for budget in budgets:
+            first(budget)
 
 
 if __name__ == "__main__":

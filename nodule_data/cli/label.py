@@ -24,7 +24,7 @@ def command(
     ] = False,
     batch: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Images to have ready. Default: 5; with --no-app, from 2 up to 40."),
+        typer.Option(min=1, metavar="N", help="Images to have ready. Default: 5; with --no-app, from 1 up to 40."),
     ] = None,
     minutes: Annotated[float | None, typer.Option(help="Time for each round of learning. Default: 1.")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the labels that were written last.")] = False,
