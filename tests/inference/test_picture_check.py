@@ -198,6 +198,14 @@ def test_a_dark_field_is_no_dead_camera_where_the_training_pictures_are_so(tmp_p
     assert predictor.predict(np.full_like(pictures[4], 128)).unfit == BLANKS["even"]
 
 
+def test_black_that_a_video_turns_into_a_faint_green_is_still_black(tmp_path):
+    def partly_black(seed):
+        return cv2.circle(metal(seed), (seed * 53 % 256, 0), 110, (0, 0, 0), -1)
+
+    predictor = finds_nothing(with_picture_check(CARD, dataset_of(tmp_path, [partly_black(n) for n in range(24)])))
+    assert not any(predictor.predict(cv2.add(partly_black(n), (0, 2, 0, 0))).unfit for n in range(100, 108))
+
+
 def test_predict_names_the_pictures_that_it_could_not_judge(fitted, tmp_path):
     dataset_of(tmp_path, [metal(100), metal(101) // 4])
     (finding,) = predict(fitted, tmp_path).attrs["findings"]

@@ -20,8 +20,8 @@ def _lit(pixels: np.ndarray, gain: float, lift: float = 0) -> np.ndarray:
     return cv2.addWeighted(pixels, gain, pixels, 0, lift)
 
 
-def _tinted(pixels: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    return cv2.LUT(pixels, np.clip(np.arange(256)[:, None, None] * gains + 0.5, 0, 255).astype(np.uint8))
+def _tinted(pixels: np.ndarray, gains: np.ndarray, lifts: np.ndarray | float = 0) -> np.ndarray:
+    return cv2.LUT(pixels, np.clip(np.arange(256)[:, None, None] * gains + lifts + 0.5, 0, 255).astype(np.uint8))
 
 
 @cache
@@ -65,9 +65,11 @@ def everyday(pixels: np.ndarray, random: Random) -> np.ndarray:
     moved = flipped[top:, left:]
     if random.random() < 0.25:
         moved = cv2.GaussianBlur(moved, (3, 3), random.uniform(0.3, 0.6))
+    moved = _lit(moved, _between(random, 0.75, 1.25), random.uniform(-3, 3))
     if random.random() < 0.5:
-        moved = _tinted(moved, random.uniform(0.95, 1.05, 3))
-    return _lit(moved, _between(random, 0.75, 1.25), random.uniform(-3, 3))
+        return moved
+    # A video's colour conversion moves each colour by a level or two. In black, that is a large step by ratio.
+    return _tinted(moved, random.uniform(0.95, 1.05, 3), random.uniform(-2, 2, 3))
 
 
 def sensed(pixels: np.ndarray, random: Random) -> np.ndarray:
