@@ -14,7 +14,7 @@ _BATCH = 1 << 13
 class Forest:
     """Each tree sorts the vectors by the side of some random planes that they lie on, and cuts that order into leaves.
 
-    Only vectors in one leaf are compared. They must be of about one length and centred on 0, and may be integers.
+    Only vectors in one leaf are compared. They must be of about one length and centred on 0, and may be from `as_bytes`.
     """
 
     def __init__(self, vectors: np.ndarray, trees: int) -> None:
@@ -45,7 +45,9 @@ class Forest:
         They are in no order, and -1 fills the row.
         """
         found = np.full((len(asking), count), -1, np.int32)
-        scores = np.full(found.shape, -np.inf, np.float32)
+        # The product of two vectors from `as_bytes` fits in 16 bits.
+        lowest = np.int16(-(2**15)) if self._vectors.dtype == np.int8 else np.float32(-np.inf)
+        scores = np.full(found.shape, lowest)
         per_leaf = -(-count // self._trees)
 
         def search(leaves: np.ndarray) -> None:
@@ -66,11 +68,14 @@ class Forest:
                 similarity[leaf, row, best] = -np.inf
 
         for tree in range(self._trees):  # one at a time, since only the leaves of one tree share no vector
-            leaves = self._leaves(tree)
-            leaves = leaves[asking[leaves].any(1)]
-            batches = [leaves[start : start + _LEAVES] for start in range(0, len(leaves), _LEAVES)]
-            map_threads(search, batches, "Searching for duplicates")
+            map_threads(search, self._batches(tree, asking), "Searching for duplicates")
         return found
+
+    def _batches(self, tree: int, asking: np.ndarray) -> list[np.ndarray]:
+        """The leaves in which any vector asks."""
+        leaves = self._leaves(tree)
+        leaves = leaves[asking[leaves].any(1)]
+        return [leaves[start : start + _LEAVES] for start in range(0, len(leaves), _LEAVES)]
 
 
 def as_bytes(vectors: np.ndarray) -> np.ndarray:
