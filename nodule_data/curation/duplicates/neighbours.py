@@ -14,7 +14,7 @@ _BATCH = 1 << 13
 class Forest:
     """Each tree sorts the vectors by the side of some random planes that they lie on, and cuts that order into leaves.
 
-    Only vectors in one leaf are compared. They must be of about one length and centred on 0, and may be from `as_bytes`.
+    Only vectors in one leaf are compared. They must be of about one length and centred on 0, as from `as_bytes`.
     """
 
     def __init__(self, vectors: np.ndarray, trees: int) -> None:
