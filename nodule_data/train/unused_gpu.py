@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _ASK_DRIVER = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
 _DRIVER_TIMEOUT_S = 20
 # uv picks the build that fits the driver.
-_REINSTALL = "--torch-backend auto --reinstall-package torch --reinstall-package torchvision torch torchvision"
+REINSTALL = "--torch-backend auto --reinstall-package torch --reinstall-package torchvision torch torchvision"
 
 
 class UnusedGpu(NamedTuple):
@@ -48,5 +48,5 @@ def _first_gpu() -> str:
 
 
 def _fix() -> str:
-    line = f'uv pip install --python "{sys.executable}" {_REINSTALL}'
+    line = f'uv pip install --python "{sys.executable}" {REINSTALL}'
     return line if shutil.which("uv") else f"pip install uv, and then: {line}"
