@@ -93,9 +93,9 @@ def refusal(python, system, extras):
     return None
 
 
-def pip_settings():
+def pip_settings(python):
     """What `pip install` would use: its variables, then the [install] part of its files, then the [global] part."""
-    command = [PYTHON, "-m", "pip", "config", "list"]
+    command = [python, "-m", "pip", "config", "list"]
     listing = call(command, {"PYTHONIOENCODING": "utf-8"}, capture_output=True, encoding="utf-8").stdout
     found = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
     return {
@@ -167,7 +167,7 @@ def install(extras="all"):
     if stamp.exists() and stamp.read_text() == digest:
         return
     install_uv()
-    pip = pip_settings()
+    pip = pip_settings(PYTHON)
     variables, offline = uv_variables(pip), pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
     command = [PROGRAMS / "uv", "pip", "install", "--python", VENV, "--editable", f".[{','.join(names)}]"]
     command += ["--only-binary", NEVER_COMPILED, *["--no-index"] * offline]

@@ -78,7 +78,7 @@ def factory(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CERT", str(tmp_path / "factory.pem"))
     root = tmp_path / "my 文件"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
-    for name, value in {"ROOT": root, "VENV": root / ".venv", "PYTHON": sys.executable}.items():
+    for name, value in {"ROOT": root, "VENV": root / ".venv"}.items():
         monkeypatch.setattr(bootstrap, name, value)
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     with server:
@@ -88,7 +88,7 @@ def factory(tmp_path, monkeypatch):
 
 def install(*words):
     """What is installed afterwards. With no words, torch is installed as bootstrap.py does it."""
-    variables = bootstrap.uv_variables(bootstrap.pip_settings())
+    variables = bootstrap.uv_variables(bootstrap.pip_settings(sys.executable))
     command = [find_uv_bin(), "pip", "install", "--python", bootstrap.VENV]
     words = words or ["torch", *bootstrap.torch_options([*command, "torch"], variables, offline=False)]
     bootstrap.run(*command, *words, variables=variables)
@@ -130,7 +130,7 @@ def test_pips_files_and_variables_rank_as_in_pip(factory, tmp_path, monkeypatch)
     (tmp_path / "pip.ini").write_text(text, "ascii")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.ini"))
     monkeypatch.setenv("UV_DEFAULT_INDEX", "the user's own")
-    variables = bootstrap.uv_variables(bootstrap.pip_settings())
+    variables = bootstrap.uv_variables(bootstrap.pip_settings(sys.executable))
     assert (variables["UV_HTTP_TIMEOUT"], variables["UV_INSECURE_HOST"]) == ("2", "b c")
     assert variables["HTTPS_PROXY"] == os.environ["PIP_PROXY"] and "UV_DEFAULT_INDEX" not in variables
 

@@ -1,7 +1,9 @@
 import os
 
+import pytest
+
 from nodule_data.system import extras
-from nodule_data.workflows.doctor import doctor
+from nodule_data.workflows.doctor import _check_part, doctor
 
 
 def test_doctor_tells_working_from_missing_from_broken(monkeypatch, tmp_path):
@@ -18,3 +20,9 @@ def test_doctor_tells_working_from_missing_from_broken(monkeypatch, tmp_path):
     assert (checks["train"].status, 'pip install ".[train]"' in checks["train"].remedy) == ("missing", True)
     assert (checks["inspect"].status, checks["inspect"].detail) == ("broken", "ImportError: DLL load failed")
     assert not result.ok and "--force-reinstall" in result.text()
+
+
+@pytest.mark.parametrize("extra", ["annotate", "inspect", "station", "plant"])
+def test_a_healthy_part_is_ok(extra):
+    check = _check_part(extra)
+    assert check.status == "ok", check.detail
