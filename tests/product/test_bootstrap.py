@@ -39,7 +39,8 @@ class Proxy(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         self.close_connection = True
         if self.path.partition(":")[0] not in self.server.reachable:
-            return self.send_error(403)
+            self.send_error(403)
+            return
         self.send_response(200)
         self.end_headers()
         with self.server.tls.wrap_socket(self.connection, server_side=True) as inner:
