@@ -108,13 +108,12 @@ def pip_settings(python):
 
 def uv_variables(pip):
     """pip's settings, as uv reads them. A variable that is set for uv already stays."""
-    variables = {"UV_SYSTEM_CERTS": "1"}  # like pip, trust a certificate that the factory has put in the system
-    for key, value in pip.items():
-        if key in PIP_SETTINGS and value:
-            variables[PIP_SETTINGS[key]] = value
-    for name, separator in (("UV_INDEX", " "), ("UV_INSECURE_HOST", " "), ("UV_FIND_LINKS", ",")):
-        if name in variables:
-            variables[name] = separator.join(variables[name].split())
+    # pip passes over a folder that is missing, such as a network drive. uv would stop.
+    links = [link for link in pip.get("find-links", "").split() if "://" in link or os.path.exists(link)]
+    lists = {key: " ".join(pip.get(key, "").split()) for key in ("extra-index-url", "trusted-host", "constraint")}
+    pip = {**pip, **lists, "find-links": ",".join(links)}
+    variables = {name: pip[key] for key, name in PIP_SETTINGS.items() if pip.get(key)}
+    variables["UV_SYSTEM_CERTS"] = "1"  # like pip, trust a certificate that the factory has put in the system
     if "UV_INDEX" in variables or "UV_FIND_LINKS" in variables:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # like pip, take the newest release in any of them
     variables = {name: value for name, value in variables.items() if not (name[:3] == "UV_" and name in os.environ)}

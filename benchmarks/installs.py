@@ -17,7 +17,9 @@ import bootstrap
 from benchmarks.harness import SCRATCH, print_table
 from nodule_data import export, train_model
 from nodule_data.system.cluster import RAY_ENVIRONMENT
+from nodule_data.train.export.graphs import convert, trace
 from nodule_data.workflows.synthetic_plates import generate_plates
+from tests.inference.spots import CARD, Spots
 from tests.line.receivers import free_port
 
 WORK = SCRATCH / "installs"
@@ -38,7 +40,7 @@ JOBS = {
     "inspect": ["nodule-data inspect model.onnx plates", "nodule-data inspect model.zip plates"],
     "station": ["nodule-data station model.onnx plates --log out/station.sqlite"],
     "plant": ["nodule-data inspect model.onnx plates --line line.toml --log out/line.sqlite"],
-    "basler": ["nodule-data inspect model.onnx basler://emulator --trigger frame --limit 2 --log out/line.sqlite"],
+    "basler": ["nodule-data inspect spots.onnx basler://emulator --trigger frame --limit 2 --log out/line.sqlite"],
     "review": ["nodule-data review run --no-app"],
     "annotate": ["nodule-data annotate plates --out out/fixes --no-app", "labelme --version"],
     "train": [
@@ -67,6 +69,8 @@ def prepare() -> None:
         run = train_model(plates, WORK / "run", epochs=2, overwrite=True)
         for name in ("model.onnx", "model.zip"):
             export(run, WORK / name, max_drop=100)
+    # The emulated camera shows no plate, so it needs a model that has no picture check.
+    (WORK / "spots.onnx").write_bytes(convert(trace(Spots().eval(), CARD), "onnx")(CARD))
     outputs = f'modbus = "127.0.0.1:{free_port()}"', f'opcua = "opc.tcp://127.0.0.1:{free_port()}"'
     (WORK / "line.toml").write_text("".join(f"[[output]]\n{output}\n" for output in outputs), "ascii")
 

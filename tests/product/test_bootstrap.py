@@ -76,6 +76,7 @@ def factory(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PIP_INDEX_URL", f"https://{MIRROR}/simple")
     monkeypatch.setenv("PIP_PROXY", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "unplugged"))
     monkeypatch.setenv("PIP_CERT", str(tmp_path / "factory.pem"))
     root = tmp_path / "my 文件"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
