@@ -16,7 +16,6 @@ from uv import find_uv_bin
 import bootstrap
 from benchmarks.harness import SCRATCH, print_table
 from nodule_data import export, train_model
-from nodule_data.system.cluster import RAY_ENVIRONMENT
 from nodule_data.train.export.graphs import convert, trace
 from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.inference.spots import CARD, Spots
@@ -27,10 +26,14 @@ VENV = WORK / "venv"
 PLATES = 20
 # A namespace with only loopback, so that the cluster can reach nothing and nothing of it stays.
 ISOLATED = "unshare --map-root-user --net --pid --fork --kill-child --mount-proc"
-RAY_JOB = (
-    "ip link set lo up && echo {} > ~/ray_bootstrap_config.yaml && ray start --head --node-ip-address 127.0.0.1 "
-    "--port 6379 --include-dashboard false && nodule-data predict run plates --out out/a.json --ray 127.0.0.1:6379"
-)
+RAY_JOB = """
+ip link set lo up
+export HOME="$PWD/out" RAY_AUTH_MODE=token RAY_USAGE_STATS_REPORT_URL=off
+ray get-auth-token --generate
+echo {} > ~/ray_bootstrap_config.yaml
+ray start --head --node-ip-address 127.0.0.1 --port 6379 --disable-usage-stats --include-dashboard false
+nodule-data predict run plates --out out/found.json --ray 127.0.0.1:6379
+"""
 JOBS = {
     "base": [
         "nodule-data convert plates out/yolo --to yolo --split 80/10/10",
@@ -47,10 +50,10 @@ JOBS = {
         "nodule-data train plates --out out/run --epochs 1 --imgsz 64 --no-pretrained",
         "nodule-data export run --out out/model.zip --int8 --max-drop 100",
     ],
-    "ray": [f"{ISOLATED} sh -c {shlex.quote(RAY_JOB)}"],
+    "ray": [f"{ISOLATED} sh -ec {shlex.quote(RAY_JOB)}"],
     "all": ["nodule-data doctor"],
 }
-ENVIRONMENT = RAY_ENVIRONMENT | {
+ENVIRONMENT = os.environ | {
     "PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ['PATH']}",
     "PYTHONPATH": "",
     "PYTHONDONTWRITEBYTECODE": "",
@@ -58,7 +61,6 @@ ENVIRONMENT = RAY_ENVIRONMENT | {
     "NODULE_DATA_REVIEW": str(WORK / "review"),
     "QT_QPA_PLATFORM": "offscreen",
     "PYLON_CAMEMU": "1",
-    "RAY_USAGE_STATS_REPORT_URL": "off",
 }
 
 
@@ -98,8 +100,7 @@ def logged_plates() -> int:
 
 def runs(job: str) -> bool:
     """The station stays open, so it is closed once it has graded every plate."""
-    environment = os.environ | ENVIRONMENT | ({"HOME": str(WORK / "out")} if job.startswith(ISOLATED) else {})
-    with subprocess.Popen(shlex.split(job), cwd=WORK, env=environment, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(shlex.split(job), cwd=WORK, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as process:
         deadline = time.monotonic() + 600
         while process.poll() is None and logged_plates() < PLATES and time.monotonic() < deadline:
             time.sleep(0.2)
