@@ -83,10 +83,12 @@ def refusal(python, system, extras):
         return "On Windows, nodule-data needs the 64-bit Python for Intel and AMD (x64). Install that Python."
     if system.startswith("macos"):
         _, release, chip = system.split("-")
+        if chip != "arm64" and int(release) < 14:
+            return "On an Intel Mac, nodule-data needs macOS 14 or newer, because OpenCV does."
         if EXTRAS_WITH_TORCH & set(extras) and (chip != "arm64" or int(release) < 14):
             return (
                 "Training needs PyTorch, which on a Mac needs an Apple chip, a Python made for it, and macOS 14 or "
-                "newer. For the other commands, run: python3 bootstrap.py install review,annotate,station,plant"
+                "newer. For the other commands, run: python3 bootstrap.py install review,station,plant"
             )
     elif system not in ("win-amd64", "linux-x86_64", "linux-aarch64"):
         return f"nodule-data needs 64-bit Windows, Linux or macOS. This Python is for {system}."

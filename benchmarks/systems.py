@@ -20,7 +20,7 @@ SYSTEMS = {
     "macOS 14, Intel": ("x86_64-apple-darwin", "14.0"),
     "macOS 13, Intel": ("x86_64-apple-darwin", "13.0"),
 }
-PLAIN_PYTHON = ("fiftyone-db", "glob2")  # these have no wheel, and need no compiler
+PLAIN_PYTHON = ("fiftyone-db", "glob2", "pymongo")  # these may have no wheel, and need no compiler
 
 
 def resolves(extra: str, python: str, system: str, macos: str) -> bool:

@@ -146,6 +146,7 @@ def test_pips_files_and_variables_rank_as_in_pip(factory, tmp_path, monkeypatch)
         ((3, 12), "win-arm64", "all", "64-bit Python"),
         ((3, 12), "linux-armv7l", "inspect", "linux-armv7l"),
         ((3, 12), "macos-15-x86_64", "all", "Apple chip"),
+        ((3, 12), "macos-13-x86_64", "inspect", "Intel Mac"),
         ((3, 12), "macos-13-arm64", "train", "macOS 14"),
         ((3, 12), "macos-13-arm64", "station", None),
         ((3, 14), "macos-26-arm64", "all", None),
