@@ -52,7 +52,7 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
             nncf.Dataset(inputs, lambda images: {"images": images}),
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
-            ignored_scope=nncf.IgnoredScope(names=_kept_in_float(nodes, float_ends), validate=False),
+            ignored_scope=nncf.Scope(names=_kept_in_float(nodes, float_ends), validate=False),
             advanced_parameters=ranges,
         )
     # A range fitted to dim images would round every pixel again and clip brighter ones. Over the whole range, the bytes
