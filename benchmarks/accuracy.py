@@ -1,22 +1,27 @@
-"""Accuracy on test for a budget in minutes, with default flags, and that of the yolo11n baseline.
+"""Accuracy on test for a budget in minutes, with default flags, and that of a baseline or an earlier version.
 
 python -m benchmarks.accuracy neu-det rebar --minutes 10
 python -m benchmarks.accuracy neu-det rebar alu-sheet --minutes 3 --baseline 15 [--baseline-model yolo11n.pt]
+python -m benchmarks.accuracy neu-det rebar --minutes 3 --earlier CHECKOUT --earlier-minutes 6
 python -m benchmarks.accuracy neu-det --minutes 60 --flags="--model nodule-s"
 """
 
 import argparse
 import json
 import shlex
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.harness import DATA, NODULE_DATA, SCRATCH, print_table, run
+from benchmarks.pretrained_peer import describe_peer
 from nodule_data import Run, evaluate, load_image
 from nodule_data.converters.predictions.frame import predictions_frame
+from nodule_data.converters.write import write_dataset
 from nodule_data.system.parallel import cores
 
+PRETRAINED_PEER = "mobilenetv4-yolo11"
 KEYS = ("map50", "map", "precision", "recall")
 # What serves a short run on a CPU: Ultralytics' defaults score far lower in the same time.
 BASELINE_RECIPE = {
@@ -45,6 +50,7 @@ def baseline(ours: Run, name: str, model: str, minutes: float) -> dict:
     every_core = {"on_train_start": lambda _: torch.set_num_threads(cores())}
     samples, found = dataset.subset("val", "test").samples, []
     with tempfile.TemporaryDirectory() as scratch:
+        model = describe_peer(Path(scratch)) if model == PRETRAINED_PEER else model
         peer = train_stock(dataset, model, Path(scratch), every_core, time=minutes / 60, imgsz=imgsz, **BASELINE_RECIPE)
         for sample in samples:
             bgr = load_image(sample, dataset.intensity)[..., ::-1].copy()
@@ -52,6 +58,17 @@ def baseline(ours: Run, name: str, model: str, minutes: float) -> dict:
             found.append((boxes.xyxy, boxes.conf, boxes.cls.astype(int)))
     frame = predictions_frame([sample.name for sample in samples], dataset.classes, found)
     return evaluate(dataset, frame, split="test").summary()
+
+
+def earlier_version(ours: Run, checkout: Path, minutes: float) -> tuple[float, dict]:
+    """The seconds and the scores of that code's `train`, on a COCO copy of the same splits."""
+    start = "import sys, runpy; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module('nodule_data', None, '__main__')"
+    with tempfile.TemporaryDirectory() as scratch:
+        data, out = Path(scratch, "data"), Path(scratch, "run")
+        write_dataset(ours.dataset.subset("train", "val", "test"), data, "coco")
+        flags = ["--minutes", str(minutes), "--device", "cpu", "--json"]
+        timing = run([sys.executable, "-c", start, checkout, "train", data, "--out", out, *flags])
+    return timing.seconds, json.loads(timing.stdout)["test"]
 
 
 def main() -> None:
@@ -62,7 +79,9 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--flags", default="", help="more flags for `train`")
     parser.add_argument("--baseline", type=float, metavar="MINUTES", help="train the baseline too")
-    parser.add_argument("--baseline-model", default="yolo11n.yaml", help="a .pt file gives it COCO weights")
+    parser.add_argument("--baseline-model", default=PRETRAINED_PEER, help="or a stock .yaml or .pt")
+    parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="train with the code in this folder too")
+    parser.add_argument("--earlier-minutes", type=float, default=6)
     args = parser.parse_args()
     rows = []
     for name in args.sets:
@@ -75,6 +94,8 @@ def main() -> None:
             began = time.perf_counter()
             scores = baseline(Run.open(out), name, args.baseline_model, args.baseline)
             trained.append((args.baseline_model, time.perf_counter() - began, scores))
+        if args.earlier:
+            trained.append((args.earlier.name, *earlier_version(Run.open(out), args.earlier, args.earlier_minutes)))
         rows += [(name, model, round(took), *(f"{test[key]:.3f}" for key in KEYS)) for model, took, test in trained]
     print_table(("Set", "Model", "Seconds", "mAP@0.5", "mAP@0.5:0.95", "Precision", "Recall"), rows)
 

@@ -11,7 +11,7 @@ import torch
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.unused_gpu import unused_gpu
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL("libc.so.6")
         libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+        libc.mallopt(_M_TOP_PAD, 2**26)  # which keeps the heaps of other threads too
 
 
 def is_out_of_memory(error: BaseException) -> bool:
