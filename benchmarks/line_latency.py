@@ -28,6 +28,7 @@ from benchmarks.line_peers import as_floats, exported_peer
 from nodule_data.inference.inputs import Size, prepare
 from nodule_data.line.frame import Frame
 from nodule_data.line.grader import Grader
+from nodule_data.line.inspect import inspect
 from nodule_data.line.options import LineOptions
 from nodule_data.workflows.models import open_model
 
@@ -113,6 +114,8 @@ def main() -> None:
         rows.append((name, len(values), median, slow, slow / median, floor / median))
     print(f"The peers' input is {width} x {height}.")
     print_table(("Model", "Frames", "Median ms", "99th percentile", "Times its median", f"Against {floor_name}"), rows)
+    in_folder = inspect(open_model(args.models[0]), [str(path) for path in paths]).latency_ms
+    print(f"{args.models[0].name} while other threads decode the files, as `inspect` reports it: {in_folder}")
 
 
 if __name__ == "__main__":
