@@ -1,5 +1,7 @@
 import csv
 import json
+import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -49,10 +51,13 @@ def test_the_commands_grade_at_the_limits_with_no_torch_and_no_telemetry(spot_fi
     home.mkdir()
 
     def run(*args):
-        environment = {"HOME": str(home), "LANG": "C"}  # without the opt-outs of this process, or a CI flag
+        # Without the opt-outs of this process, or a CI flag.
+        environment = dict.fromkeys(("HOME", "USERPROFILE", "LOCALAPPDATA"), str(home)) | {"LANG": "C"}
+        environment["SYSTEMROOT"] = os.environ.get("SYSTEMROOT", "")
         done = subprocess.run([sys.executable, "-c", LIGHT, *args, "--json"], capture_output=True, env=environment)
         assert done.returncode == 0
-        assert all(b"Export its run again" in line for line in done.stderr.splitlines())  # it has no picture check
+        # It has no picture check. Under Wine, ONNX Runtime also says that it finds no graphics.
+        assert [line for line in done.stderr.splitlines() if not re.search(b"Export its run again|DXGI", line)] == []
         return json.loads(done.stdout)
 
     result = run("inspect", spot_files["onnx"], plates)

@@ -34,7 +34,9 @@ def certificate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tls")
     names = "subjectAltName=IP:127.0.0.1,URI:urn:freeopcua:python:server"
     make = f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=line -addext {names}"
-    subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)
+    # Where OpenSSL has no configuration of its own, as with conda on Windows, it would refuse to start.
+    (folder / "openssl.cnf").write_text("[req]\ndistinguished_name = name\n[name]\n")
+    subprocess.run([*make.split(), "-config", "openssl.cnf"], cwd=folder, check=True, capture_output=True)
     return str(folder / "cert.pem"), str(folder / "key.pem")
 
 
