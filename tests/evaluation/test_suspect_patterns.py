@@ -56,6 +56,7 @@ def without_dents(data, numbers):
 def spoiled():
     data = without_dents(shifted(CLEAN, range(8, 14), (12, -7)), range(30, 37))
     data = changed(data, [50], lambda boxes: (replace(boxes[0], xyxy=(60, 60, 102, 80)), *boxes[2:]))
+    data = without_dents(data, range(16, 29, 2))
     return data, rank_suspects(data, PREDICTIONS)
 
 
@@ -71,10 +72,10 @@ def test_a_lot_is_one_finding_even_across_the_folders_of_splits(spoiled):
         "lie 12 px to the right of and 7 px above their defects."
     )
     assert second.startswith("dent is never labelled in 7 images (train/plate_30.png to train/plate_36.png)")
-    assert sum("test/plate_50.png: one box round two defects" in line for line in rest) == 1
+    assert "one box round two defects 1." in rest[0]
 
 
-@pytest.mark.parametrize("number", [8, 33, 50])
+@pytest.mark.parametrize("number", [8, 22, 34, 50])  # on which the detector is sure of every defect
 def test_accepting_the_suggestions_gives_the_true_labels(spoiled, number):
     wrong, right, suspects = spoiled[0].samples[number], CLEAN.samples[number], spoiled[1]
     suggestions = from_suspects(suspects[suspects.likely]).suggestions[wrong.name]

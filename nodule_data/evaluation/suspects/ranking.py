@@ -27,7 +27,7 @@ from nodule_data.evaluation.suspects.merged_labels import merged_labels
 from nodule_data.evaluation.suspects.shifted_lots import find_shifted_lots, moved_back
 from nodule_data.evaluation.suspects.suspicion import weigh_labels
 from nodule_data.evaluation.suspects.trust import trust_in
-from nodule_data.evaluation.suspects.unlabelled_classes import find_unlabelled_classes
+from nodule_data.evaluation.suspects.unlabelled_classes import find_unlabelled_classes, lone_sightings
 from nodule_data.evaluation.tables import named
 from nodule_data.runs.run import Run
 from nodule_data.system import records
@@ -95,13 +95,13 @@ def _doubts(samples: Sequence[Sample], truth: Boxes, seen: Seen, classes: int) -
     evidence = gather(truth, seen)
     rows = weigh_labels(truth, seen, evidence, classes)
     merged = merged_labels(truth, objects, evidence, trust, rows[rows.label >= 0].set_index("label").suspicion)
-    for better in (merged, *of_lots):
+    for better in (lone_sightings(truth, objects, trust, rows), merged, *of_lots):
         rows = overrule(rows, better)
     return rows, join([objects, truth])
 
 
 def _table(
-    rows: pd.DataFrame, samples: Sequence[Sample], classes: Sequence[str], truth: Boxes, suggested: Boxes
+    rows: pd.DataFrame, samples: Sequence[Sample], classes: tuple[str, ...], truth: Boxes, suggested: Boxes
 ) -> pd.DataFrame:
     label, guess = rows.label.to_numpy(), rows.guess.to_numpy()
     shown = join([truth, suggested])[np.where(label >= 0, label, len(truth) + guess)]

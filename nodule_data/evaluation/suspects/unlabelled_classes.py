@@ -1,12 +1,13 @@
-"""Lots in which the model sees a class again and again, and nobody labelled it."""
+"""Images and whole lots in which the model sees a class, and nobody labelled it."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nodule_data.converters.predictions.arrays import Boxes
 from nodule_data.evaluation.overlap import overlapping, shared_area
-from nodule_data.evaluation.suspects.doubts import LIKELY
+from nodule_data.evaluation.suspects.doubts import LIKELY, MISSING
 from nodule_data.evaluation.suspects.lots import best_run
 from nodule_data.evaluation.suspects.trust import Trust
 
@@ -21,11 +22,27 @@ class UnlabelledClass(NamedTuple):
     guesses: np.ndarray  # the class's predictions on these images that lie on no label
 
 
+def _on_no_label(truth: Boxes, objects: Boxes) -> np.ndarray:
+    pairs = overlapping(objects, truth)
+    return np.bincount(pairs.first, shared_area(objects, truth, pairs), len(objects)) < _COVERED * objects.area
+
+
+def lone_sightings(truth: Boxes, objects: Boxes, trust: Trust, rows: pd.DataFrame) -> pd.DataFrame:
+    """The `rows` that add a class to an image that lacks it, with at least the suspicion that their score gives.
+
+    Planted errors seldom take a whole class from an image, so the classifiers learn too little about these. The trust
+    is squared, since it was measured where the class is present, and false alarms are commoner where it is not.
+    """
+    labelled = pd.MultiIndex.from_arrays([truth.image, truth.label])
+    lone = _on_no_label(truth, objects) & ~pd.MultiIndex.from_arrays([objects.image, objects.label]).isin(labelled)
+    rows = rows[(rows.kind == MISSING) & rows.guess.isin(np.flatnonzero(lone))]
+    return rows.assign(suspicion=np.maximum(rows.suspicion.to_numpy(), trust.chance[rows.guess] ** 2))
+
+
 def find_unlabelled_classes(
     truth: Boxes, objects: Boxes, trust: Trust, orders: list[np.ndarray]
 ) -> list[UnlabelledClass]:
-    images, pairs = len(orders[0]), overlapping(objects, truth)
-    free = np.bincount(pairs.first, shared_area(objects, truth, pairs), len(objects)) < _COVERED * objects.area
+    images, free = len(orders[0]), _on_no_label(truth, objects)
     believed = (trust.chance >= LIKELY) & (free | trust.has_label)
     lots = []
     for label in np.unique(objects.label[believed]):
