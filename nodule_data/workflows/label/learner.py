@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from nodule_data.dataset.model import HELD_OUT, Box, Dataset, Sample
 from nodule_data.runs.lineage import lineage
 from nodule_data.runs.recipe import Recipe
-from nodule_data.runs.run import Run, fingerprint
+from nodule_data.runs.run import Run
 from nodule_data.system import records
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import exclusive
@@ -35,6 +35,7 @@ _STUDIED = 40  # photographs that get all views in a lesson, unless more pages a
 
 class Lesson(records.Record, tag="lesson"):
     labelled: Dataset
+    labels: str  # its fingerprint, taken before it is stored: a corner that was 0 comes back as 0.0
     pool: list[Sample]  # the photographs to pre-label
     on_pages: int  # so many of them, the first ones, are on a page already
     batch: int  # and so many more are wanted
@@ -66,18 +67,17 @@ def load_forecast(work: Work) -> Forecast:
 
 
 def learn(work: Work, lesson: Lesson) -> None:
-    labels = fingerprint(lesson.labelled)
     with exclusive(work.folder / "learner"):
         work.settle_run()
         earlier = load_forecast(work)
         costs = earlier.costs
-        if lesson.can_teach and (labels != earlier.labels or not work.run_folder.exists()):
+        if lesson.can_teach and (lesson.labels != earlier.labels or not work.run_folder.exists()):
             if work.run:
                 costs = _tried(work.run, lesson.labelled, costs)
             _train(work, lesson)
         run = work.run
         forecast = _forecast(run, lesson, cheapest(costs)) if run else _without_model(lesson)
-        records.save(work.folder / _FORECAST, replace(forecast, labels=labels, costs=costs), indent=False)
+        records.save(work.folder / _FORECAST, replace(forecast, labels=lesson.labels, costs=costs), indent=False)
 
 
 def _tried(run: Run, labelled: Dataset, costs: Costs) -> Costs:

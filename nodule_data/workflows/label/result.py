@@ -25,6 +25,6 @@ class Labelling(Struct, frozen=True):
                 f"{len(self.files):,} images wait in {self.folder}. Run the same command to go on. With --no-app, "
                 "first correct them in Labelme and tick 'done' on each."
             )
-        if self.run:
+        if self.run and self.done:  # a part of a photograph gives suggestions, but no data to go on with
             lines.append(f"The model is in {self.run}. Next: nodule-data review {self.run}")
         return "\n".join(lines)

@@ -100,7 +100,7 @@ class Session:
         pool = {sample.digest: sample for sample in shuffled if sample.split not in HELD_OUT}
         on_pages = [sample for digest, sample in pool.items() if digest in offered]
         others = [sample for digest, sample in pool.items() if digest not in offered][: max(batch, _POOL)]
-        return Lesson(labelled, [*on_pages, *others], len(on_pages), batch, self._settings)
+        return Lesson(labelled, fingerprint(labelled), [*on_pages, *others], len(on_pages), batch, self._settings)
 
     def _dense_parts(self) -> Iterator[Sample]:
         unlabelled = {sample.digest: sample for sample in self.unlabelled}
@@ -120,7 +120,7 @@ class Session:
         return self.has_new_labels(lesson) or lost or covered < min(lesson.on_pages + lesson.batch, len(lesson.pool))
 
     def has_new_labels(self, lesson: Lesson) -> bool:
-        return fingerprint(lesson.labelled) != self.forecast.labels
+        return lesson.labels != self.forecast.labels
 
     def read_forecast(self) -> None:
         self.forecast = load_forecast(self.work)

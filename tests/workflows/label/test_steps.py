@@ -10,7 +10,12 @@ from PIL import Image
 
 from nodule_data import Box, NoduleError, ReadOptions, convert, label, read_dataset
 from nodule_data.dataset.model import MadeBy
+from nodule_data.system import records
 from nodule_data.workflows.label.effort import Effort, count_edits, still_pays
+from nodule_data.workflows.label.learner import Lesson, learn
+from nodule_data.workflows.label.photos import Photos
+from nodule_data.workflows.label.session import Session
+from nodule_data.workflows.label.work import Work
 from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.annotation.reviewer import FORMATS, labels, snapshot
 from tests.workflows.label.person import correct, finish_all, photographs, shapes_of
@@ -84,6 +89,29 @@ def test_a_finished_page_can_be_corrected_and_undone(job):
     assert job.step(batch=1).done == 0 and len(shapes_of(file)) == 1
     with pytest.raises(NoduleError, match="undo"):
         job.step(undo=True)
+
+
+def test_a_dense_part_is_learned_once_and_its_boxes_come_back_on_the_whole_plate(tmp_path, monkeypatch):
+    photographs(tmp_path / "photos", 2, size=(512, 384))
+    lessons, photos = stand_in({}, monkeypatch.setattr), Photos([tmp_path / "photos"], ReadOptions())
+    session = Session(Work.open(tmp_path / "work", ()), photos, photos.read(), {})
+
+    def learn_in_the_background():
+        stored = records.decode(records.encode(session.lesson(1)), Lesson, "lesson")
+        learn(session.work, stored)
+        session.read_forecast()
+
+    learn_in_the_background()
+    session.offer_part()
+    (part,) = session.waiting
+    correct(session.pages.file(part), [Box("pit", (x, 10, x + 8, 20)) for x in range(10, 130, 12)])
+    assert session.take_in() and session.is_due(session.lesson(1))
+    learn_in_the_background()
+    assert len(lessons) == 1 and not session.is_due(session.lesson(1)) and session.result().done == 0
+    session.offer(1)
+    (whole,) = session.waiting
+    assert whole.photograph == part.photograph and whole.drawn[0].xyxy[0] == part.part.x + 10
+    assert len(shapes_of(session.pages.file(whole))) == 10
 
 
 def test_an_image_with_no_defects_is_labelled_good(job):
