@@ -29,7 +29,7 @@ PYTHON = PROGRAMS / "python"
 UV = "uv>=0.14,<0.15"  # its --torch-backend is a preview, which may change with any minor release
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
 EXTRAS_WITH_TORCH = {"train", "ray", "all", "dev"}
-# On an older system, take an older release of these rather than compile the newest.
+# Compiling these fails, after a long time. Without a wheel for this system, take an older release or say so.
 NEVER_COMPILED = "av,imagecodecs,opencv-python-headless"
 # uv reads none of pip's settings. Each is passed on as a variable, so that no password shows in a command line.
 PIP_SETTINGS = {
@@ -83,12 +83,12 @@ def refusal(python, system, extras):
         return "On Windows, nodule-data needs the 64-bit Python for Intel and AMD (x64). Install that Python."
     if system.startswith("macos"):
         _, release, chip = system.split("-")
-        if chip != "arm64" and int(release) < 14:
-            return "On an Intel Mac, nodule-data needs macOS 14 or newer, because OpenCV does."
-        if EXTRAS_WITH_TORCH & set(extras) and (chip != "arm64" or int(release) < 14):
+        if int(release) < 14:
+            return "On a Mac, nodule-data needs macOS 14 or newer. docs/install.md says what works on macOS 13."
+        if chip != "arm64" and EXTRAS_WITH_TORCH & set(extras):
             return (
-                "Training needs PyTorch, which on a Mac needs an Apple chip, a Python made for it, and macOS 14 or "
-                "newer. For the other commands, run: python3 bootstrap.py install review,station,plant"
+                "Training needs PyTorch, which on a Mac needs an Apple chip and a Python made for it. "
+                "For the other commands, run: python3 bootstrap.py install review,station,plant"
             )
     elif system not in ("win-amd64", "linux-x86_64", "linux-aarch64"):
         return f"nodule-data needs 64-bit Windows, Linux or macOS. This Python is for {system}."
