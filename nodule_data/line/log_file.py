@@ -44,7 +44,7 @@ class LogFile:
         self.path = path
         if path and create:
             path.parent.mkdir(parents=True, exist_ok=True)
-        self.db = sqlite3.connect(path or "", _OPEN_WAIT_S, isolation_level=None, check_same_thread=False)
+        self.db = sqlite3.connect(path or "", timeout=_OPEN_WAIT_S, isolation_level=None, check_same_thread=False)
         self.db.row_factory = sqlite3.Row
         try:
             self._prepare(create)
