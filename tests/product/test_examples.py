@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # The reference lists usages, and the benchmarks need the public sets.
 PAGES = [
     page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if page.stem not in ("commands", "benchmarks")
 ]
 EXAMPLE = re.compile(
@@ -27,8 +27,9 @@ EXAMPLE = re.compile(
 # What the pages call the things that a reader has already.
 NAMES = {
     "plates": ("plates", "DATA", "data", "line1", "line2", "sheets", "line-doubtful", "photos"),
-    "run": ("RUN", "RUN2", "RUN3", "OTHER_RUN", "round1", "runs/first"),
+    "run": ("RUN", "RUN2", "RUN3", "OTHER_RUN", "run1"),
     "results.json": ("results.json", "PREDICTIONS"),
+    "model.zip": ("model.zip",),
 }
 SHORT = ["--epochs", "1", "--imgsz", "64", "--device", "cpu"]
 QUICK = {
@@ -63,12 +64,14 @@ def needs_more(line):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_a_page_runs_from_top_to_bottom(forked, works, tmp_path, page):
     text = page.read_text("utf-8")
     for source, names in NAMES.items():
-        for name in filter(text.__contains__, names):
+        for name in (name for name in names if name in text and f"--out {name}" not in text):
             (shutil.copytree if (works / source).is_dir() else shutil.copy)(works / source, tmp_path / name)
     for number, image in enumerate(sorted(tmp_path.glob("plates/*.jpg")) if "lot" in text else ()):
         for file in (image, image.with_suffix(".json")):

@@ -53,7 +53,7 @@ def cluster(plates, tmp_path_factory):
         pytest.skip("the cluster is only started in a network namespace, and none can be made here")
     folder = tmp_path_factory.mktemp("cluster")
     with tempfile.TemporaryDirectory() as home:  # short, since Ray keeps sockets in it
-        # As in docs/many-machines.md: the head then asks for no cloud metadata and sends no report.
+        # As in docs/reference/many-machines.md: the head then asks for no cloud metadata and sends no report.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         quiet = RAY_ENVIRONMENT | {"RAY_USAGE_STATS_REPORT_URL": "off", "HOME": home, "RAY_TMPDIR": home}
         environment = os.environ | quiet | {"OMP_NUM_THREADS": "1", "MPLCONFIGDIR": matplotlib.get_cachedir()}
