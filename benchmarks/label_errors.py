@@ -34,7 +34,7 @@ from nodule_data.workflows.suspect_folds import FLOOR, Fold, plan_folds, predict
 RATE = 0.05
 PEERS = {"cleanlab": cleanlab_flags, "FiftyOne": fiftyone_flags}
 UNTAUGHT: dict[str, Callable[[Dataset, int], habits.Corrupted]] = {
-    "One box round two defects": habits.merge,
+    "One box around two defects": habits.merge,
     "A lot shifted": habits.shift_lot,
     "A class left out of a lot": habits.skip_class_in_lot,
     "A class left out here and there": habits.skip_class_at_random,

@@ -60,7 +60,7 @@ def _neighbours(sample: Sample) -> list[tuple[int, int]]:
 
 
 def merge(dataset: Dataset, seed: int) -> Corrupted:
-    """One box round two defects."""
+    """One box around two defects."""
     pairs = [(sample.name, *pair) for sample in dataset.samples for pair in _neighbours(sample)]
     chosen = [
         pairs[row] for row in np.random.default_rng(seed).permutation(len(pairs))[: round(SHARE * dataset.box_count)]

@@ -139,7 +139,7 @@ class _CopyMerge:
         if in_part:
             self._warn(
                 "cut-by-tile",
-                f"{describe(whole)} goes on past the edge of {self.sent.name}, so a part of the fix is left out. "
+                f"{describe(whole)} continues past the edge of {self.sent.name}, so a part of the fix is left out. "
                 "Fix it on the whole image.",
             )
 

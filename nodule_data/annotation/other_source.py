@@ -21,7 +21,7 @@ def redirected(edits: Edits, into: StrPath) -> Edits:
     editable = {root for root, origin in origins.items() if format_named(origin.format).editor}
     stranded = [root for root in origins if root not in editable or not os.path.exists(root)] or list(origins)
     if len(stranded) > 1:
-        raise NoduleError(f"--into {into}: stands for one source, but the fixes are for {' and '.join(stranded)}.")
+        raise NoduleError(f"--into {into}: names one source, but the fixes are for {' and '.join(stranded)}.")
     if os.path.isfile(manifest := os.path.join(into, MANIFEST)):
         raise NoduleError(f"{into}: is a converted copy. To make it a source of its own, delete {manifest}.")
     (old_root,) = stranded

@@ -37,7 +37,7 @@ def folder_edits(folder: StrPath) -> Edits:
             images.append(read.edits)
             findings += read.findings
             waiting += read.waiting
-    findings += [Finding("not-sent", "warning", name, "was not sent for review: passed over.") for name in files]
+    findings += [Finding("not-sent", "warning", name, "was not sent for review: skipped.") for name in files]
     if any(finding.severity == "error" for finding in findings):
         raise NoduleError(
             f"{folder}: nothing was changed. Fix those files, or delete them to leave them out.", findings

@@ -35,25 +35,26 @@ def command(
         ),
     ] = None,
     vary: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=A,B", help="Try each value of a setting. Repeat it to cross them.")
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B", help="Try each value of a setting. Repeat it to try all combinations."),
     ] = None,
     also: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Add a row for a model. Repeatable.")] = None,
     recipe: Annotated[str | None, typer.Option(help="For every row: a recipe's name or a YAML file.")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Each row's budget, in passes over the images.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Each row's budget, in time. Default: 5.")] = None,
-    imgsz: Annotated[int | None, typer.Option(help="The input's long side. Default: from the boxes.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="The epochs for each row.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="The minutes for each row. Default: 5.")] = None,
+    imgsz: Annotated[int | None, typer.Option(help="The input's long side. Default: chosen for your boxes.")] = None,
     no_pretrained: Annotated[
         bool, typer.Option("--no-pretrained", help="Start every row from random weights.")
     ] = False,
     device: Annotated[str | None, typer.Option(help="cpu, mps, or GPUs such as 0 or 0,1. Default: the best.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Of the split and of every row. Default: 0.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed for the split and for every row. Default: 0.")] = None,
     settings: Settings = None,
     ray: Ray = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep finished rows, and train the rest.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Train a grid of models at equal budgets and compare them: the papers' tables, or your own."""
+    """Train several models for equally long, and compare them: the papers' models, or your own."""
     changes = parse_settings(settings) | ({"device": device} if device else {})
     changes |= {"pretrained": False} if no_pretrained else {}
     choices = _choices(vary)

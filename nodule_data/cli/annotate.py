@@ -26,7 +26,7 @@ def command(
     view: Annotated[str | None, typer.Option(help="Send the images of this saved view in the App.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Send only the worst N images.", metavar="N")] = None,
     suspicion: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Suggest fixes from this suspicion up. Default: 0.5.")
+        float | None, typer.Option(min=0, max=1, help="The lowest suspicion that gives a suggestion. Default: 0.5.")
     ] = None,
     kind: Annotated[
         list[str] | None,
@@ -36,7 +36,7 @@ def command(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Open the worst images in Labelme, with the model's suggestions. `apply` carries the fixes back."""
+    """Open the worst images in Labelme, with the model's suggestions. Then `apply` writes the fixes to your files."""
     from nodule_data.workflows.annotate import Sending, annotate
 
     def show(result: Sending) -> None:

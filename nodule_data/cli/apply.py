@@ -26,12 +26,12 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Merge fixes into the original annotation files, after showing them. Backs up; all or nothing."""
+    """Show the fixes, then write them to your annotation files. Keeps a backup, and writes all or none."""
     from nodule_data.system.findings import NoduleError
     from nodule_data.workflows.apply import Applied, apply
 
     if undo and (dry_run or keep_source or into):
-        raise typer.BadParameter("it does not go with --dry-run, --keep-source or --into", param_hint="--undo")
+        raise typer.BadParameter("it cannot be used with --dry-run, --keep-source or --into", param_hint="--undo")
     shown = False
 
     def confirm(plan: Applied) -> bool:
@@ -44,7 +44,7 @@ def command(
         print("Write these changes? [y/N] ", end="", file=sys.stderr, flush=True)
         if not (answer := sys.stdin.readline() if sys.stdin else ""):
             print(file=sys.stderr)
-            raise NoduleError("Nothing was changed: there is nobody to ask. Pass --yes to apply.")
+            raise NoduleError("Nothing was changed: there is no terminal to ask in. Pass --yes to apply.")
         return answer.strip().lower() in ("y", "yes")
 
     result = apply(source, confirm=confirm, undo=undo, keep_source=keep_source, dry_run=dry_run, into=into)

@@ -27,7 +27,7 @@ def command(
     data: Annotated[
         Path | None, typer.Option(help="Score all on this dataset, each model with its stored thresholds.")
     ] = None,
-    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 unless each is shown to be no worse.")] = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 if a new model may be worse.")] = False,
     margin: Annotated[float, typer.Option(min=0, max=1, help="The loss that still counts as no worse.")] = 0.05,
     split: Split = None,
     conf: Conf = None,
@@ -58,5 +58,5 @@ def command(
         write_csv(comparison.changes.drop(columns="sample"), csv)
     emit(as_json, comparison.summary(), comparison.text())
     if gate and (shut := [name for name, result in comparison.gates.items() if not result.passed]):
-        print(f"The gate is shut for {', '.join(shut)}: not shown to be no worse.", file=sys.stderr)
+        print(f"The gate fails for {', '.join(shut)}: it may be worse than the baseline.", file=sys.stderr)
         raise typer.Exit(1)

@@ -30,7 +30,7 @@ def command(
     data: Sources,
     out: Out,
     to: Annotated[WrittenFormat, typer.Option(help="The format to write.")],
-    split: Annotated[str | None, typer.Option(metavar="80/10/10", help=f"Split anew. {RATIOS}")] = None,
+    split: Annotated[str | None, typer.Option(metavar="80/10/10", help=f"Make new splits. {RATIOS}")] = None,
     group: Group = None,
     keep: Keep = None,
     folds: Folds = None,

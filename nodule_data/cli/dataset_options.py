@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     pass
 
 
-Sources = Annotated[
-    list[Path], typer.Argument(metavar="DATA", help="A Labelme, VOC, COCO or YOLO folder. Several are merged.")
-]
+Sources = Annotated[list[Path], typer.Argument(metavar="DATA", help="A dataset in any format. Several are merged.")]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write.")]
 To = Annotated[WrittenFormat | None, typer.Option(help="The format to write. Default: the source's.")]
 Images = Annotated[
@@ -29,9 +27,11 @@ Keep = Annotated[
     Path | None,
     typer.Option(metavar="PREVIOUS", help="An earlier output or run. Its splits and class ids stay; new images join."),
 ]
-Folds = Annotated[int | None, typer.Option(min=2, metavar="K", help="Also deal the images outside test into K folds.")]
+Folds = Annotated[int | None, typer.Option(min=2, metavar="K", help="Also divide train and val into K folds.")]
 FlipSplits = Annotated[str, typer.Option(metavar="NAMES", help="The splits to flip, such as train,test.")]
-Overlap = Annotated[float, typer.Option(min=0, max=0.9, help="The least share of a tile that its neighbour repeats.")]
+Overlap = Annotated[
+    float, typer.Option(min=0, max=0.9, help="The smallest overlap of two tiles, as a share of a tile.")
+]
 Empty = Annotated[
     float, typer.Option(min=0, max=1, help="The share of tiles without defects to keep. Val and test keep all.")
 ]

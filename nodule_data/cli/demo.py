@@ -18,7 +18,9 @@ def command(
     plates: Annotated[int, typer.Option(min=20, help="How many plates to generate.")] = 240,
     minutes: Annotated[float, typer.Option(min=0.05, help="The time for training.")] = 4.0,
     seed: Seed = 0,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The App's port. Default: 5151 or next.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The App's port. Default: 5151, if it is free.")
+    ] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Load the results and exit.")] = False,
     line: Annotated[bool, typer.Option("--line", help="End with a simulated line in place of the App.")] = False,
     overwrite: Overwrite = False,
@@ -26,7 +28,7 @@ def command(
 ) -> None:
     """Run the whole loop on synthetic plates, in about five minutes.
 
-    Run it again to go on after a stop, or to open the App again.
+    Run it again to continue after a stop, or to open the App again.
     """
     from nodule_data.system import extras
     from nodule_data.workflows.demo import demo, demo_line

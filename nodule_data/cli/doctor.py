@@ -17,7 +17,7 @@ def command(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what is installed, what is missing and how to mend it. Exit 1 if something installed is broken."""
+    """Show what is installed, what is missing and how to fix it. Exits with 1 if a part is broken."""
     from nodule_data.workflows.doctor import doctor
 
     result = doctor(fetch)

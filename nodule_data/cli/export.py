@@ -16,9 +16,9 @@ def command(
     format: Annotated[
         Literal["onnx", "openvino"] | None, typer.Option(help="Default: onnx if OUT ends in .onnx, else openvino.")
     ] = None,
-    int8: Annotated[bool, typer.Option("--int8", help="8-bit numbers, calibrated on the training images.")] = False,
+    int8: Annotated[bool, typer.Option("--int8", help="Use 8-bit numbers, for a smaller and faster model.")] = False,
     max_drop: Annotated[
-        float, typer.Option(min=0, help="Points of mAP@0.5 that the file may lose on val. 100 accepts any model.")
+        float, typer.Option(min=0, help="The points of mAP@0.5 that the file may lose on val. 100 accepts any model.")
     ] = 1.0,
     recall: Annotated[
         float | None, typer.Option(min=0, max=1, help="Set the thresholds to reach this recall on val.")

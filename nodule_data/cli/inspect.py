@@ -56,7 +56,7 @@ def command(
     line: LineFile = None,
     trigger: Trigger = None,
     watch: Watch = False,
-    conf: Annotated[float | None, typer.Option(min=0, max=1, help="The least score. Default: the model's.")] = None,
+    conf: Annotated[float | None, typer.Option(min=0, max=1, help="The threshold. Default: the model's.")] = None,
     iou: Annotated[float | None, typer.Option(min=0, max=1, help="Boxes that overlap more are one defect.")] = None,
     grades: GradeLimits = None,
     log: Log = None,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def command(
     options: "ReadOptions",
     photos: Annotated[list[Path], typer.Argument(help="Folders of photographs, with or without some labels.")],
-    out: Annotated[Path, typer.Option(help="The folder for the pages and the model. Give it again to go on.")],
+    out: Annotated[Path, typer.Option(help="The folder for the pages and the model. Give it again to continue.")],
     model: Annotated[Path | None, typer.Option(metavar="RUN", help="A run to start from.")] = None,
     no_app: Annotated[
         bool, typer.Option("--no-app", help="One step: take in the finished files, learn, and write the next batch.")

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 Model = Annotated[Path, typer.Argument(help="An exported file, or a run folder.")]
-Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto: a GPU where one can run the model.")]
-Watch = Annotated[bool, typer.Option("--watch", help="Go on taking images as they arrive in the folder.")]
+Device = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="auto uses a GPU if one can run the model.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Watch the folder, and grade each new image.")]
 Log = Annotated[Path | None, typer.Option(help="The SQLite line log. A live source has one in the user's data folder.")]
 Keep = Annotated[Path | None, typer.Option(help="The folder for doubtful plates. Default: beside the log.")]
 Every = Annotated[
@@ -18,8 +18,8 @@ LineFile = Annotated[
 ]
 Trigger = Annotated[
     Literal["passage", "frame", "plc"] | None,
-    typer.Option(help="What a plate is. Default: each that passes, or each file."),
+    typer.Option(help="When to grade. Default: each passing plate, or each file."),
 ]
 Resolution = Annotated[
-    str | None, typer.Option(metavar="WIDTHxHEIGHT", help="Of a numbered camera. Default: its largest.")
+    str | None, typer.Option(metavar="WIDTHxHEIGHT", help="The size for a numbered camera. Default: its largest.")
 ]

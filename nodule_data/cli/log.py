@@ -15,13 +15,15 @@ _TIMES = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
 def command(
     file: Annotated[Path | None, typer.Argument(help="A line log. Default: the one in the user's data folder.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the plates to this CSV file.")] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write yield, charts and drift.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page with the yield and charts.")
+    ] = None,
     since: Annotated[datetime | None, typer.Option(formats=_TIMES, help="Start at this local time.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=_TIMES, help="End before this local time.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Sum up a line log, report on it, or export it as CSV."""
+    """Show the totals of a line log, or write it as a report or as CSV."""
     from nodule_data.line.log import read_log
     from nodule_data.line.plate import describe_totals
 

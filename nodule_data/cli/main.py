@@ -30,7 +30,7 @@ def _root(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Convert, audit, train, review and inspect: the whole loop for surface defects on metal."""
+    """Find surface defects on metal: label images, train a model, fix the labels and grade plates."""
 
 
 def main() -> None:

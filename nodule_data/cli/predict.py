@@ -18,7 +18,9 @@ def command(
     model: Model,
     images: Annotated[list[Path], typer.Argument(help="Images, folders of images, or a dataset.")],
     out: Annotated[Path, typer.Option(help="The COCO results file to write.")],
-    conf: Annotated[float, typer.Option(min=0, max=1, help="The least score. mAP needs the weak boxes too.")] = 0.001,
+    conf: Annotated[
+        float, typer.Option(min=0, max=1, help="The lowest score to keep. mAP needs weak boxes too.")
+    ] = 0.001,
     confident: Annotated[bool, typer.Option("--confident", help="Apply the model's own thresholds instead.")] = False,
     split: Annotated[str | None, typer.Option(help="Read IMAGES as a dataset, and take this split.")] = None,
     device: Device = "auto",

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 ReadFormat = Literal["coco", "yolo", "voc", "labelme", "masks", "cvat", "csv", "dota", "isat", "yolo-seg"]
 WrittenFormat = Literal["coco", "yolo", "voc", "labelme", "masks", "yolo-seg"]
 
-From = Annotated[ReadFormat | None, typer.Option("--from", help="The source's format. Default: told by content.")]
+From = Annotated[ReadFormat | None, typer.Option("--from", help="The source's format. Default: detected.")]
 Rename = Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename or merge a class. Repeatable.")]
-Classes = Annotated[Path | None, typer.Option(help="A text file of class names, one a line, that fixes their ids.")]
+Classes = Annotated[Path | None, typer.Option(help="A text file that sets the class order: one name per line.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out images with errors instead of stopping.")]
 Unlabelled = Annotated[
-    Literal["skip", "good"], typer.Option(help="Images with no annotation file: leave them out, or count them good.")
+    Literal["skip", "good"], typer.Option(help="Leave out images with no annotation file, or count them as good.")
 ]
 Encoding = Annotated[str | None, typer.Option(help="Encoding of annotation files that are not Unicode, such as gbk.")]
 VocDevkit = Annotated[bool, typer.Option("--voc-devkit", help="VOC pixels count from 1: xmin=10 starts at 9.")]

@@ -16,19 +16,21 @@ if TYPE_CHECKING:
 @reads_data("classes")
 def command(
     options: "ReadOptions",
-    run: Annotated[Path, typer.Argument(help="The run to go on from.")],
+    run: Annotated[Path, typer.Argument(help="The run to start from.")],
     out: Annotated[Path, typer.Option(help="The new run's folder.")],
     add: Annotated[
         list[Path] | None, typer.Option(metavar="DATA", help="Another dataset to take in. Repeatable.")
     ] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="In place of the run's own budget.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Time for the training, in place of the run's budget.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, help="Passes over the images. Default: as long as the run.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Time for the training. Default: as long as the run.")] = None,
     hard_weight: Annotated[
         float, typer.Option(min=1, max=100, help="How many times as often a hard example is shown.")
     ] = 3.0,
     device: Annotated[str | None, typer.Option(help="cpu, mps, or GPUs such as 0 or 0,1. Default: the best.")] = None,
     settings: Settings = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a round that was stopped.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue a run that was stopped.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:

@@ -30,7 +30,9 @@ def command(
         typer.Option(help="Also run the checks that read every image. Default: when there are no predictions."),
     ] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Discard the tags and edits of earlier reviews.")] = False,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: the first free one from 5151.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The App's port. Default: the first free one from 5151.")
+    ] = None,
     no_app: Annotated[bool, typer.Option("--no-app", help="Load and exit.")] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Print the address without opening it.")] = False,
     as_json: Json = False,

@@ -14,7 +14,7 @@ GradeLimits = Annotated[
     typer.Option(
         metavar="[CLASS=]GOOD,NEUTRAL",
         help="The highest Good and Neutral counts, for all defects or one class. Repeatable. Default: the model's. "
-        "Else any defect fails, or 30,100 where the labelled plates span those limits.",
+        "Otherwise 0,0, or 30,100 if plates often have over 100 defects.",
     ),
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report.")]

@@ -14,13 +14,13 @@ def command(
     run: Annotated[Path, typer.Argument(help="A finished run. The ranking is stored in it.")],
     minutes: Annotated[float | None, typer.Option(help="The time for all folds together. Default: 10.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Epochs for each fold, in place of a time.")] = None,
-    folds: Annotated[int | None, typer.Option(min=2, help="Default: those of `split --folds`, else 3.")] = None,
+    folds: Annotated[int | None, typer.Option(min=2, help="The number of folds. Default: the data's, or 3.")] = None,
     seed: Seed = 0,
     ray: Ray = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the whole ranking.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Rank labels that are likely missing, spurious, badly placed or wrongly named, by cross-validation."""
+    """Find labels that are probably missing, false, badly placed or of the wrong class."""
     from nodule_data.evaluation.suspects.summary import describe_suspects, summarise_suspects
     from nodule_data.system.csv_files import write_csv
     from nodule_data.workflows.suspect_folds import find_suspects

@@ -63,7 +63,7 @@ def unify(
             samples[i] = replace(sample, boxes=tuple(_relabelled(box, mapping[box.label]) for box in sample.boxes))
     for label, file in first_seen.items():
         if fold(label) == fold(mapping[label]) and label not in (*rename, IGNORED):
-            message = f"{counts[label]} of {label!r} read as {mapping[label]!r}. To part them, list both in --classes."
+            message = f"{counts[label]} of {label!r} read as {mapping[label]!r}. To keep both, list them in --classes."
             findings.append(Finding("label-spelling", "warning", file, message))
     known = set(map(fold, counts))
     for old in rename:

@@ -115,7 +115,7 @@ class Draft:
         try:
             self.boxes.append(decode(*arguments))
         except ValueError as error:
-            self.note("bad-shape", "error", f"shape {index + 1}: {error}. Mend it, or draw it again.")
+            self.note("bad-shape", "error", f"shape {index + 1}: {error}. Fix it, or draw it again.")
 
     @property
     def header(self) -> Header:

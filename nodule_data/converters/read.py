@@ -43,7 +43,7 @@ def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
     if errors := sum(finding.severity == "error" for finding in findings):
         if not (options and options.skip_bad):
             problems = "1 problem" if errors == 1 else f"{errors:,} problems"
-            raise NoduleError(f"{where}: {problems} to mend. Or pass --skip-bad to leave those images out.", findings)
+            raise NoduleError(f"{where}: {problems} to fix. Or pass --skip-bad to leave those images out.", findings)
         findings = tuple(
             replace(f, severity="warning", message=f"Left out: {f.message}") if f.severity == "error" else f
             for f in findings

@@ -126,5 +126,5 @@ def _pass_over_voc_lists(tree: Tree, main: str, lists: SplitLists) -> None:
                 repeats.append(path)
     if repeats:
         lists.files.update(repeats)
-        message = f"has {len(repeats):,} lists for single classes or for VOC's other tasks: passed over."
+        message = f"has {len(repeats):,} lists for single classes or for VOC's other tasks: skipped."
         lists.findings.append(Finding("not-annotation", "info", tree.name(os.path.dirname(main)), message))

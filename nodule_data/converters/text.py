@@ -30,7 +30,7 @@ def decode_json(data: bytes, kind: type[T] | Any) -> T:
             data.count(b"\n", 0, at) + 1,
             " ".join(data[max(at - 1, 0) : at + 12].decode("ascii", "replace").split()),
         )
-        raise ValueError(f"line {line} is not valid JSON, near {near!r}. Mend that line") from None
+        raise ValueError(f"line {line} is not valid JSON, near {near!r}. Fix that line") from None
 
 
 def read_text(path: StrPath, encoding: str | None = None) -> str:

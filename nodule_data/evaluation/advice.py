@@ -21,14 +21,14 @@ _MISS_STEPS = {
     "never_seen": "have no box on them at any score: label more defects like them, or train for longer",
     "weak": "have only a weak box that does not fit: label more defects like them, or train for longer",
     "below_threshold": "were seen below the threshold: {recall} finds more of them, with more false alarms",
-    "badly_placed": "have a badly placed box: check that labels are drawn alike, or raise --imgsz",
+    "badly_placed": "have a badly placed box: check that labels are drawn the same way, or raise --imgsz",
     "wrong_class": "were found under another class: look at the confusion matrix, and run `suspects`",
     "merged": "share one box with a neighbour: {finer}",
 }
 _FALSE_ALARM_STEPS = {
     "background": "lie on no label: run `suspects` for missing labels, and add images without defects",
     "duplicate": "repeat a box: lower the IoU at which the detector suppresses overlaps",
-    "badly_placed": "overlap a defect too little: check that labels are drawn alike",
+    "badly_placed": "overlap a defect too little: check that labels are drawn the same way",
     "wrong_class": "have the wrong class: look at the confusion matrix, and run `suspects`",
 }
 
@@ -56,9 +56,9 @@ def _candidates(by: str, slicing: Slicing, card: ModelCard | None) -> Iterator[t
         for start, count in ((2, 10), (3, 30), (4, 100)):
             yield slice(start, None), f"are on images with over {count} defects", "label more crowded plates"
     elif by == "neighbours":
-        yield slice(1), "touch another defect", "check that touching defects are labelled alike, or raise --imgsz"
+        yield slice(1), "touch another defect", "check that labels of touching defects agree, or raise --imgsz"
     elif by == "position":
-        yield slice(1), "are at the image's edge", "leave a margin round the plate, and label cut-off defects alike"
+        yield slice(1), "are at the image's edge", "leave space around the plate, and label all cut-off defects"
     elif by == "class":
         for position, name in enumerate(slicing.names):
             yield (

@@ -174,7 +174,7 @@ def _cautions(scored: Dataset, split: str, covered: list[str], chosen_on: str | 
     elif chosen_on in scored.splits:
         notes.append(f"Thresholds were chosen on {chosen_on}, which is among the images reported.")
     if "train" in scored.splits:
-        notes.append("Images of the train split are among those scored, so this is no test of the model.")
+        notes.append("Images of the train split are among those scored, so this is not a test of the model.")
     if unpredicted := [name for name in scored.splits if name not in covered]:
         where = " or ".join(unpredicted) if len(scored.splits) > 1 else split_title(unpredicted[0])
         notes.append(f"There are no predictions for {where}: every defect there counts as missed.")

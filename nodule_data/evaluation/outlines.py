@@ -158,7 +158,7 @@ class OutlineScores:
         if plates := int((~self.whole_plates).sum()):
             notes.append(f"The covered share is not known on {counted(plates, 'plate')}, whose labels do not give it.")
         if bare := int((~_is_given(self.boxes.predicted.segmentations)).sum()):
-            notes.append(f"Scored as a filled box, for lack of an outline: {counted(bare, 'prediction')}.")
+            notes.append(f"Scored as a filled box, since there is no outline: {counted(bare, 'prediction')}.")
         return notes
 
 

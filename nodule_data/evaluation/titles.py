@@ -34,7 +34,7 @@ TERMS = (
     "Recall is the share of the defects that the model finds. Precision is the share of its boxes that are right. "
     "IoU is how well a box fits a label: the area that they share, divided by the area that they cover together. "
     "AP sums up precision and recall over all thresholds, from 0 to 1, and mAP is its mean over the classes. "
-    "mAP@0.5 counts a box as right from an IoU of 0.5, and mAP@0.5:0.95 asks for ever closer fits."
+    "mAP@0.5 counts a box as right from an IoU of 0.5, and mAP@0.5:0.95 also asks for closer fits."
 )
 OUTLINE_TERMS = (
     "Mask mAP is mAP with the IoU of the outlines in place of that of the boxes. The area error is how far the area "

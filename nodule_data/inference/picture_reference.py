@@ -11,7 +11,7 @@ CAUSES = {
     "focus": "the picture is out of focus. Focus the lens, and clean it.",
     "motion": "the picture is smeared by movement. Shorten the exposure, or hold the plate and the camera still.",
     "dark": "the picture is much darker than the training pictures. Check the lamp, the aperture and the exposure.",
-    "bright": "the picture is much brighter than the training pictures. Check the exposure, and shut out stray light.",
+    "bright": "the picture is much brighter than the training pictures. Check the exposure, and block outside light.",
     "noise": "the picture is much noisier than the training pictures. Lower the camera's gain, and check its cable.",
     "scale": "things are much larger or smaller than in the training pictures. Check the zoom and the resolution.",
     "framing": "the plate is partly out of view, or covered. Check the camera's aim, and where the plate lies.",
@@ -21,7 +21,7 @@ CAUSES = {
 }
 BLANKS = {
     "black": "the picture is black. Take the cap off the lens, and check the lamp.",
-    "white": "the picture is white. Check the exposure, and shut out stray light.",
+    "white": "the picture is white. Check the exposure, and block outside light.",
     "even": "the picture is of one even shade. Check the camera's signal, and that nothing covers the lens.",
     "noise": "the picture is only noise. Check the camera's signal and its cable.",
 }

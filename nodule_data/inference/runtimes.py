@@ -76,7 +76,7 @@ def load_exported(path: StrPath, device: Device = "auto") -> Predictor:
         raise NoduleError(f"{path}: is a run. Export it first: nodule-data export {path} --format openvino --out FILE")
     artefact = read_artefact(path)
     if not artefact.card.picture_check:
-        log.warning("%s: cannot tell a blurred or dim picture from a sound one. Export its run again.", path)
+        log.warning("%s: cannot tell a blurred or dim picture from a normal one. Export its run again.", path)
     return start(artefact, path, device)
 
 

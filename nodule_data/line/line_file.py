@@ -56,7 +56,7 @@ class CameraSetup(_Table, frozen=True):
             plate = shapely.Polygon(self.corners)
             # A picture's y axis points down, so what is clockwise in it is anticlockwise to shapely.
             if plate.convex_hull.area > plate.area * (1 + 1e-9) or not plate.exterior.is_ccw:
-                raise ValueError("`corners` must go round clockwise: top left, top right, bottom right, bottom left")
+                raise ValueError("`corners` must be in clockwise order: top left, top right, bottom right, bottom left")
 
     @property
     def has_scale(self) -> bool:
@@ -88,7 +88,7 @@ class Rule(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         if self.count is not None and self.area_percent is not None:
-            raise ValueError("give `count` and `area_percent` in a rule each")
+            raise ValueError("give `count` and `area_percent` in separate rules")
 
 
 class OutputSetup(_Table, frozen=True):

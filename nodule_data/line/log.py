@@ -195,9 +195,7 @@ class LineLog:
 
     def _renew_if_gone(self) -> None:
         if self._file.is_gone():
-            log.warning(
-                "%s was deleted or moved while the line was running. The log goes on under that name.", self.path
-            )
+            log.warning("%s was deleted or moved while the line was running. A new log now has that name.", self.path)
             self._file.close()
             self._file = LogFile(self.path)
 

@@ -34,7 +34,7 @@ class Reloader:
         if self._loading and self._loading.done():
             loading, self._loading = self._loading, None
             if error := loading.exception():
-                log.error("The change was not taken, and the line goes on as before. %s", error)
+                log.error("The change was not taken, and the line continues as before. %s", error)
             else:
                 loading.result().thresholds = grader.thresholds
                 grader = loading.result()

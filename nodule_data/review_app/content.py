@@ -66,7 +66,7 @@ def gather(
     if against is not None:
         other = against if isinstance(against, Run) else Run.open(against)
         if not evaluations:
-            raise NoduleError(f"{other.folder}: there is nothing to set it beside. Give two runs, or one run alone.")
+            raise NoduleError(f"{other.folder}: there is nothing to compare it with. Give two runs, or one run alone.")
         evaluations.append(_on_same_labels(other, evaluations[0], scoring))
     suspects = load_suspects(run) if run else None
     if suspects is not None:

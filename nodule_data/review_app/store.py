@@ -78,7 +78,7 @@ class Store:
     def image(self, id_: ObjectId) -> Marked:
         found = list(self._with_samples(self.samples.find({"_id": id_})))
         if not found:
-            raise NoduleError("This image is not part of the review's data, so it takes no verdict.")
+            raise NoduleError("This image is not part of the review's data, so it cannot get a verdict.")
         return found[0]
 
     def put(self, marked: Marked) -> None:

@@ -15,7 +15,7 @@ def saved_views(content: Content) -> list[View]:
     """The views that hold something, and the false negatives even if there are none: the App opens on those."""
     views = [*_error_views(content), *_comparison_views(content)]
     if content.suspects is not None:
-        note = "Labels that the model doubts, likeliest first. Accept one to make the change that it shows."
+        note = "Labels that may be wrong, the most likely first. Accept one to make the change that it shows."
         view = View("Suggestions", note, len(content.suspects), ROLES["suggestion"].colour, SUGGESTIONS)
         views.append(replace(view, sort="suspicion", beside=(TRUTH,)))
     views.append(View("Audit findings", "Images with a finding.", len(content.findings), _IMAGES, having="findings"))

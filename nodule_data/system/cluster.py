@@ -76,7 +76,7 @@ def _explain(error: Exception, address: str) -> Exception:
     if isinstance(cause, FileNotFoundError):
         remedy = "Every node must see the data and the output folder at the same paths."
     else:
-        remedy = "Check that every node is up, has memory to spare and has the same nodule-data installed."
+        remedy = "Check that every node is up, has free memory and has the same nodule-data installed."
     return NoduleError(f"{address}: a job failed on the Ray cluster ({type(cause).__name__}: {cause}). {remedy}")
 
 

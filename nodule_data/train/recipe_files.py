@@ -62,12 +62,12 @@ def read_settings(path: Path) -> Any:
     if path.stat().st_size > _MAX_BYTES:
         raise NoduleError(f"{path}: is past the limit of {_MAX_BYTES:,} bytes for a recipe. Is it the right file?")
     if not (data := path.read_bytes()).strip():
-        raise NoduleError(f"{path}: is empty. Write one `name: value` a line, or leave the file out.")
+        raise NoduleError(f"{path}: is empty. Write one `name: value` per line, or leave the file out.")
     try:
         return yaml.safe_load(data) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        raise NoduleError(f"{path}: is not YAML in UTF-8 ({cause}). Write one `name: value` a line.") from error
+        raise NoduleError(f"{path}: is not YAML in UTF-8 ({cause}). Write one `name: value` per line.") from error
 
 
 def _checked(values: Any, source: StrPath) -> Recipe:

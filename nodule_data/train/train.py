@@ -63,7 +63,7 @@ def train_model(
     if earlier is not None:
         asked = _resumed_recipe(earlier, asked, given_settings(recipe, settings, **named))
     elif is_run(out) and not overwrite and not Run.open(out, unfinished=True).record.finished:
-        raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to go on, or --overwrite to start again.")
+        raise NoduleError(f"{out}: holds an unfinished run. Pass --resume to continue, or --overwrite to start again.")
     else:
         check_destination(out, overwrite, kind="run")
     dataset = training_data(read_dataset(data, options), asked, parent)
@@ -99,7 +99,7 @@ def train_model(
             run_training(run, started)
             finish_run(run, score, started)
         except KeyboardInterrupt:
-            log.warning("Stopped. Run the same command with --resume to go on from the last checkpoint.")
+            log.warning("Stopped. Run the same command with --resume to continue from the last checkpoint.")
             raise
     return run
 
@@ -127,7 +127,7 @@ def training_data(dataset: Dataset, recipe: Recipe, parent: Run | None = None) -
     if unseen := [name for name in dataset.classes if name not in learned]:
         log.warning("The train split has no box of %s, so the model will not find any.", ", ".join(unseen))
     if "val" not in dataset.splits:
-        log.warning("No image is held out, so the figures below are from the training images, and are no test.")
+        log.warning("No image is held out, so the figures below are from the training images, and are not a test.")
     elif not dataset.subset("val").box_count:
         log.warning("The val split has no boxes, so the last weights are kept and thresholds are not tuned.")
     dataset = replace(dataset, intensity=dataset.intensity or fit_intensity(train.samples))

@@ -126,7 +126,7 @@ def _on_data(
             evaluation = replace(evaluation, grades=grades_for(settings.grades, rule, classes)).without(learned)
         evaluations.append(evaluation)
     doubts = [
-        f"The picture check of {evaluations[place].name} holds back {share:.0%} of these images. The figures leave "
+        f"The picture check of {evaluations[place].name} stops {share:.0%} of these images. The figures leave "
         "that out: see why with `inspect`."
         for place, share in held.items()
         if place and share > held.get(0, 0) + margin

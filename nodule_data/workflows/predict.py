@@ -111,7 +111,7 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
     samples = tuple(item for item in read if isinstance(item, Sample))
     findings = [item for item in read if isinstance(item, Finding)]
     if findings and not (options.skip_bad and samples):
-        raise NoduleError(f"{len(findings)} images cannot be read. Mend them, or pass --skip-bad.", findings)
+        raise NoduleError(f"{len(findings)} images cannot be read. Replace them, or pass --skip-bad.", findings)
     return Dataset(samples, (), tuple(replace(finding, severity="warning") for finding in findings), sources=(root,))
 
 

@@ -102,7 +102,7 @@ def test_an_image_with_no_label_file_is_good_but_a_plot_is_not(plate):
         ("1 .5 .5 .1", "4 numbers"),
         ("1 20 30 20 20", "pixels"),
         ("1 nan 1 1 1", "nan"),
-        (f"{ROW} 90", "90, is no score"),
+        (f"{ROW} 90", "90, is not a score"),
         (f"{ROW} {ROW}", "2 rows are on one line"),
         ("1 5 5 9 5 9 9", "pixels"),
     ],

@@ -72,7 +72,7 @@ def test_a_lot_is_one_finding_even_across_the_folders_of_splits(spoiled):
         "lie 12 px to the right of and 7 px above their defects."
     )
     assert second.startswith("dent is never labelled in 7 images (train/plate_30.png to train/plate_36.png)")
-    assert "one box round two defects 1." in rest[0]
+    assert "one box around two defects 1." in rest[0]
 
 
 @pytest.mark.parametrize("number", [8, 22, 34, 50])  # on which the detector is sure of every defect

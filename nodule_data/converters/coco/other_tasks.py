@@ -52,7 +52,7 @@ def read_other_tasks(tree: Tree, instances: str, encoding: str | None) -> tuple[
             message = f"is not read, but has shapes for {len(images):,} images. Export them as instances."
             findings.append(Finding("unread-file", "warning", name, message))
         else:
-            findings.append(Finding("not-annotation", "info", name, "belongs to another of COCO's tasks: passed over."))
+            findings.append(Finding("not-annotation", "info", name, "belongs to another of COCO's tasks: skipped."))
     return labelled, findings
 
 

@@ -230,7 +230,9 @@ def _find_image(draft: Draft, path: str, has_embedded: bool) -> str | None:
 
         if shown := shown_in(path, [*own, named]):
             if shown != named:
-                draft.note("renamed", "warning", f"names {written}, but was drawn on {tree.name(shown)}: read so.")
+                draft.note(
+                    "renamed", "warning", f"names {written}, but was drawn on {tree.name(shown)}, which is used."
+                )
             return shown
     raise ValueError(
         f"its imagePath is {written}, but its own name points to {tree.name(own[0])}. "

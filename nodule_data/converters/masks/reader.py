@@ -82,7 +82,7 @@ def _layers(
         yield _class_of_file(draft.tree, path, rules, names), inside
         return
     if mask.kind == "colour" and len(used) > max(_MOST_UNNAMED, len(colours)):
-        raise ValueError(f"it has {len(used):,} colours. Save it with one colour a class, and no soft edges")
+        raise ValueError(f"it has {len(used):,} colours. Save it with one colour per class, and no soft edges")
     for value in used:
         colour = value if mask.kind == "colour" else mask.palette[value] if mask.palette else None
         if colour in colours:

@@ -72,7 +72,7 @@ def check_values(boxes: Boxes, dataset: Dataset, source: object) -> None:
     for problem, bad in problems.items():
         if bad.any():
             names = [dataset.samples[position].name for position in np.unique(boxes.image[bad])]
-            raise NoduleError(f"{source}: {bad.sum():,} boxes {problem}, on {listed(names)}. Mend or remove them.")
+            raise NoduleError(f"{source}: {bad.sum():,} boxes {problem}, on {listed(names)}. Fix or remove them.")
 
 
 def read_results(

@@ -130,5 +130,5 @@ def names_by_line(text: str) -> Names:
 
 def read_name_file(path: str, encoding: str | None) -> ClassList:
     if not (names := names_by_line(read_text(path, encoding))):
-        raise NoduleError(f"{path}: is empty. List the class names in it, one a line, or remove it.")
+        raise NoduleError(f"{path}: is empty. List the class names in it, one on each line, or remove it.")
     return ClassList(path, os.path.dirname(path), names)

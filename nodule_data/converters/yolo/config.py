@@ -53,7 +53,7 @@ def load_yaml(path: str, encoding: str | None = None) -> dict[str, Any]:
         document = yaml.load(text, yaml.BaseLoader)
         _check_class_ids(yaml.compose(text, yaml.BaseLoader))
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise NoduleError(f"{path}: cannot be read ({' '.join(str(error).split()):.200}). Mend or remove it.") from None
+        raise NoduleError(f"{path}: cannot be read ({' '.join(str(error).split()):.200}). Fix or remove it.") from None
     return document if isinstance(document, dict) else {}
 
 

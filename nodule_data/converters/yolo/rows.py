@@ -23,7 +23,7 @@ def decode_row(words: Sequence[str], index: int, names: dict[int, str], width: i
         raise ValueError(f"{len(words) // BOX_WORDS} rows are on one line. Each needs a line of its own")
     score = values.pop() if len(values) % 2 else None
     if score is not None and not 0 <= score <= 1:
-        raise ValueError(f"its last number, {score:g}, is no score. YOLO has no column for an angle or a track id")
+        raise ValueError(f"its last number, {score:g}, is not a score. YOLO has no column for an angle or a track id")
     if max(values) > _FARTHEST:
         raise ValueError("its numbers look like pixels, but YOLO's are shares of the image's size, from 0 to 1")
     label = names.get(int(class_id), str(int(class_id)))

@@ -68,4 +68,4 @@ def warnings(dataset: Dataset) -> Iterator[Finding]:
         yield Finding("no-val", "info", "data.yaml", _ADD_VAL)
     for sample in dataset.samples:
         if min(sample.width, sample.height) < _ULTRALYTICS_MIN_SIDE:
-            yield Finding("tiny-image", "warning", sample.name, "is under 10 px a side: Ultralytics skips it.")
+            yield Finding("tiny-image", "warning", sample.name, "has a side under 10 px: Ultralytics skips it.")

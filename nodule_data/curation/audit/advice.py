@@ -36,7 +36,7 @@ _ADVICE = {
         "Images with no shapes, but a sign of a defect", "Draw their defects, or remove the sign that is named below."
     ),
     "no-group": Advice("Names that --group does not match", "Rename them, or change the pattern."),
-    "unused-class": Advice("Classes with no box", "Nothing needs doing, unless their labels were lost."),
+    "unused-class": Advice("Classes with no box", "You need to do nothing, unless their labels were lost."),
 }
 
 

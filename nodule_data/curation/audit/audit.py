@@ -82,7 +82,7 @@ def _leaks(dataset: Dataset, grouping: Grouping) -> Iterator[Evidence]:
             other, relation = direct.get(index, (held_out[group], "belongs, through other copies, with"))
             sample, twin = samples[index], samples[other]
             message = (
-                f"is in {sample.split}, but {relation} {twin.name} in {twin.split}, which flatters the scores. "
+                f"is in {sample.split}, but {relation} {twin.name} in {twin.split}, so the scores are too good. "
                 "Run `nodule-data split`."
             )
             yield Evidence(Finding("leakage", "error", sample.name, message), (sample, twin))

@@ -121,9 +121,9 @@ class Plan:
         if doubted:
             untraced = self._untraced("train")
             message = (
-                f"is one of {len(untraced):,} earlier train images that are gone without a trace. {doubted:,} of the "
+                f"is one of {len(untraced):,} earlier train images that cannot be found. {doubted:,} of the "
                 "new images may be those, changed, so they do not go to val or test. If that leaves too few, "
-                "put the files back, or start afresh with `train`, or with `split` without --keep."
+                "put the files back, or start again with `train`, or with `split` without --keep."
             )
             self._findings.append(Finding("untraced", "warning", untraced[0].name, message))
 
@@ -193,7 +193,7 @@ class Plan:
                 relation = f"belongs with {twin} in {winner}"
                 if split == sample.split == "val" and winner == "test":
                     self._warn(
-                        sample, f"{relation}, but the source has it in val. Run `nodule-data split` to part them."
+                        sample, f"{relation}, but the source has it in val. Run `nodule-data split` to fix that."
                     )
                 else:
                     relation += ", which the earlier model has learned" if group in self._learned else ""

@@ -123,9 +123,9 @@ def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -
         plan.carve_val(_CARVED_VAL)
     result = plan.result(step)
     if not needed <= result.splits.keys():
-        remedy = "run `split` first" if keep is None else "`train` afresh: what a model has learned cannot become val"
+        remedy = "run `split` first" if keep is None else "run `train`: a learned image cannot become val"
         if any(finding.code == "untraced" for finding in result.findings):
-            remedy = "put back the earlier images, or `train` afresh: changed images may be ones that were learned"
+            remedy = "put back the earlier images, or run `train`: changed images may be ones that were learned"
         if any(sample.assisted for sample in result.samples):
             remedy = "label a few without suggestions: an image with a model's boxes is never held out"
         raise NoduleError(

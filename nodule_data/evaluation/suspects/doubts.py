@@ -9,7 +9,7 @@ KINDS = {"missing": "Missing", "spurious": "Spurious", "badly_placed": "Badly pl
 MISSING, SPURIOUS, BADLY_PLACED, WRONG_CLASS, SOUND = range(5)  # the first four are positions in `KINDS`
 # Mistakes that take several rows to fix.
 MERGED, SHIFTED_LOT, UNLABELLED_CLASS = "merged", "shifted_lot", "unlabelled_class"
-PATTERNS = {MERGED: "One box round two defects", SHIFTED_LOT: "Shifted lot", UNLABELLED_CLASS: "Class not labelled"}
+PATTERNS = {MERGED: "One box around two defects", SHIFTED_LOT: "Shifted lot", UNLABELLED_CLASS: "Class not labelled"}
 NO_PATTERN = {"pattern": "", "lot": "", "dx": np.nan, "dy": np.nan}
 
 LIKELY = 0.5

@@ -17,4 +17,6 @@ class Callback(Output):
         try:
             self._function(result)
         except Exception:
-            log.exception("%s: the function that is given each plate has failed. The line goes on.", result.plate.file)
+            log.exception(
+                "%s: the function that is given each plate has failed. The line continues.", result.plate.file
+            )

@@ -32,7 +32,7 @@ def address_of(setup: OutputSetup, ports: Mapping[str, int]) -> Address:
             return Address(parts.scheme, parts.hostname, parts.port or ports[parts.scheme], parts.path, parts.query)
     except ValueError:
         pass
-    raise NoduleError(f"The line file's `{setup.kind}` is no address. Give it as {' or '.join(ports)}://HOST:PORT.")
+    raise NoduleError(f"The line file's `{setup.kind}` is not an address. Give it as {' or '.join(ports)}://HOST:PORT.")
 
 
 def password_of(setup: OutputSetup) -> str | None:

@@ -61,7 +61,7 @@ def _is_unnamed_image(path: str) -> bool:
 
 def tell_passed_over(others: list[str]) -> None:
     if others:
-        log.info("Files that are no pictures are passed over: %d, such as %s.", len(others), others[0])
+        log.info("Files that are not pictures are skipped: %d, such as %s.", len(others), others[0])
 
 
 def take_file(path: str) -> Frame:

@@ -57,7 +57,7 @@ class RegionEditor(QDialog):
             self._show(replace(self._camera, **change))
         except ValueError:
             self._show(self._camera)
-            self.hint.setText(tr("The corners must go round an area, and the sides may not cross."))
+            self.hint.setText(tr("The corners must surround an area, and the sides may not cross."))
 
     def _show(self, camera: CameraSetup) -> None:
         self._camera = self.viewer.camera = camera

@@ -73,7 +73,7 @@ CHINESE = {
     "Ignore": "忽略",
     "Clear": "清除",
     "Save": "保存",
-    "The corners must go round an area, and the sides may not cross.": "各角必须围成一个区域，且各边不能相交。",
+    "The corners must surround an area, and the sides may not cross.": "各角必须围成一个区域，且各边不能相交。",
     "The regions apply to later plates.": "这些区域将用于之后的板。",
 }
 

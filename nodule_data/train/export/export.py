@@ -65,7 +65,7 @@ class Exported:
 
         blind = "" if self.recall else "\nThis model finds no defect in val. Do not use it on the line."
         if self.split != "val":
-            blind += "\nThe run held no image out, so these figures are no test. Label more before you trust it."
+            blind += "\nThe run held no image out, so these figures are not a test. Label more before you trust it."
         outlines = "It gives outlines, but no label there has one to check them on.\n" * self.card.outlines
         if self.mask_map50 is not None:
             outlines = f"Mask mAP@0.5: {self.mask_map50:.3f} (the checkpoint has {self.checkpoint_mask_map50:.3f}).\n"

@@ -88,7 +88,7 @@ class Monitor:
         if state.done or self._validation_is_due():
             row["map50"], row["map"] = self._validate(network, display)
         if state.done and self._recipe.minutes and not self._recipe.epochs and state.step < _FEW_STEPS:
-            display.say(f"The budget allowed only {state.step} steps, too few to learn much. Give more --minutes.")
+            display.say(f"There was time for only {state.step} steps, too few to learn much. Give more --minutes.")
         state.history.append(row)
         self._sums, self._steps, self._row = {}, 0, self._row_at(state)
 

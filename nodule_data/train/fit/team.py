@@ -35,7 +35,7 @@ def run_training(run: Run, started: float) -> None:
         job = ["--module", __name__, str(run.folder), str(started), str(os.getpid()), str(failure)]
         threads = {"OMP_NUM_THREADS": str(max(cores() // len(machine.devices), 1)), "PYTHONSAFEPATH": "1"}
         if subprocess.run([*launcher, *meeting, *job], env=os.environ | threads).returncode:
-            unknown = "A GPU's process stopped; its message is above. Run the same command with --resume to go on."
+            unknown = "A GPU's process stopped; its message is above. Run the same command with --resume."
             raise NoduleError(failure.read_text("utf-8") if failure.exists() else unknown)
 
 

@@ -206,8 +206,8 @@ class Trainer:
         began = time.monotonic()
         self.monitor.check_loss()
         tensors = snapshot(self.network, self.average.module, self.optimizer)
-        with side_file("Training goes on, but --resume would start from an earlier step."):
+        with side_file("Training continues, but --resume would start from an earlier step."):
             save_tensors(self.run.folder / CHECKPOINT, tensors, self.state)
-        with side_file("Training goes on. The file lacks the newest rows until it is free.", hurry=True):
+        with side_file("Training continues. The file lacks the newest rows until it is free.", hurry=True):
             self.monitor.write_history()
         self._next_save = time.monotonic() + max(_SAVE_EVERY_S, (time.monotonic() - began) / _SAVE_SHARE)

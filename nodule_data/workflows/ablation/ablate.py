@@ -81,7 +81,7 @@ def ablate(
     folder = Path(out).resolve()
     started = (folder / RECORD).is_file()
     if started and not (resume or overwrite):
-        raise NoduleError(f"{out}: holds an ablation. Pass --resume to go on with it, or --overwrite to start again.")
+        raise NoduleError(f"{out}: holds an ablation. Pass --resume to continue it, or --overwrite to start again.")
     if not (resume := resume and started):
         check_destination(out, overwrite, kind="ablation")
     dataset = training_data(read_dataset(data, options), replace(base, expand=()))  # split once, for all rows
@@ -150,7 +150,7 @@ def _train_rows(rows: list[_Row], dataset: Dataset, options: ReadOptions | None,
         failures += [f"Row {row.name!r}: {failure}"] if failure else []
     if failures:
         summary = f"{len(failures)} of {len(rows)} rows failed, so there is no table. The others are kept."
-        raise NoduleError("\n".join([f"{summary} Mend these or leave them out, and pass --resume.", *failures]))
+        raise NoduleError("\n".join([f"{summary} Fix these or leave them out, and pass --resume.", *failures]))
 
 
 def _train_row(dataset: Dataset, options: ReadOptions | None, row: _Row) -> str | None:

@@ -74,5 +74,5 @@ def _rows(grid: Grid | StrPath) -> Grid:
     else:
         raise NoduleError(f"{grid}: no such grid. Give a YAML file or one of: {', '.join(GRIDS)}.")
     if not (rows and isinstance(rows, Mapping) and all(isinstance(row, Mapping | None) for row in rows.values())):
-        raise NoduleError(f"{source}: is not a grid. Write one row a line, as in `small: {{model: nodule-n}}`.")
+        raise NoduleError(f"{source}: is not a grid. Write one row per line, as in `small: {{model: nodule-n}}`.")
     return {str(name): settings or {} for name, settings in rows.items()}

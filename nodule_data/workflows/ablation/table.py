@@ -44,12 +44,12 @@ class Ablation:
         notes = [
             f"Each row trained for {self.budget}. Scores are on {self.split}, {self.images:,} images, at thresholds "
             "chosen on val.",
-            "Intervals are 95%, from resampling images: they leave out the luck of the seed.",
+            "Intervals are 95%, from resampling images: they do not cover the effect of the seed.",
             f"Parameters have batch norm folded, and MB are in half precision. GFLOPs and ms are for one square input; "
             f"ms in PyTorch on {self.latency_on}.",
         ]
         if 0 < len(random := self.table.index[~self.table.pretrained]) < len(self.table):
-            notes.append(f"These started from random weights, which a short budget punishes: {', '.join(random)}.")
+            notes.append(f"These started from random weights, so they need much more time: {', '.join(random)}.")
         return notes
 
     def cells(self) -> list[list[str]]:

@@ -52,7 +52,7 @@ class Intake:
 
     def take(self, dataset: Dataset) -> tuple[list[Offer], list[Finding]]:
         """Take in the pages that were finished, or changed after that. The findings say why one was not."""
-        message = "is no page that `label` made, so it is not taken in. If it was renamed, give it its old name again."
+        message = "was not made by `label`, so it is not used. If it was renamed, give it its old name again."
         findings = [Finding("not-sent", "warning", name, message) for name in self._pages.strays()]
         stamps = {offer.number: stamp(str(self._pages.file(offer))) for offer in self._pages.offers}
         changed = [offer for offer in self._pages.offers if stamps[offer.number] != self._stamps.get(offer.number)]

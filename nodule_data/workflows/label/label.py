@@ -92,7 +92,7 @@ def _with_budget(settings: Mapping[str, Any], minutes: float | None) -> dict[str
 
 def _parent(model: StrPath | Run) -> Run:
     if (run := run_behind(model)) is None:
-        raise NoduleError(f"{model}: an exported file cannot go on learning. Give the run that it was made from.")
+        raise NoduleError(f"{model}: an exported file cannot learn. Give the run that it was made from.")
     return run
 
 

@@ -22,7 +22,7 @@ class Labelling(Struct, frozen=True):
         lines = [progress_text(self.done, self.remaining, self.edits)]
         if self.files:
             lines.append(
-                f"{len(self.files):,} images wait in {self.folder}. Run the same command to go on. With --no-app, "
+                f"{len(self.files):,} images wait in {self.folder}. Run the same command to continue. With --no-app, "
                 "first correct them in Labelme and tick 'done' on each."
             )
         if self.run and self.done:  # a part of a photograph gives suggestions, but no data to go on with

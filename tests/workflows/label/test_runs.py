@@ -16,7 +16,7 @@ def test_one_image_gives_a_run_that_says_it_is_untested(tmp_path):
         if not result.run:
             finish_all(result, truth)
     assert Run.open(result.run).dataset.splits == {"train": 1}
-    assert "no test" in export(result.run, tmp_path / "model.onnx", max_drop=100).text()
+    assert "not a test" in export(result.run, tmp_path / "model.onnx", max_drop=100).text()
     assert retrain(result.run, tmp_path / "again").run.dataset.splits == {"train": 1}
 
 
