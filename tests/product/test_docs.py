@@ -7,6 +7,7 @@ import typer.main
 
 import nodule_data
 from nodule_data.cli.main import app
+from nodule_data.line.line_file import read_line_file
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -45,6 +46,14 @@ def test_examples_use_real_options_and_links_lead_somewhere(page):
 def test_the_contents_list_every_page():
     contents = ROOT / "docs/README.md"
     assert set((ROOT / "docs").rglob("*.md")) - {target for target, _ in links(contents)} == {contents}
+
+
+def test_the_line_files_can_be_read(tmp_path):
+    found = [text for page in PAGES for text in re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
+    assert found
+    for text in found:
+        (tmp_path / "line.toml").write_text(text, "utf-8")
+        read_line_file(tmp_path / "line.toml")
 
 
 def test_the_references_are_complete():
