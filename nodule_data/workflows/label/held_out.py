@@ -7,7 +7,7 @@ from msgspec import Struct
 from nodule_data.dataset.model import HELD_OUT
 
 _EVERY = 5  # at most one image in so many
-_ENOUGH_IMAGES, _ENOUGH_BOXES = 20, 100  # either is enough for a split
+_ENOUGH_IMAGES, _ENOUGH_BOXES = 20, 50  # either is enough for a split. Each of these boxes is drawn by hand
 
 
 class Tally(Struct):
