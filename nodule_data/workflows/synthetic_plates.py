@@ -89,7 +89,7 @@ def _add_nodules(rng: np.random.Generator, shade: np.ndarray) -> list[Box]:
     for _ in range(4 * wanted):
         radius = float(np.clip(rng.lognormal(1.75, 0.33), 3, 14))
         clustered = rng.random() < 0.4
-        x, y = rng.normal(rng.choice(clusters), 35) if clustered else rng.uniform(0, 1, 2) * (width, height)
+        x, y = rng.normal(clusters[rng.choice(3)], 35) if clustered else rng.uniform(0, 1, 2) * (width, height)
         rx, ry = radius * rng.uniform(0.85, 1.15, 2)
         crowded = (np.hypot(placed[:, 0] - x, placed[:, 1] - y) < 0.8 * (placed[:, 2] + radius)).any()
         if len(boxes) == wanted or crowded or not (rx <= x <= width - rx and ry <= y <= height - ry):

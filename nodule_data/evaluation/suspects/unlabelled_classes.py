@@ -55,8 +55,8 @@ def find_unlabelled_classes(
         merit = np.where(labelled, barrier, np.where(sightings > 0, evidence, -_SILENCE))
         while len(run := best_run(merit, orders)):
             merit[run] = barrier
-            elsewhere = (merit > 0).sum()
-            false_alarms = elsewhere / max(elsewhere + (labelled & (sightings > 0)).sum(), 1)
+            elsewhere = int((merit > 0).sum())
+            false_alarms = elsewhere / max(elsewhere + int((labelled & (sightings > 0)).sum()), 1)
             if max(false_alarms, _LEAST_FALSE) ** evidence[run].sum() > _BY_CHANCE:
                 break
             lots.append(UnlabelledClass(run, np.flatnonzero(own & free & np.isin(objects.image, run))))
