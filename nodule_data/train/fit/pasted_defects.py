@@ -21,7 +21,7 @@ def paste_defects(pixels: np.ndarray, targets: np.ndarray, tries: int, random: n
         whole_and_small = (start >= 0).all() and (end <= size).all() and (end - start <= size / 2).all()
         if not whole_and_small or _boxes_in(targets, source, start, end) > 1:
             continue
-        window = random.choice(empty) if len(empty) and random.random() < _ON_EMPTY else random.integers(len(pixels))
+        window = int(random.choice(empty if len(empty) and random.random() < _ON_EMPTY else len(pixels)))
         shift = random.integers(size - (end - start)) - start
         if _boxes_in(targets, window, start + shift, end + shift):
             continue
