@@ -39,7 +39,8 @@ QUICK = {
     "retrain": ["--epochs", "1"],
     "label": ["--no-app", "--set", "epochs=1"],
     "review": ["--no-app"],
-    "annotate": ["--no-app", "--overwrite", "--suspicion", "0"],
+    # After one epoch, a model may doubt no label at all.
+    "annotate": ["--no-app", "--overwrite", "--image", "plate_0000.jpg"],
     "export": ["--max-drop", "100"],
     "convert": ["--overwrite"],
     "split": ["--overwrite"],
@@ -73,7 +74,7 @@ def test_a_page_runs_from_top_to_bottom(forked, works, tmp_path, page):
     for source, names in NAMES.items():
         for name in (name for name in names if name in text and f"--out {name}" not in text):
             (shutil.copytree if (works / source).is_dir() else shutil.copy)(works / source, tmp_path / name)
-    for number, image in enumerate(sorted(tmp_path.glob("plates/*.jpg")) if "lot" in text else ()):
+    for number, image in enumerate(sorted(tmp_path.glob("plates/*.jpg")) if '--group "^(lot' in text else ()):
         for file in (image, image.with_suffix(".json")):
             file.rename(file.with_name(f"lot{number // 2}_{file.name}"))
     place = {"cwd": tmp_path, "env": {"NODULE_DATA_REVIEW": str(tmp_path / "review")}}
