@@ -1,7 +1,7 @@
 """A run's lineage: the images that it, or a run that it started from, learned from or held out."""
 
 from nodule_data.dataset.identity import identify
-from nodule_data.dataset.model import Dataset, Placed, Sample
+from nodule_data.dataset.model import HELD_OUT, Dataset, Placed, Sample
 from nodule_data.runs.run import Run, is_run
 
 
@@ -20,6 +20,12 @@ def lineage(run: Run) -> list[Placed]:
 def learned_samples(run: Run) -> tuple[Sample, ...]:
     """What the run has learned, or may have. A score on these means little."""
     return identify([entry.sample for entry in lineage(run) if entry.learned or entry.maybe_learned])
+
+
+def held_out_contents(run: Run) -> set[str]:
+    """The digests of what the run has only held out. Splitting has told them from all that it learned."""
+    held = (entry for entry in lineage(run) if entry.sample.split in HELD_OUT and not entry.maybe_learned)
+    return {digest for entry in held for digest in entry.sample.contents}
 
 
 def learned_images(run: Run, dataset: Dataset) -> set[str]:

@@ -17,7 +17,6 @@ from nodule_data.evaluation.compare import Comparison, compare_evaluations
 from nodule_data.evaluation.evaluate import check_settings, default_split, evaluate
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.gate import MARGIN
-from nodule_data.runs.lineage import learned_samples
 from nodule_data.runs.marks import learned_marks, marked_images
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import NoduleError
@@ -136,10 +135,10 @@ def _on_data(
 
 def _saved_anew(runs: Sequence[Run], dataset: Dataset, learned: set[str], split: str | None) -> set[str]:
     """The images in `split` that a run has learned from in another file. `learned` are known already."""
-    from nodule_data.curation.split.lookalikes import copies_among
+    from nodule_data.curation.split.lookalikes import learned_copies
 
     samples = [sample for sample in dataset.samples if split in (sample.split, UNSPLIT) and sample.name not in learned]
-    return copies_among(samples, [sample for run in runs for sample in learned_samples(run)], dataset.intensity)
+    return {name for run in runs for name in learned_copies(run, samples, dataset.intensity)}
 
 
 def _open(source: StrPath | Run) -> _Model:

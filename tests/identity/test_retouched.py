@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from nodule_data import NoduleError, convert, read_dataset, split
-from nodule_data.curation.split.lookalikes import copies_among
+from nodule_data.curation.split.lookalikes import learned_copies
 from nodule_data.runs.lineage import learned_images, learned_samples
-from tests.identity.photos import move, photographs, retrain, splits, train
+from tests.identity.photos import move, photographs, retrain, save_anew, splits, train
 
 COUNT, SIDE = 20, 100
 
@@ -58,7 +58,7 @@ def test_edited_and_renumbered_images_keep_their_splits(tmp_path, edit):
     for dataset in (retrain(first, tmp_path / "run2").dataset, split(source, keep=first, seed=5)):
         assert (by_plate(dataset, 1), codes(dataset)) == (by_plate(first.stored_dataset), set())
     learned = {f"{(n + 1) % COUNT}.png" for n, name in by_plate(first.stored_dataset).items() if name == "train"}
-    assert copies_among(read_dataset(source).samples, learned_samples(first), None) == learned
+    assert learned_copies(first, read_dataset(source).samples, None) == learned
 
 
 def test_images_that_cannot_be_recognised_are_not_held_out_whatever_their_names(tmp_path):
@@ -116,3 +116,37 @@ def test_a_test_image_that_vanished_as_unknown_ones_came_is_not_scored(tmp_path)
     second = retrain(first, tmp_path / "run2")
     assert "maybe-learned" in codes(second.dataset) and not learned_images(first, attic)
     assert learned_images(second, attic) == learned_images(retrain(second, tmp_path / "run3"), attic) == {"away.png"}
+
+
+@pytest.mark.parametrize("form", ["tiles", "saved anew"])
+def test_a_test_image_that_is_back_in_another_form_no_longer_counts_as_learned(tmp_path, form):
+    source = photographs(tmp_path / "src", range(20))
+    convert(source, tmp_path / "out", split="60/20/20", **({"tile": 32, "overlap": 0} if form == "tiles" else {}))
+    first = train(tmp_path / "out", tmp_path / "run1")
+    shutil.rmtree(tmp_path / "out")
+    image = source / first.stored_dataset.subset("test").samples[0].origin.name
+    move(image, tmp_path / "attic/away.png")
+    photographs(source, range(20, 30))
+    second = retrain(first, tmp_path / "run2")
+    assert "maybe-learned" in codes(second.dataset)
+    move(tmp_path / "attic/away.png", image)
+    if form == "saved anew":
+        save_anew(image)
+    third = retrain(second, tmp_path / "run3")
+    assert {sample.split for sample in learned_samples(third)} == {"train"}
+
+
+def test_a_look_alike_that_the_run_held_out_does_not_count_as_learned(tmp_path):
+    source = plates(tmp_path / "src")
+    pixels = cv2.imread(str(source / "0.png"), cv2.IMREAD_GRAYSCALE)
+    grain = np.random.default_rng(0).normal(0, 1, pixels.shape)
+    grain = cv2.GaussianBlur(grain, (0, 0), 1) - cv2.GaussianBlur(grain, (0, 0), 2)
+    move(source / "1.png", source / "test/twin.png")
+    cv2.imwrite(str(source / "test/twin.png"), (pixels + 150 * grain).clip(0, 255).astype(np.uint8))
+    for number in (0, *range(2, COUNT)):
+        move(source / f"{number}.png", source / ("val" if number == 2 else "train") / f"{number}.png")
+    run = train(source, tmp_path / "run1")
+    assert run.dataset.splits == {"train": COUNT - 2, "val": 1, "test": 1}
+    assert learned_copies(run, read_dataset(source).subset("val", "test").samples, None) == set()
+    save_anew(source / "test/twin.png")  # now only its signature is left, which does look like the other's
+    assert learned_copies(run, read_dataset(source).subset("val", "test").samples, None) == {"test/twin.png"}

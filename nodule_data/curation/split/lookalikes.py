@@ -7,8 +7,10 @@ from nodule_data.curation.duplicates.retouched import retouched_copies
 from nodule_data.curation.duplicates.signatures import copies_of_absent
 from nodule_data.curation.duplicates.survey import sign
 from nodule_data.curation.split.earlier import unique_pairs
-from nodule_data.dataset.identity import with_signatures
+from nodule_data.dataset.identity import identify, with_signatures
 from nodule_data.dataset.model import Intensity, Sample
+from nodule_data.runs.lineage import held_out_contents, learned_samples
+from nodule_data.runs.run import Run
 
 
 def _box_sizes(sample: Sample) -> Hashable:
@@ -52,12 +54,17 @@ def signature_copies(
     return [*plain.items(), *retouched_copies(absent, present, families, hints, plain)]
 
 
-def copies_among(samples: Sequence[Sample], earlier: Sequence[Sample], intensity: Intensity | None) -> set[str]:
-    """The names of the samples that are `earlier` images, saved anew or retouched. It reads every sample."""
-    if not any(old.origin.signature for old in earlier):
+def learned_copies(run: Run, samples: Sequence[Sample], intensity: Intensity | None) -> set[str]:
+    """The names of the samples that the run has learned, saved anew or retouched. It may read every sample.
+
+    A signature cannot tell two photographs of one spot apart, so it does not overrule what the run itself held out.
+    """
+    learned, held_out, samples = learned_samples(run), held_out_contents(run), identify(samples)
+    unknown = {sample.name for sample in samples if held_out.isdisjoint(sample.contents)}
+    if not unknown or not any(old.origin.signature for old in learned):
         return set()
     samples = with_signatures(samples, sign(samples, intensity))
     firsts: dict[bytes | None, int] = {}
     groups = [firsts.setdefault(sample.origin.signature, index) for index, sample in enumerate(samples)]
-    found = set(lookalikes(earlier, samples, groups).values())
-    return {sample.name for sample, group in zip(samples, groups, strict=True) if group in found}
+    found = set(lookalikes(learned, samples, groups).values())
+    return unknown & {sample.name for sample, group in zip(samples, groups, strict=True) if group in found}

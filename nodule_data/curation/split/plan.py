@@ -84,9 +84,8 @@ class Plan:
         groups = {old.origin.version: copies[seen] for old in gone for seen in old.origin.signatures if seen in copies}
         self._placed = [replace(e, superseded=True) if e.sample.origin.version in groups else e for e in self._placed]
         self._past += [(groups[key], entry) for entry in self._placed if (key := entry.sample.origin.version) in groups]
-        return {old.origin.version for old in gone} - {
-            entry.sample.origin.version for entry in self._placed if entry.superseded
-        }
+        superseded = {entry.sample.origin.version for entry in self._placed if entry.superseded}
+        return {old.origin.version for old in gone} - superseded
 
     def _untraced(self, *splits: str) -> list[Sample]:
         """The earlier photographs of these splits whose files are gone, and of which no copy was found."""
@@ -134,6 +133,11 @@ class Plan:
         copied = [e.sample for group, e in self._past if group in entered and e.superseded]
         untraced = self._untraced(*HELD_OUT) if entered & self._unknown() else []
         return list({old.origin.version: old for old in (*untraced, *copied) if old.split in HELD_OUT}.values())
+
+    def _held_out_again(self) -> set[Version]:
+        """The earlier images that are in val or test now, in any form: whole, in tiles, or saved anew."""
+        scored = {group for group, split in zip(self._groups, self.splits, strict=True) if split in HELD_OUT}
+        return {entry.sample.origin.version for group, entry in self._past if group in scored} - self._vanished
 
     def _namesakes(self) -> dict[tuple[str, str], Sample]:
         """An unknown image that has the path of a lost one may be that one, retouched."""
@@ -256,6 +260,8 @@ class Plan:
             log.info(f"Keeping {sum(together):,} related images together, in groups of up to {max(together):,}.")
         # With no earlier round there are no earlier weights, so nothing in the dataset's own history counts as learned.
         placed = self._placed or [Placed(entry.sample, superseded=entry.superseded) for entry in dataset.history]
+        back = self._held_out_again()
+        placed = [replace(e, maybe_learned=False) if e.sample.origin.version in back else e for e in placed]
         findings = [*dataset.findings, *self._findings]
         if exposed := self._exposed():
             message = (
