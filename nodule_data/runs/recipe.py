@@ -41,7 +41,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep_best: bool = True  # the weights that score best on val. False: the last, with no validation on the way
     batch: Count | None = None
     optimizer: Literal["muon", "adamw", "sgd"] | None = None
-    lr: Positive = 0.003
+    lr: Positive | None = None
     backbone_lr: Positive = 0.33  # times `lr`, for a pretrained backbone
     final_lr: Share = 0.01  # times `lr`
     warmup: Share = 0.03  # of the run

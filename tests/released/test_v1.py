@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import nodule_data as nd
 
@@ -134,6 +135,8 @@ def test_retraining_keeps_the_splits_and_the_recipe_and_finds_the_hard_examples(
     assert (summary["hard"], summary["hard_held_out"], summary["test_labels_changed"]) == (2, 0, False)
     assert summary["changes"]["val"] == {"new": 0, "gone": 0, "relabelled": 1}
     assert summary["before"]["map50"] == pytest.approx(0.9835, abs=0.01)
+    before, after = (load_file(project / name / "weights.safetensors") for name in ("round1", "round3"))
+    assert {name: array.shape for name, array in after.items()} == {name: array.shape for name, array in before.items()}
     recipe = json.loads((project / "round3" / "run.json").read_bytes())["recipe"]
     assert [recipe[key] for key in ("model", "strides", "imgsz", "crop", "lr")] == ["nodule-n", [8], 96, 64, 0.01]
 

@@ -69,8 +69,8 @@ def test_only_the_strips_are_tiled(real_data, name, tiled):
 
 
 def test_a_budget_is_chosen_only_where_there_is_none():
-    assert choose_schedule(Recipe(batch=16), 960, 10**6).epochs == 100
-    assert choose_schedule(Recipe(batch=16, minutes=3), 960, 10**6).epochs is None
+    assert choose_schedule(Recipe(batch=16), Spec(), 960, 10**6).epochs == 100
+    assert choose_schedule(Recipe(batch=16, minutes=3), Spec(), 960, 10**6).epochs is None
 
 
 def test_the_clock_ends_the_schedule_in_time_for_the_scoring():
@@ -94,3 +94,9 @@ def test_a_rare_class_of_small_defects_sets_the_size(described):
     common = described((1280, 960), [(200, 200)] * 50, count=10)
     samples = tuple(replace(s, boxes=(*s.boxes, Box("pinhole", (0, 0, 20, 20)))) for s in common.samples)
     assert choose_input(Recipe(), replace(common, samples=samples, classes=("a", "pinhole"))).imgsz == 1024
+
+
+def test_only_the_slim_head_under_muon_gets_the_higher_rate():
+    asked = [(Recipe(), "slim"), (Recipe(), "anchor"), (Recipe(optimizer="adamw"), "slim"), (Recipe(lr=0.01), "slim")]
+    rates = [choose_schedule(recipe, Spec(head=head), 960, 10**6).lr for recipe, head in asked]
+    assert rates == [0.006, 0.003, 0.003, 0.01]

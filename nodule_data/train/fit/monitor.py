@@ -36,6 +36,8 @@ _MOST_RESERVED = 0.5  # of the budget
 class Monitor:
     def __init__(self, run: Run, card: ModelCard, recipe: Recipe, state: State, feed: Feed, memory: int) -> None:
         self._run, self._recipe, self._state = run, recipe, state
+        assert recipe.lr
+        self._lr = recipe.lr
         self._epoch_size, self._window_pixels = feed.epoch_size, int(feed.window.prod())
         self._validator = Validator(run.dataset.subset(run.dataset.tuning_split), card, memory)
         self._chooses_weights = recipe.keep_best and self._validator.dataset.box_count > 0
@@ -83,7 +85,7 @@ class Monitor:
         if not ends_row:
             return
         row = {"epoch": epoch, "step": state.step, "seconds": state.seconds}
-        row |= {"lr": self._recipe.lr * rate(self._recipe, state), "loss": sum(terms.values())}
+        row |= {"lr": self._lr * rate(self._recipe, state), "loss": sum(terms.values())}
         row |= {f"loss_{name}": value for name, value in terms.items()}
         if state.done or self._validation_is_due():
             row["map50"], row["map"] = self._validate(network, display)
@@ -133,5 +135,5 @@ class Monitor:
     def _diverged(self) -> NoduleError:
         return NoduleError(
             f"Training diverged: the loss is not a number at step {self._state.step}. Start again with --overwrite "
-            f"and a lower rate (--set lr={self._recipe.lr / 4:g}), or in full precision (--set amp=false)."
+            f"and a lower rate (--set lr={self._lr / 4:g}), or in full precision (--set amp=false)."
         )

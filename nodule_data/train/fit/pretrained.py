@@ -9,6 +9,7 @@ from pathlib import Path
 import safetensors
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from nodule_data.runs.recipe import Recipe
@@ -17,7 +18,7 @@ from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import WEIGHTS, WeightsHeader, load_card, load_tensors
 from nodule_data.train.fit.batches import Feed
 from nodule_data.train.network import Network
-from nodule_data.train.spec import Spec
+from nodule_data.train.spec import SLIM_LAYOUT, Spec
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,14 @@ _HUB_FILE = "model.safetensors"
 _LEAST_SHARED = 0.5  # of a network's tensors: with fewer in common, the weights are another model's
 _EXAMPLE_PIXELS = 1_200_000  # of training windows, for a backbone that is fitted to them
 _RANDOM = "or pass --no-pretrained to start from random weights"
+
+
+def with_layout_of(start: Run | None, spec: Spec) -> Spec:
+    """A run goes on with the neck and head that it has, so that none of what it learned is thrown away."""
+    if start is None:
+        return spec
+    theirs = load_tensors(start.folder / WEIGHTS, WeightsHeader)[1].spec
+    return replace(spec, **{name: getattr(theirs, name) for name in SLIM_LAYOUT})
 
 
 def load_start(

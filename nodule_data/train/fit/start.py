@@ -20,7 +20,7 @@ from nodule_data.train.checkpoint import CHECKPOINT, load_card, save_tensors
 from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.outline_targets import learns_outlines
-from nodule_data.train.fit.pretrained import load_start
+from nodule_data.train.fit.pretrained import load_start, with_layout_of
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.machine import find_machine
 from nodule_data.train.models.table import build_network, model_spec
@@ -43,14 +43,14 @@ def start_run(
     grades = grades_for(recipe.grades, default_grades(dataset), dataset.classes)
     machine, train = find_machine(recipe.device, recipe.amp), dataset.subset("train")
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
-    spec = model_spec(recipe)
+    spec = with_layout_of(parent, model_spec(recipe))
     spec = replace(spec, outlines=learns_outlines(recipe, spec, train, bool(parent and load_card(parent).outlines)))
     torch.manual_seed(recipe.seed)
     network = build_network(spec, len(dataset.classes))
     card = make_card(recipe, train, network.stride)
     feed = Feed(train.samples, card, recipe, memory=_EXAMPLE_BYTES)
     size = sum(parameter.numel() for parameter in network.parameters())
-    recipe = choose_schedule(recipe, feed.epoch_size, size)
+    recipe = choose_schedule(recipe, spec, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
     source = load_start(network, spec, recipe, dataset.classes, parent, feed)
     about = {"model": spec.stock or recipe.model, "trained_on": str(machine)}

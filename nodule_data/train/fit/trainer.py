@@ -1,7 +1,7 @@
 """The training loop of one device. It takes a run folder from its checkpoint to the end of its budget."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -157,7 +157,7 @@ class Trainer:
         sampling = self.state.sampling | dict.fromkeys((sample.name for sample in guessed), weight)
         return Feed([*labelled, *guessed], self.card, self.recipe, sampling, self._memory)
 
-    def _step(self, spread: Spread, twins: list[nn.Module], streams: list[Iterator[Batch]], windows: int) -> None:
+    def _step(self, spread: Spread, twins: list[nn.Module], streams: Sequence[Iterator[Batch]], windows: int) -> None:
         for terms in list(spread(self._backward, [self._model, *twins], streams)):
             self.monitor.add(terms)
         for other in twins:

@@ -11,13 +11,12 @@ from torch.nn import functional as F
 
 from nodule_data.runs.recipe import BoxLoss
 from nodule_data.train.losses.boxes import box_loss
+from nodule_data.train.models.box_codes import BoxCode
 
 _REACH = 2  # cells on each side of a box's centre that may answer for it
 _CHOSEN = 10  # of those, over all levels
 _SCORE_POWER, _IOU_POWER = 0.2, 2.0  # gentler than the usual 0.5 and 6, since a defect's outline is a matter of opinion
-_BOX_GAIN = 5.0
-_BASE_SIZE = 3.0  # in cells: the box that an output of zero stands for
-_MAX_LOG_SIZE = 6.0
+_BOX_GAIN = 8.0
 
 
 class Cells(NamedTuple):
@@ -36,13 +35,6 @@ class Cells(NamedTuple):
             y, x = torch.meshgrid(*axes, indexing="ij")
             levels.append(torch.stack([x, y, torch.ones_like(x)], 2).flatten(0, 1) * stride)
         return torch.cat(levels)
-
-
-def to_boxes(outputs: Tensor, grid: Tensor, dim: int = -1) -> Tensor:
-    """`dim` is the axis of a cell's values, in both."""
-    (shift, size), (place, stride) = outputs.split(2, dim), grid.split(2, dim)
-    centre, half = place + shift * stride, size.clamp(max=_MAX_LOG_SIZE).exp() * (stride * (_BASE_SIZE / 2))
-    return torch.cat([centre - half, centre + half], dim)
 
 
 def _near(cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,15 +80,18 @@ def assign(cells: Cells, boxes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor
     return chosen, (fit / fit.amax(1, keepdim=True).clamp(min=1e-12)) ** _IOU_POWER * iou.amax(1, keepdim=True)
 
 
-def aligned_loss(cells: Cells, targets: Tensor, kind: BoxLoss) -> dict[str, Tensor]:
-    boxes, logits = to_boxes(cells.boxes, cells.grid()).flatten(0, 1), cells.logits.flatten()
-    chosen, quality = assign(cells, boxes, targets)
+def aligned_loss(cells: Cells, code: BoxCode, targets: Tensor, kind: BoxLoss) -> dict[str, Tensor]:
+    grid, logits, truth = cells.grid(), cells.logits.flatten(), targets[:, None, 2:]
+    every_box = code.boxes(cells.boxes.detach(), grid).flatten(0, 1)
+    chosen, quality = assign(cells, every_box, targets)
     places = chosen * cells.logits.shape[2] + targets[:, 1:2].long()
     wanted = torch.zeros_like(logits).scatter_reduce(0, places.flatten(), quality.flatten(), "amax")
     total = quality.sum().clamp(min=1)
-    predicted = boxes.index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
-    misfit, _ = box_loss(predicted, targets[:, None, 2:].expand_as(predicted), kind)
-    return {
-        "box": _BOX_GAIN * (misfit * quality).sum() / total,
-        "cls": F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / total,
-    }
+
+    outputs = cells.boxes.flatten(0, 1).index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
+    own_cells = grid[chosen % len(grid)]
+    predicted = code.boxes(outputs, own_cells)
+    misfit, _ = box_loss(predicted, truth.expand_as(predicted), kind)
+    of_cells = {"box": _BOX_GAIN * misfit, **code.own_losses(outputs, own_cells, truth)}
+    terms = {name: (losses * quality).sum() / total for name, losses in of_cells.items()}
+    return terms | {"cls": F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / total}

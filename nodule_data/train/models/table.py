@@ -42,9 +42,12 @@ HEADS: dict[str, Callable[[Spec, list[int], int], Head]] = {
     "slim": SlimHead,
     **papers.HEADS,
 }
+_SLIM = Spec(
+    neck="slim", head="slim", free_strides=True, edge_distributions=True, dense_towers=True, narrow_stride_4=True
+)
 MODELS: dict[str, Spec] = {
-    "nodule-n": Spec(backbone="mobilenetv4-thin", neck="slim", head="slim", free_strides=True),
-    "nodule-s": Spec(backbone="mobilenetv4", neck="slim", head="slim", width=96, depth=2, free_strides=True),
+    "nodule-n": replace(_SLIM, backbone="mobilenetv4-thin"),
+    "nodule-s": replace(_SLIM, backbone="mobilenetv4", width=96, depth=2),
     **papers.MODELS,
 }
 # Examples: every detection model that Ultralytics describes can be named.

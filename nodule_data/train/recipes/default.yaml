@@ -25,7 +25,7 @@ patience: 12  # validations with no gain before an early stop; 0 never stops
 keep_best: true  # the weights that score best on val; false: the last ones, with no validation on the way
 batch: null  # windows in a step, over all GPUs
 optimizer: null  # muon, adamw or sgd
-lr: 0.003  # the peak of a linear warm-up, after which a cosine follows
+lr: null  # the peak of a linear warm-up, after which a cosine follows
 backbone_lr: 0.33  # times lr, for a pretrained backbone
 final_lr: 0.01  # times lr
 warmup: 0.03  # a share of the run
