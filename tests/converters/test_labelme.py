@@ -193,7 +193,7 @@ def test_other_json_is_noted(plate):
 
 def test_labelme_opens_what_is_written(plate, tmp_path):
     write_dataset(read(plate(*(drawn for drawn, _ in SHAPES), flags=None)), tmp_path / "out", "labelme")
-    script = "import sys, labelme; print(len(labelme.LabelFile(sys.argv[1]).shapes))"
+    script = "import sys, labelme._label_file as m; print(len(m.read_label_file(filename=sys.argv[1]).shapes))"
     result = subprocess.run([sys.executable, "-c", script, tmp_path / "out/all/p.json"], capture_output=True, text=True)
     assert result.stdout.strip() == str(len(SHAPES)), result.stderr
     document = json.loads((tmp_path / "out/all/p.json").read_text(encoding="utf-8"))
