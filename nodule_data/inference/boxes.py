@@ -22,7 +22,7 @@ class Detections:
     xyxy: np.ndarray  # n x 4, float32
     scores: np.ndarray
     labels: np.ndarray  # positions in the card's class list
-    outlines: tuple[Outline, ...] | None = None  # one for each box, never empty. None: the model gives only boxes
+    outlines: tuple[Outline, ...] | None = None  # one for each box, empty if it has none. None: no class has any
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter((self.xyxy, self.scores, self.labels))

@@ -26,19 +26,20 @@ class Candidates(NamedTuple):
     maps: OutlineMaps | None = None  # None without outlines, or without candidates
 
 
-def decode(image: Prepared, outputs: Iterator[tuple[np.ndarray, ...]], lowest: float) -> Candidates:
+def decode(card: ModelCard, image: Prepared, outputs: Iterator[tuple[np.ndarray, ...]], lowest: float) -> Candidates:
     """What `select` needs for any confidence from `lowest` up. Takes one of `outputs` for each of the image's tiles."""
     tiles, maps = [], {}
     tiled = len(image.windows) > 1
     # A box has weaker voters. Across a seam it also has weaker pieces, and those have voters of their own.
     floor = max(lowest * PEER_SHARE ** (2 if tiled else 1), min(lowest, SCORING_CONF))
     for index, (window, (output, *tile_map)) in enumerate(zip(image.windows, outputs, strict=False)):
-        classes = output.shape[1] - 4
         found = _reaching(output, floor, window)
         tiles.append(drop_slivers(found, image.windows, index) if tiled else found)
         if tile_map and len(found.scores):
             maps[index] = tile_map[0]
-    return Candidates(tiles, image.windows, image.size, OutlineMaps(maps, image.windows, classes) if maps else None)
+    unlearned = frozenset(label for label, name in enumerate(card.classes) if name in card.box_classes)
+    outline_maps = OutlineMaps(maps, image.windows, len(card.classes), unlearned) if maps else None
+    return Candidates(tiles, image.windows, image.size, outline_maps)
 
 
 def select(card: ModelCard, candidates: Candidates, conf: float | None = None, iou: float | None = None) -> Detections:
@@ -55,7 +56,7 @@ def select(card: ModelCard, candidates: Candidates, conf: float | None = None, i
 
 
 def with_outlines(card: ModelCard, candidates: Candidates, found: Detections) -> Detections:
-    """The boxes that `select` gave, each with its outline if the model knows outlines."""
+    """The boxes that `select` gave, each with its outline if the model knows those of its class."""
     if candidates.maps is None:
         return replace(found, outlines=()) if card.outlines else found
     zoom = np.array(candidates.size, np.float32) / candidates.windows[-1, 2:]

@@ -25,6 +25,7 @@ class ModelCard(Record, tag="card"):
     agnostic: bool = False  # boxes of different classes suppress each other
     vote: Share | None = None  # a box becomes the weighted mean of the candidates that overlap it this much
     outlines: bool = False  # the network also gives foreground maps
+    box_classes: tuple[str, ...] = ()  # no label taught their maps, so these classes get no outline
     conf: Share = 0.25
     class_conf: dict[str, Share] = field(default_factory=dict)  # in place of `conf` for these classes
     grades: Grades = field(default_factory=Grades)

@@ -36,8 +36,11 @@ class OutlineMaps:
     by_tile: Mapping[int, np.ndarray]  # of the tiles that have candidates
     windows: np.ndarray
     classes: int
+    unlearned: frozenset[int]  # the classes whose maps are only noise
 
     def outline(self, xyxy: np.ndarray, label: int) -> Outline:
+        if label in self.unlearned:
+            return ()
         x0, y0, x1, y1 = xyxy.tolist()
         xs, ys = _stations(x0, x1), _stations(y0, y1)
         values = self._joined_values(label, xs, ys)
@@ -50,6 +53,8 @@ class OutlineMaps:
 
     def iou(self, tiles: Sequence[int], boxes: np.ndarray, labels: Sequence[int]) -> float:
         """Of what two tiles take for a defect, each inside its own box."""
+        if self.unlearned.intersection(labels):
+            return 0.0
         (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
         xs, ys = _stations(left, right), _stations(top, bottom)
         first, second = (

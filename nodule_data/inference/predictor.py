@@ -96,7 +96,7 @@ class Predictor:
                 outputs = self._outputs([tile for image in group for tile in image.inputs])
                 for image in group:
                     picture = check_picture(self.card, image)
-                    yield Prediction(self.card, decode(image, outputs, lowest), picture, conf, lowest)
+                    yield Prediction(self.card, decode(self.card, image, outputs, lowest), picture, conf, lowest)
 
     def detect(self, pixels: np.ndarray, size: Size | None = None, conf: float | None = None) -> Detections:
         """Only the defects, whether or not the picture was fit to judge."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -14,7 +13,6 @@ from nodule_data.converters.predictions.segmentations import to_outline
 from nodule_data.dataset.grades import GRADES
 from nodule_data.dataset.model import Sample
 from nodule_data.dataset.outlines import Outline
-from nodule_data.dataset.rasters import rectangle_ring
 from nodule_data.evaluation.evaluation import Evaluation
 from nodule_data.evaluation.plates import share
 from nodule_data.inference.boxes import Detections
@@ -22,7 +20,7 @@ from nodule_data.line.faces import count_faces
 from nodule_data.line.frame import Frame
 from nodule_data.line.line_file import LineFile
 from nodule_data.line.rules import Specification
-from nodule_data.line.view import Measured, View, view_of
+from nodule_data.line.view import View, view_of
 from nodule_data.system.findings import NoduleError
 
 
@@ -44,7 +42,7 @@ def score_plates(evaluation: Evaluation, setup: LineFile, with_limits: bool = Fa
             raise NoduleError(f"{samples[plate[0]].name}: {fault}")
 
     def grades(boxes: Boxes, outlines: list[Outline]) -> np.ndarray:
-        faces = [_measure(*face) for face in zip(views, _by_image(boxes, outlines, samples), strict=True)]
+        faces = [view.measure(found) for view, found in zip(views, _by_image(boxes, outlines, samples), strict=True)]
         return np.array([GRADES.index(specification.grade([faces[at] for at in plate])[0]) for plate in plates], int)
 
     real = ~matching.truth.crowd
@@ -85,18 +83,6 @@ def _view(setup: LineFile, sample: Sample) -> View:
     if view.fault:
         raise NoduleError(f"{sample.name}: {view.fault}")
     return view
-
-
-def _measure(view: View, found: Detections) -> Measured:
-    """Unlike a model's, some of these outlines may be empty. Those defects are measured by their boxes."""
-    outlines, by_box = found.outlines or (), view.measure(replace(found, outlines=None))
-    if not any(outlines):
-        return by_box
-    rectangles = ((np.array(rectangle_ring(xyxy), np.float32),) for xyxy in found.xyxy.tolist())
-    filled = tuple(outline or rectangle for outline, rectangle in zip(outlines, rectangles, strict=True))
-    measured = view.measure(replace(found, outlines=filled))
-    drawn = np.array(list(map(bool, outlines)))[view.holds(found.xyxy)]
-    return measured._replace(lengths=np.where(drawn, measured.lengths, by_box.lengths))
 
 
 def _by_image(boxes: Boxes, outlines: list[Outline], samples: Sequence[Sample]) -> list[Detections]:

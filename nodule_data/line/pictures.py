@@ -38,9 +38,10 @@ def annotated_jpeg(frame: Frame, verdict: Verdict) -> bytes:
     thickness, counts = max(min(width, height) // 450, 1), verdict.counts
     defects = verdict.defects
     shapes = [(_rectangle(box), UNFAMILIAR_COLOUR, 3 * thickness) for box in verdict.unfamiliar]
+    outlines = defects.outlines or [()] * len(defects.scores)
     shapes += [
-        (outline, class_colour(label), thickness)
-        for outline, label in zip(defects.outlines or map(_rectangle, defects.xyxy), defects.labels, strict=True)
+        (outline or _rectangle(box), class_colour(label), thickness)
+        for outline, box, label in zip(outlines, defects.xyxy, defects.labels, strict=True)
     ]
     for outline, colour, line in shapes:
         cv2.polylines(pixels, [(ring * scale).round().astype(np.int32) for ring in outline], True, colour, line)

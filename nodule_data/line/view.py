@@ -86,21 +86,18 @@ class View:
         return held
 
     def measure(self, found: Detections) -> Measured:
-        """The defects that count. Each one's shape is its outline, else its box, laid on the plate.
-
-        A box's length is the larger distance between opposite sides, which for a round defect is right at any angle.
-        """
+        """The defects that count. Each one's shape is its outline, else its box, laid on the plate."""
         found = found.take(self.holds(found.xyxy))
         corners = self._on_plate(found.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 2)
-        if found.outlines:
-            laid = [tuple(self._on_plate(ring).astype(np.float32) for ring in outline) for outline in found.outlines]
-            lengths = np.array([outline_length(outline) for outline in laid])
-            return Measured(found, corners, lengths, self._face_area, _polygons(laid))
-        x, y = corners.T.copy()  # a row for each corner
-        side_x, side_y = x[[1, 2, 3, 0]] - x, y[[1, 2, 3, 0]] - y
-        crossed = np.abs(side_x * (y.sum(0) / 4 - y) - side_y * (x.sum(0) / 4 - x))
-        top, right, bottom, left = crossed / np.maximum(np.hypot(side_x, side_y), 1e-9)  # from the centre
-        return Measured(found, corners, np.maximum(top + bottom, left + right), self._face_area)
+        lengths = _box_lengths(corners)
+        if not (found.outlines and any(found.outlines)):
+            return Measured(found, corners, lengths, self._face_area)
+        shapes: list[Outline] = [(ring,) for ring in corners]
+        for row, outline in enumerate(found.outlines):
+            if outline:
+                shapes[row] = tuple(self._on_plate(ring).astype(np.float32) for ring in outline)
+                lengths[row] = outline_length(shapes[row])
+        return Measured(found, corners, lengths, self._face_area, _polygons(shapes))
 
     def places(self, measured: Measured) -> np.ndarray:
         """Each defect's centre, as shares of the plate's width and height."""
@@ -112,6 +109,15 @@ class View:
 
 
 view_of = lru_cache(maxsize=32)(View)
+
+
+def _box_lengths(corners: np.ndarray) -> np.ndarray:
+    """The larger distance between opposite sides, which for a round defect is right at any angle."""
+    x, y = corners.T.copy()  # a row for each corner
+    side_x, side_y = x[[1, 2, 3, 0]] - x, y[[1, 2, 3, 0]] - y
+    crossed = np.abs(side_x * (y.sum(0) / 4 - y) - side_y * (x.sum(0) / 4 - x))
+    top, right, bottom, left = crossed / np.maximum(np.hypot(side_x, side_y), 1e-9)  # from the centre
+    return np.maximum(top + bottom, left + right)
 
 
 def _polygons(outlines: list[Outline]) -> np.ndarray:

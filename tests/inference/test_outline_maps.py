@@ -5,6 +5,8 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodule_data.annotation.suggestions import from_predictions
+from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.predictor import Predictor
 from nodule_data.system.findings import NoduleError
@@ -53,6 +55,19 @@ def test_a_scratch_across_seams_is_one_outline(overlap):
     card = ModelCard(CLASSES, 128, scale=1.0, overlap=overlap, outlines=True)
     found, iou = only_outline(card, scratch, (401, 150))
     assert len(found.outlines[0]) == 1 and iou > 0.9
+
+
+def test_a_class_that_was_drawn_only_with_boxes_keeps_its_box():
+    pixels = painted(shapely.Polygon([(10, 10), (50, 10), (10, 40)]).buffer(2), 128, 64)
+    boxed, outlined = (
+        Predictor(ModelCard(CLASSES, 128, outlines=True, box_classes=(name,)), see_red).detect(pixels) for name in "ba"
+    )
+    assert (boxed.outlines, boxed.lengths.tolist(), boxed.areas.tolist()) == (((),), [44], [44 * 34])
+    assert outlined.lengths[0] > 50
+    frame = predictions_frame(["boxed", "outlined"], CLASSES, [boxed, outlined])
+    assert frame.segmentation.isna().tolist() == [True, False]
+    suggestions = from_predictions(frame, {"b": 0.5}).suggestions
+    assert not suggestions["boxed"][0].polygon and suggestions["outlined"][0].polygon
 
 
 def test_separate_parts_are_kept_largest_first_and_specks_are_not():

@@ -34,3 +34,9 @@ def test_rules_judge_a_slanting_scratch_by_its_outline(rule, by_outline, by_box)
     view, specification = View(CameraSetup(mm_per_pixel=0.5), (200, 100)), Specification(("a",), None, [rule])
     assert specification.grade([view.measure(OUTLINED)])[0] == by_outline
     assert specification.grade([view.measure(Detections(*BOXES))])[0] == by_box
+
+
+def test_a_defect_without_an_outline_is_measured_by_its_box_beside_one_that_has_one():
+    measured = View(CameraSetup(mm_per_pixel=0.5), (200, 100)).measure(Detections(*BOXES, ((), (SCRATCH,))))
+    assert measured.lengths == pytest.approx([41.5, 50.06], abs=0.01)
+    assert measured.areas == pytest.approx([41.5 * 32, 125])

@@ -135,6 +135,7 @@ def test_training_on_with_another_class_keeps_the_outlines_of_the_first(learned,
     run = quick(tmp_path / "run", more, start=learned, strides=(8, 16), epochs=None, steps=1, lr=1e-9)
     before, after = (load_network(one)[0].outlines.points.weight for one in (learned, run))
     torch.testing.assert_close(after[: len(before)], before, atol=1e-4, rtol=0)
+    assert (load_card(learned).box_classes, load_card(run).box_classes) == ((), ("pit",))
 
 
 def test_the_setting_turns_them_off(learned, data, quick, tmp_path):

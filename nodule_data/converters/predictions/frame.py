@@ -72,8 +72,8 @@ def predictions_frame(
     for found in per_image:
         xyxy, scores, labels = found
         parts.append(np.column_stack([np.reshape(xyxy, (-1, 4)), scores, labels]))
-        outlines = getattr(found, "outlines", None)
-        segmentations += [None] * len(parts[-1]) if outlines is None else list(map(from_outline, outlines))
+        outlines = getattr(found, "outlines", None) or [()] * len(parts[-1])
+        segmentations += [from_outline(outline) or None for outline in outlines]
     rows = np.concatenate([np.empty((0, 6)), *parts])
     image = np.repeat(np.arange(len(images)), list(map(len, parts)))
     return to_frame(scored_boxes(image, rows[:, 5], rows[:, :5]).with_segmentations(segmentations), images, classes)

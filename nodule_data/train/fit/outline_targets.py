@@ -42,6 +42,15 @@ def learns_outlines(recipe: Recipe, spec: Spec, train: Dataset, before: bool) ->
     return learns
 
 
+def box_classes(train: Dataset) -> tuple[str, ...]:
+    """The classes that no label teaches an outline."""
+    drawn = {box.label for sample in train.samples for box in sample.boxes if has_outline(box) and not box.crowd}
+    names = tuple(name for name in train.classes if name not in drawn)
+    if names:
+        log.info("Outlines  only boxes for %s, since no such label in train has an outline", ", ".join(names))
+    return names
+
+
 class OutlineTargets:
     """Boxes are counted as in `WorkingImages`. Each is drawn when it is first needed."""
 

@@ -19,7 +19,7 @@ from nodule_data.system.output import StrPath, staged_folder
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, save_tensors
 from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.fit.batches import Feed
-from nodule_data.train.fit.outline_targets import learns_outlines
+from nodule_data.train.fit.outline_targets import box_classes, learns_outlines
 from nodule_data.train.fit.pretrained import load_start, with_layout_of
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.machine import find_machine
@@ -45,6 +45,7 @@ def start_run(
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
     spec = with_layout_of(parent, model_spec(recipe))
     spec = replace(spec, outlines=learns_outlines(recipe, spec, train, bool(parent and load_card(parent).outlines)))
+    only_boxes = box_classes(train) if spec.outlines else ()
     torch.manual_seed(recipe.seed)
     network = build_network(spec, len(dataset.classes))
     card = make_card(recipe, train, network.stride)
@@ -54,7 +55,7 @@ def start_run(
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
     source = load_start(network, spec, recipe, dataset.classes, parent, feed)
     about = {"model": spec.stock or recipe.model, "trained_on": str(machine)}
-    card = replace(card, outlines=spec.outlines, grades=grades, about=about)
+    card = replace(card, outlines=spec.outlines, box_classes=only_boxes, grades=grades, about=about)
 
     strides = f", strides {'/'.join(map(str, spec.strides))}" * (spec.stock is None)
     whole = f"whole images at {card.size} px"
