@@ -29,7 +29,7 @@ def command(
     iou: Iou = 0.5,
     recall: Recall = None,
     grades: GradeLimits = None,
-    line: Annotated[Path | None, typer.Option(metavar="FILE", help="Also grade plates by this line file.")] = None,
+    line: Annotated[Path | None, typer.Option(metavar="FILE", help="Grade the plates by this line file.")] = None,
     report: Report = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write every box with its outcome.")] = None,
     as_json: Json = False,
@@ -47,6 +47,10 @@ def command(
         raise typer.BadParameter("the options for reading DATA need PREDICTIONS too: a run keeps its own labels")
     options = replace(options, need_images=bool(report))
     evaluation = evaluate(source, predictions, split, conf, iou, recall, options, grades)
+    if line:
+        from nodule_data.line.labelled_plates import graded_by_line, line_summary
+
+        evaluation = graded_by_line(evaluation, line, with_limits=bool(grades))
     if not evaluation.run:
         show_findings(evaluation.dataset.findings)
     if report:
@@ -58,12 +62,5 @@ def command(
 
         write_csv(evaluation.boxes.reset_index(names="row").drop(columns="sample"), csv)
     findings = {"findings": evaluation.dataset.findings} if evaluation.dataset.findings and not evaluation.run else {}
-    summary = evaluation.summary()
-    text = describe(evaluation, summary)
-    if line:
-        from nodule_data.line.labelled_plates import describe_plates, score_plates
-        from nodule_data.line.line_file import read_line_file
-
-        summary["line"] = score_plates(evaluation, read_line_file(line), with_limits=bool(grades))
-        text += f"\n\n{describe_plates(summary['line'])}"
-    emit(as_json, summary | findings, text)
+    summary = evaluation.summary() | ({"line": line_summary(evaluation)} if line else {})
+    emit(as_json, summary | findings, describe(evaluation, summary))

@@ -40,7 +40,8 @@ def _none_shown(kind: str) -> str:
 
 def _command(name: str, evaluation: Evaluation) -> str:
     source = shlex.quote(evaluation.run.folder.name) if evaluation.run else "DATA PREDICTIONS"
-    return f"nodule-data {name} {source}"
+    line = f" --line {shlex.quote(evaluation.line.file)}" if evaluation.line and name == "evaluate" else ""
+    return f"nodule-data {name} {source}{line}"
 
 
 def _export_step(evaluation: Evaluation) -> tuple[str, str]:
@@ -74,9 +75,11 @@ def evaluation_answer(evaluation: Evaluation) -> Answer:
         if figure.photographs < _PLATES_FOR_LIMIT:
             scarce.append(kind)
     plates, unseen = evaluation.plates, evaluation.figures["unseen_share"]
-    if lucky := int((plates.bad & ~plates.passed & ~plates.tp.any(1)).sum()):
+    if lucky := int((plates.bad & ~plates.passed & ~plates.seen).sum()):
         lines.append(f"Failed only through false alarms, with no defect found: {counted(lucky, 'bad plate')}.")
-    lines.append(f"Grades: {evaluation.grades.text()} A plate passes if it is graded Good.")
+    if evaluation.line and evaluation.line.incomplete:
+        lines.append(f"Left out, since a face is missing: {counted(evaluation.line.incomplete, 'plate')}.")
+    lines.append(f"Grades: {plates.rule} A plate passes if it is graded Good.")
     lines.append(f"Fit means that both errors are under {LIMIT:.0%}, with 95% confidence.")
     review = "Look at the errors, and fix wrong labels", _command("review", evaluation)
     if over := over_limit(evaluation.figures):

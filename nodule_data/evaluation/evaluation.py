@@ -19,7 +19,7 @@ from nodule_data.evaluation.fitness import fitness
 from nodule_data.evaluation.intervals import Figure
 from nodule_data.evaluation.matching import Matching
 from nodule_data.evaluation.metrics import SIZES, CocoFigures, coco_figures
-from nodule_data.evaluation.plates import Plates, count_plates, share
+from nodule_data.evaluation.plates import LineGrades, Plates, count_plates, share
 from nodule_data.evaluation.thresholds import OperatingPoint, choose_point
 from nodule_data.evaluation.titles import OUTLINE_METRICS, split_title
 from nodule_data.runs.run import Run
@@ -44,6 +44,7 @@ class Evaluation:
     cautions: tuple[str, ...] = ()  # about the images scored
     left_out: frozenset[str] = frozenset()  # the names of images that a model has learned from
     predicted_splits: tuple[str, ...] = ()  # scored or not
+    line: LineGrades | None = None  # of these images, at these thresholds. It takes the place of `grades`
 
     def __repr__(self) -> str:
         return f"Evaluation({self.name!r}, {self.split!r}, {len(self.dataset.samples)} images)"
@@ -122,7 +123,7 @@ class Evaluation:
 
     @cached_property
     def plates(self) -> Plates:
-        return count_plates(self.dataset, self.matching, self.thresholds, self.grades)
+        return replace(count_plates(self.dataset, self.matching, self.thresholds, self.grades), line=self.line)
 
     @cached_property
     def boxes(self) -> "pd.DataFrame":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,17 @@ from nodule_data.evaluation.intervals import Figure
 from nodule_data.evaluation.matching import Matching
 
 
+class LineGrades(NamedTuple):
+    """What a line file makes of the plates, by image. All faces of a plate have its grade."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    shown_by: np.ndarray  # the one image that stands for its plate. -1 if a face of that plate is missing
+    incomplete: int  # the plates with a missing face
+    rule: str
+    file: str
+
+
 @dataclass(frozen=True)
 class Plates:
     """Counts at the operating point, each by image and class."""
@@ -24,6 +35,25 @@ class Plates:
     fn: np.ndarray
     classes: Sequence[str]
     grades: Grades
+    line: LineGrades | None = None  # in place of `grades`
+
+    @property
+    def rule(self) -> str:
+        return f"By the line file. {self.line.rule}" if self.line else self.grades.text()
+
+    @cached_property
+    def _shown_by(self) -> np.ndarray:
+        return self.line.shown_by if self.line else np.arange(len(self.tp))
+
+    @cached_property
+    def graded(self) -> np.ndarray:
+        """The images that stand for a plate."""
+        return self._shown_by == np.arange(len(self.tp))
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The plates on which a defect is found."""
+        return np.isin(self._shown_by, self._shown_by[self.tp.any(1)])
 
     @cached_property
     def truths(self) -> np.ndarray:
@@ -35,16 +65,20 @@ class Plates:
 
     @cached_property
     def true_grades(self) -> np.ndarray:
-        return self._grade(self.tp + self.fn)
+        return self.line.true if self.line else self._grade(self.tp + self.fn)
 
     @cached_property
     def predicted_grades(self) -> np.ndarray:
-        return self._grade(self.tp + self.fp)
+        return self.line.predicted if self.line else self._grade(self.tp + self.fp)
 
     @property
     def bad(self) -> np.ndarray:
         """The plates whose labels give a grade below Good."""
-        return self.true_grades > 0
+        return self.graded & (self.true_grades > 0)
+
+    @property
+    def good(self) -> np.ndarray:
+        return self.graded & (self.true_grades == 0)
 
     @property
     def passed(self) -> np.ndarray:
@@ -57,7 +91,7 @@ class Plates:
 
     def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The figures from 0 to 1 that are one sum over images divided by another."""
-        tp, varied = self.tp.sum(1), np.full(len(self.tp), np.ptp(self.true_grades) > 0)
+        tp, varied = self.tp.sum(1), self.graded & (len(set(self.true_grades[self.graded].tolist())) > 1)
         return {
             "precision": (tp, self.predicted),
             "recall": (tp, self.truths),
@@ -65,8 +99,8 @@ class Plates:
             # If every plate has one true grade, a model that always gives that grade would score 100%.
             "grade_accuracy": (varied & (self.true_grades == self.predicted_grades), varied),
             "passed_share": (self.bad & self.passed, self.bad),
-            "unseen_share": (self.bad & (self.passed | (tp == 0)), self.bad),
-            "rejected_share": (~self.bad & ~self.passed, ~self.bad),
+            "unseen_share": (self.bad & (self.passed | ~self.seen), self.bad),
+            "rejected_share": (self.good & ~self.passed, self.good),
         }
 
     def means(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -97,7 +131,7 @@ class Plates:
 
     def summary(self) -> dict[str, Any]:
         confusion = np.zeros((len(GRADES), len(GRADES)), int)
-        np.add.at(confusion, (self.true_grades, self.predicted_grades), 1)
+        np.add.at(confusion, (self.true_grades, self.predicted_grades), self.graded)
         return {
             **{name: self.figure(name) for name in (*self.means(), "grade_accuracy", "passed_share", "rejected_share")},
             "grade_confusion": {
@@ -106,9 +140,9 @@ class Plates:
             },
             "defective": int(self.bad.sum()),
             "defective_passed": int((self.bad & self.passed).sum()),
-            "good": int((~self.bad).sum()),
-            "good_rejected": int((~self.bad & ~self.passed).sum()),
-            "rule": self.grades.text(),
+            "good": int(self.good.sum()),
+            "good_rejected": int((self.good & ~self.passed).sum()),
+            "rule": self.rule,
         }
 
 

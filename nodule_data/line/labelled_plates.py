@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -14,18 +15,23 @@ from nodule_data.dataset.grades import GRADES
 from nodule_data.dataset.model import Sample
 from nodule_data.dataset.outlines import Outline
 from nodule_data.evaluation.evaluation import Evaluation
-from nodule_data.evaluation.plates import share
+from nodule_data.evaluation.plates import LineGrades
 from nodule_data.inference.boxes import Detections
 from nodule_data.line.faces import count_faces
 from nodule_data.line.frame import Frame
-from nodule_data.line.line_file import LineFile
+from nodule_data.line.line_file import LineFile, read_line_file
 from nodule_data.line.rules import Specification
 from nodule_data.line.view import View, view_of
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.output import StrPath
 
 
-def score_plates(evaluation: Evaluation, setup: LineFile, with_limits: bool = False) -> dict[str, Any]:
-    """`with_limits`: the evaluation's limits on counts apply even if the line file has rules."""
+def graded_by_line(evaluation: Evaluation, file: StrPath, with_limits: bool = False) -> Evaluation:
+    """The same evaluation, with the plates and the grades of the line file.
+
+    `with_limits`: the evaluation's limits on counts apply even if the line file has rules.
+    """
+    setup = read_line_file(file)
     samples, classes, matching = evaluation.dataset.samples, evaluation.dataset.classes, evaluation.matching
     specification = Specification(classes, evaluation.grades if with_limits or not setup.rule else None, setup.rule)
     views = [_view(setup, sample) for sample in samples]
@@ -43,37 +49,34 @@ def score_plates(evaluation: Evaluation, setup: LineFile, with_limits: bool = Fa
 
     def grades(boxes: Boxes, outlines: list[Outline]) -> np.ndarray:
         faces = [view.measure(found) for view, found in zip(views, _by_image(boxes, outlines, samples), strict=True)]
-        return np.array([GRADES.index(specification.grade([faces[at] for at in plate])[0]) for plate in plates], int)
+        by_image = np.zeros(len(samples), int)
+        for plate in by_id.values():
+            by_image[plate] = GRADES.index(specification.grade([faces[at] for at in plate])[0])
+        return by_image
 
     real = ~matching.truth.crowd
     drawn = (label_outline(box, sample) for sample in samples for box in sample.boxes)
     true = grades(matching.truth[real], list(compress(drawn, real)))
     found = matching.predicted[matching.kept(np.array([evaluation.thresholds[name] for name in classes]))]
     predicted = grades(found, list(map(to_outline, found.segmentations)))
-    bad, passed = true > 0, predicted == 0
+    # A report shows a plate by the face that has most on it.
+    shown_by, boxes = np.full(len(samples), -1), evaluation.plates.truths + evaluation.plates.predicted
+    for plate in plates:
+        shown_by[plate] = plate[boxes[plate].argmax()]
+    line = LineGrades(true, predicted, shown_by, len(by_id) - len(plates), specification.text, str(file))
+    return replace(evaluation, line=line)
+
+
+def line_summary(evaluation: Evaluation) -> dict[str, Any]:
+    """The JSON key `line`, of an evaluation that `graded_by_line` gave."""
+    assert evaluation.line
+    plates = evaluation.plates.summary()
     return {
-        "plates": len(plates),
-        "incomplete": len(by_id) - len(plates),
-        "grade_accuracy": share((true == predicted).sum(), len(true)) if len(set(true)) > 1 else None,
-        "defective": int(bad.sum()),
-        "defective_passed": int((bad & passed).sum()),
-        "good": int((~bad).sum()),
-        "good_rejected": int((~bad & ~passed).sum()),
-        "rule": specification.text,
+        "plates": plates["defective"] + plates["good"],
+        "incomplete": evaluation.line.incomplete,
+        **{key: plates[key] for key in ("grade_accuracy", "defective", "defective_passed", "good", "good_rejected")},
+        "rule": evaluation.line.rule,
     }
-
-
-def describe_plates(scores: dict[str, Any]) -> str:
-    lines = [
-        f"By the line file. {scores['rule']}",
-        "Bad plates passed: {defective_passed:,} of {defective:,}. "
-        "Good plates rejected: {good_rejected:,} of {good:,}.".format(**scores),
-    ]
-    if not scores["defective"]:
-        lines.append("No labelled plate breaks a rule, so this does not show that bad plates are caught.")
-    if scores["incomplete"]:
-        lines.append(f"Left out, since a face is missing from these images: {scores['incomplete']:,} plates.")
-    return "\n".join(lines)
 
 
 def _view(setup: LineFile, sample: Sample) -> View:

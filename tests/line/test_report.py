@@ -9,9 +9,9 @@ import lxml.html
 import pytest
 
 from nodule_data.dataset.model import Box
+from nodule_data.evaluation.answer import evaluation_answer
 from nodule_data.evaluation.evaluate import evaluate
-from nodule_data.line.labelled_plates import score_plates
-from nodule_data.line.line_file import parse_line_file
+from nodule_data.line.labelled_plates import graded_by_line, line_summary
 from nodule_data.line.log import LineLog
 from nodule_data.line.plate import Defect, Plate
 from nodule_data.line.report import write_log_report
@@ -19,6 +19,8 @@ from nodule_data.system.findings import NoduleError
 from tests.evaluation.scenes import dataset
 from tests.evaluation.test_outlines import plate, polygon, predicted
 from tests.line.marks import line_file, marked, save
+
+SCALED_RULE = "[[camera]]\nmm_per_pixel = 1\n[[rule]]\ngrade = 'Poor'\n"
 
 
 def test_the_report_has_yield_by_day_and_shift_and_shows_places_and_drift(cli, tmp_path):
@@ -68,9 +70,10 @@ def test_evaluate_scores_plates_by_the_line_file(cli, tmp_path):
     scores = cli(*arguments, "--json").json["line"]
     names = "defective", "defective_passed", "good", "good_rejected", "grade_accuracy"
     assert [scores[name] for name in names] == [2, 1, 3, 1, 0.6]
-    assert "Bad plates passed: 1 of 2. Good plates rejected: 1 of 3." in cli(*arguments).stdout
+    answer = cli(*arguments).stdout.split("\n\n")[1]
+    assert "Bad plates passed: 1 of 2." in answer and "Good plates rejected: 1 of 3." in answer
     line_file(tmp_path, f"{camera}[[rule]]\ngrade = 'Poor'\ncount = 9")
-    assert "No labelled plate breaks a rule" in cli(*arguments).stdout
+    assert "these grades let every plate pass" in cli(*arguments).stdout
     evaluation = evaluate(tmp_path / "data", tmp_path / "found.json", conf=0.5)
     refused = {
         "[plate]\nid = '^P'": "has no plate id",
@@ -79,15 +82,30 @@ def test_evaluate_scores_plates_by_the_line_file(cli, tmp_path):
     }
     for text, message in refused.items():
         with pytest.raises(NoduleError, match=message):
-            score_plates(evaluation, parse_line_file(text, "line.toml"))
+            graded_by_line(evaluation, line_file(tmp_path, text))
 
 
-def test_evaluate_measures_outlines_as_the_line_does():
+def test_evaluate_measures_outlines_as_the_line_does(tmp_path):
     """A thin diagonal is longer and smaller than its box. A label that is only a box is as long as its side."""
     sliver = [(10, 10), (14, 10), (50, 46), (50, 50)]
     data = dataset(plate("a.png", polygon(sliver)), plate("b.png", Box("pit", (10, 10, 50, 50))))
     evaluation = evaluate(data, predicted(data, [sliver], [sliver]), conf=0.5)
     for rule, expected in (("size_mm = 50", [1, 0, 1, 1]), ("area_percent = 5", [1, 1, 1, 0])):
-        setup = parse_line_file(f"[[camera]]\nmm_per_pixel = 1\n[[rule]]\ngrade = 'Poor'\n{rule}", "line.toml")
-        scores = score_plates(evaluation, setup)
+        setup = line_file(tmp_path, f"{SCALED_RULE}{rule}")
+        scores = line_summary(graded_by_line(evaluation, setup))
         assert [scores[name] for name in ("defective", "defective_passed", "good", "good_rejected")] == expected
+
+
+def test_the_verdict_follows_the_line_s_rules_and_counts_a_plate_once(tmp_path):
+    """Each defect is found, but measured too short. The last plate has only one of its faces."""
+    long, short = [(10, 10), (50, 10), (50, 20)], [(10, 10), (40, 10), (40, 20)]
+    names = [f"P{number}_{face}.png" for number in range(5) for face in ("back", "front")][:-1]
+    data = dataset(*(plate(name, polygon(long)) for name in names))
+    evaluation = evaluate(data, predicted(data, *[[short]] * len(names)), conf=0.5, grades=["0,0"])
+    assert (evaluation.summary()["plates"]["defective_passed"], evaluation.summary()["fit"]) == (0, "not shown")
+    setup = line_file(tmp_path, f"[plate]\nid = '^(P.)_'\nfaces = 2\n{SCALED_RULE}size_mm = 35")
+    by_line = graded_by_line(evaluation, setup)
+    assert by_line.summary()["fit"] == "no" and by_line.summary()["plates"]["grade_confusion"]["Poor"]["Good"] == 4
+    answer = evaluation_answer(by_line)
+    assert answer.headline == "Not fit for the line: too many bad plates pass."
+    assert answer.lines[0].startswith("Bad plates passed: 4 of 4.") and "is missing: 1 plate." in answer.text()

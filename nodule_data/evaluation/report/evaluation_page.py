@@ -182,7 +182,7 @@ def _plates(page: Page, evaluation: Evaluation, summary: Mapping[str, Any]) -> N
     page.section("Plates", f"A plate is bad if its labels give a grade below Good. {count_sentence(summary)}")
     images, plates = evaluation.images, evaluation.plates
     add_plates(page, evaluation, plates.bad & plates.passed, "Bad plates that passed")
-    add_plates(page, evaluation, ~plates.bad & ~plates.passed, "Good plates that were rejected")
+    add_plates(page, evaluation, plates.good & ~plates.passed, "Good plates that were rejected")
     page.scatter(images.truths, images.predicted, "Defects on each plate", "labelled", "counted", diagonal=True)
     confusion = pd.DataFrame.from_dict(summary["grade_confusion"], "index").rename_axis("True grade")
     page.table(confusion, index=True, heat=True, title="Grades: by the labels (rows), by the model (columns)")
