@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nodule_data.converters.class_names import spellings
 from nodule_data.converters.edits.changes import Change, Files, ImageChanges
 from nodule_data.converters.edits.target import Target
-from nodule_data.converters.read import read_with_errors
+from nodule_data.converters.read import read_with_errors, samples_in_place
 from nodule_data.converters.table import FORMATS, format_named
 from nodule_data.dataset.model import Box, Dataset
 from nodule_data.dataset.options import ReadOptions
@@ -36,6 +36,8 @@ def edit_source(path: str, dataset: Dataset, options: ReadOptions, images: Seque
         return box and replace(box, label=own.get(box.label, box.label))
 
     images = [ImageChanges(sample, [Change(*map(spelt, change)) for change in changes]) for sample, changes in images]
+    if len(dataset.originals) > 1:  # a copy: new labels go among its own files, not among those of its source
+        dataset = replace(dataset, samples=samples_in_place(path, options, dataset.format))
     target = Target(path, dataset, options, Files(options.encoding))
     try:
         pkgutil.resolve_name(editor)(target, images)

@@ -80,6 +80,12 @@ def read_with_errors(data: Data, options: ReadOptions | None = None) -> Dataset:
     )
 
 
+def samples_in_place(path: StrPath, options: ReadOptions, format: str) -> tuple[Sample, ...]:
+    """The annotated images, each with the file that labels it here. In a copy, that is not its origin's file."""
+    contents = reader_named(format).read(open_source(path, options)[0], options)
+    return tuple(reading.sample for reading in contents.readings if reading.sample)
+
+
 def _read_source(path: StrPath, options: ReadOptions) -> Dataset:
     tree, named_format = open_source(path, options)
     if os.path.isfile(marker := os.path.join(tree.root, APPLYING)):

@@ -139,6 +139,36 @@ def test_a_predicted_outline_goes_through_labelme_into_the_source_and_is_undone(
     assert {name: data for name, data in snapshot(source).items() if data} == {n: d for n, d in before.items() if d}
 
 
+@pytest.mark.parametrize("format", ["labelme", "coco", "yolo", "voc"])
+def test_a_new_image_in_a_converted_copy_is_labelled_in_that_copy(tmp_path, format):
+    source, copy = labelme_file(tmp_path / "source", "old", [TRIANGLE]).parent, tmp_path / "copy"
+    write_dataset(read_dataset(source), copy, format)
+    Image.new("RGB", SIZE, COPPER).save(next(copy.rglob("old.png")).with_name("new.png"))
+    folder, before = Folder(copy, tmp_path / "fixes", images=["new"]), snapshot(source)
+    with folder.shapes("new") as shapes:
+        shapes.append(TRIANGLE)
+    assert apply(folder).added == 1 and snapshot(source) == before
+    new, old = read_dataset(copy).samples
+    assert [box.xyxy for box in new.boxes] == [pytest.approx((10, 10, 40, 40), abs=0.01)]
+    assert (new.origin.root, old.origin.root) == (str(copy), str(source))
+    assert format != "yolo" or (copy / "labels/all/new.txt").is_file()
+
+
+def test_a_move_with_no_outline_as_in_a_shifted_lot_takes_the_label_s_polygon_along(tmp_path, source):
+    document = json.loads((source / "a.json").read_bytes())
+    document["shapes"][2] |= {"shape_type": "polygon", "points": [[90, 50], [130, 60], [100, 80]]}
+    (source / "a.json").write_bytes(json.dumps(document).encode())
+    run = Run(suspect_run(tmp_path / "run", source))
+    suspects = load_suspects(run).query("kind == 'badly_placed'")
+    save_suspects(run, suspects.assign(sx0=96, sy0=47, sx1=136, sy1=77))
+    folder = Folder(run, tmp_path / "fixes", images=["a"])
+    with folder.shapes("a") as shapes:
+        shapes[-1]["flags"]["accept"] = True
+    assert apply(folder).moved == 1
+    shape = json.loads((source / "a.json").read_bytes())["shapes"][2]
+    assert (shape["shape_type"], shape["points"]) == ("polygon", [[96, 47], [136, 57], [106, 77]])
+
+
 def test_a_suggestion_to_move_a_label_gives_it_the_outline_and_leaves_its_notes(tmp_path, source):
     document = json.loads((source / "a.json").read_bytes())
     document["shapes"][2] |= {"description": "deep", "flags": {"checked": True}}
