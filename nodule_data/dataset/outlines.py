@@ -1,6 +1,7 @@
 """Which labels have an outline, and the outline of a predicted defect with its measures."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,11 +20,12 @@ def has_outline(box: Box) -> bool:
 
 
 def _tells_only_place(shape: Shape) -> bool:
-    """Many tools save a plain box as a polygon of its four corners."""
+    """Many tools save a plain box as a polygon of its four corners. If its sides cross, it is not that box."""
     if shape.kind not in ("polygon", "oriented_rectangle"):
         return shape.kind in _PLACE_ONLY
     x0, y0, x1, y1 = bounds(shape.points)
-    return set(shape.points) == {(x0, y0), (x1, y0), (x1, y1), (x0, y1)}
+    upright = all(a[0] == b[0] or a[1] == b[1] for a, b in pairwise(shape.points + shape.points[:1]))
+    return upright and set(shape.points) == {(x0, y0), (x1, y0), (x1, y1), (x0, y1)}
 
 
 def outline_area(outline: Outline) -> float:
