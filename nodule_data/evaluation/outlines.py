@@ -9,11 +9,12 @@ import numpy as np
 from hotcoco import mask as rle_codec
 
 from nodule_data.converters.coco.writer import encode_shapes
+from nodule_data.converters.outlines import label_outline
 from nodule_data.converters.predictions.arrays import Boxes, objects, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
-from nodule_data.converters.predictions.segmentations import Segmentation, decode_segmentation, to_mask
+from nodule_data.converters.predictions.segmentations import Segmentation, decode_segmentation, to_mask, to_outline
 from nodule_data.dataset.model import Dataset, Sample
-from nodule_data.dataset.outlines import has_outline
+from nodule_data.dataset.outlines import defect_lengths, has_outline
 from nodule_data.dataset.rasters import rectangle_ring
 from nodule_data.evaluation.bootstrap import Resamples
 from nodule_data.evaluation.intervals import Figure
@@ -94,6 +95,15 @@ class OutlineScores:
         return (predicted - true) / np.maximum(true, 1)
 
     @cached_property
+    def length_errors(self) -> np.ndarray:
+        """As `area_errors`. Both sides are measured as the line measures them."""
+        labels = [(box, sample) for sample in self.dataset.samples for box in sample.boxes]
+        taken, guesses = self.boxes.taken[self.found], self.boxes.predicted[self.found]
+        true = defect_lengths(self.boxes.truth.xyxy[taken], [label_outline(*labels[row]) for row in taken.tolist()])
+        predicted = defect_lengths(guesses.xyxy, list(map(to_outline, guesses.segmentations)))
+        return (predicted - true) / np.maximum(true, 1)
+
+    @cached_property
     def whole_plates(self) -> np.ndarray:
         """The images whose covered share is known: those with no crowd, and no label that is only a box."""
         truth = self.masks.truth
@@ -146,6 +156,7 @@ class OutlineScores:
             "box_only_labels": int(self.boxes.truths.sum() - self.masks.truths.sum()),
             "found": len(self.found),
             "area_bias": float(np.median(self.area_errors)) if len(self.found) else None,
+            "length_bias": float(np.median(self.length_errors)) if len(self.found) else None,
             "plates": int(whole.sum()),
             "covered_share": measured_mean(self.true_shares[whole]),
             "covered_share_bias": measured_mean((self.predicted_shares - self.true_shares)[whole]),

@@ -77,7 +77,8 @@ def outline_sentence(outlines: Mapping[str, Any]) -> str:
     if outlines["found"]:
         sentences.append(
             f"The area error is the median of {counted(outlines['found'], 'found defect')}; "
-            f"with its sign it is {outlines['area_bias']:+.1%}."
+            f"with its sign it is {outlines['area_bias']:+.1%}. "
+            f"Their median error in length is {outlines['length_bias']:+.1%}."
         )
     if outlines["plates"]:
         predicted = outlines["covered_share"] + outlines["covered_share_bias"]

@@ -135,6 +135,17 @@ def test_taking_a_crowded_image_in_parts_changes_nothing(tmp_path, monkeypatch):
     assert evaluate(data, tmp_path / "results.json").summary()["mask_map"] == pytest.approx(whole, abs=1e-12)
 
 
+def test_an_outline_that_its_box_cuts_short_shows_in_the_length():
+    def scratch(length):
+        return [(0, 0), (0.8 * length, 0.6 * length), (0.8 * length - 5, 0.6 * length)]
+
+    data = dataset(*(plate(f"{name}.png", Box("pit", (90, 70, 99, 79)), polygon(scratch(100))) for name in "abc"))
+    evaluation = evaluate(data, predicted(data, [scratch(75)], [scratch(80)], [scratch(110)]), conf=0.5)
+    assert evaluation.outlines.length_errors == pytest.approx([-0.25, -0.2, 0.1])
+    assert evaluation.summary()["outlines"]["length_bias"] == pytest.approx(-0.2)
+    assert "error in length is -20.0%" in describe(evaluation)
+
+
 def test_areas_and_covered_shares():
     data = dataset(plate("a.png", polygon(step(0, 0)), polygon(step(50, 50))), plate("b.png", polygon(step(0, 0))))
     frame = predicted(data, [step(0, 0, 23), step(50, 50, 26), step(50, 50)], [step(0, 0, 17), step(80, 0)])
