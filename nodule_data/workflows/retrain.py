@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from nodule_data.annotation.hard_examples import hard_samples
 from nodule_data.curation.flips import expand, view_of
+from nodule_data.curation.misplaced_labels import check_labels_in_place
 from nodule_data.curation.split.earlier import identify_earlier, recognise
 from nodule_data.curation.split.split import training_splits
 from nodule_data.curation.tiles import tile
@@ -170,6 +171,7 @@ def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None =
         dataset = expand(dataset, step["flips"], splits)
         kept = (s for s in dataset.samples if not (s.origin.photograph in flipped and s.origin.mirrored))
         dataset = replace(dataset, samples=tuple(kept))
+    check_labels_in_place(earlier.samples, dataset.samples)
     return _named_as_before(dataset, earlier)
 
 

@@ -65,6 +65,12 @@ def renumber(folder):
         move(folder / "spare.png", images[0])
 
 
+def swap(first, second):
+    contents = first.read_bytes(), second.read_bytes()
+    second.write_bytes(contents[0])
+    first.write_bytes(contents[1])
+
+
 def save_anew(image):
     """The same pixels in other bytes, and in a new file, as an image editor saves them."""
     pixels, before = _pixels(image), image.read_bytes()

@@ -8,6 +8,7 @@ from typing import Any
 
 from nodule_data.annotation import journal
 from nodule_data.annotation.fix_folder import STORE
+from nodule_data.curation.misplaced_labels import check_labels_in_place
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.runs.lots import add_lots
 from nodule_data.runs.recipe import BUDGETS
@@ -75,6 +76,8 @@ def label(
         if undo:
             session.undo()
             return session.result()
+        if work.run:
+            check_labels_in_place(work.run.stored_dataset.samples, dataset.samples)
         if app:
             label_live(session, batch or _AHEAD)
         _step(session, 0 if app else batch)

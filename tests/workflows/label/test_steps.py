@@ -18,6 +18,7 @@ from nodule_data.workflows.label.session import Session
 from nodule_data.workflows.label.work import Work
 from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.annotation.reviewer import FORMATS, labels, snapshot
+from tests.identity.photos import swap
 from tests.workflows.label.person import correct, finish_all, photographs, shapes_of
 from tests.workflows.label.stand_in import stand_in
 
@@ -194,6 +195,16 @@ def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
     correct(page, [Box("crack", (40, 40, 60, 60))])
     assert file not in job.step(batch=1).files
     assert labels(job.photos) == {"renamed": [("crack", (40, 40, 60, 60))]}
+
+
+def test_photographs_that_swapped_names_are_not_learned_with_each_others_labels(job):
+    result = job.step(batch=2)
+    for file, boxes in zip(result.files, ([Box("pit", (5, 5, 20, 20))], []), strict=True):
+        correct(Path(result.folder, file), boxes)
+    job.step(batch=1)
+    swap(*(job.photos / name for name in result.files.values()))
+    with pytest.raises(NoduleError, match="2 photographs belong to another"):
+        job.step(batch=1)
 
 
 def test_photographs_that_would_share_a_label_file_are_named_and_hold_no_other_back(job):
