@@ -139,11 +139,12 @@ class Draft:
                 sample = self._sample()
         except FileNotFoundError:
             wanted = self.written or f"{stem(self.annotation or '')}.*"
-            self.note(
-                "missing-image",
-                "error",
-                f"its image {wanted} is not in the dataset. Add it, or give the folder that holds both.",
+            rename = "give it its old name again" if self.place else "give this file the same new name"
+            message = (
+                f"its image {wanted} is not in the dataset. If you renamed the image, {rename}. "
+                "If not, add it, or give the folder that holds both."
             )
+            self.note("missing-image", "error", message)
         except NoduleError as error:
             file, _, message = str(error).partition(": ")
             self.findings.append(Finding("unreadable-image", "error", self.tree.name(file), message))

@@ -235,3 +235,31 @@ def test_the_embedded_picture_decides_between_two_images(tmp_path, codec, rename
     assert [(s.name, s.boxes[0].label) for s in read(tmp_path).samples] == [("1.png", "on 1"), ("2.png", "on 2")]
     put(tmp_path / "1.json", labelme(imagePath="2.png"))
     assert "1.json: its imagePath is 2.png, but its own name points to 1.png" in stops(tmp_path)
+
+
+def renamed_pairs(folder, earlier_names):
+    for name, earlier in earlier_names.items():
+        image(folder / f"{name}.png", codec="PNG")
+        put(folder / f"{name}.json", labelme([shape(label=f"on {name}")], imagePath=f"{earlier}.png"))
+
+
+def test_files_that_were_renumbered_with_their_images_stay_with_them(tmp_path):
+    renamed_pairs(tmp_path, {4: 3, 5: 4, 6: 5, 7: 7})
+    dataset = read(tmp_path)
+    assert {s.name: s.boxes[0].label for s in dataset.samples} == {f"{n}.png": f"on {n}" for n in (4, 5, 6, 7)}
+    assert [f.file for f in dataset.findings if f.code == "renamed"] == ["5.json", "6.json"]
+
+
+@pytest.mark.parametrize("earlier_names", [{1: 2, 2: 1}, {1: 2, 2: 2}])
+def test_names_that_may_mean_two_things_stop_until_one_pair_is_renamed(tmp_path, earlier_names):
+    renamed_pairs(tmp_path, earlier_names)
+    assert "give the other image, 2.png, and any label file" in stops(tmp_path)
+    for kind in ("png", "json"):
+        (tmp_path / f"2.{kind}").rename(tmp_path / f"new.{kind}")
+    assert {s.name: s.boxes[0].label for s in read(tmp_path).samples} == {"1.png": "on 1", "new.png": "on 2"}
+
+
+def test_a_file_whose_image_was_renamed_is_told_to_follow_it(tmp_path):
+    renamed_pairs(tmp_path, {1: 1, 2: 2})
+    (tmp_path / "2.png").rename(tmp_path / "new.png")
+    assert "give this file the same new name" in stops(tmp_path)

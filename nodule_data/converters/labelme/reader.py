@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nodule_data.converters.drafts import Contents, Draft, Reading, declared_size, finite, label_of
 from nodule_data.converters.labelme.abridged import read_abridged
+from nodule_data.converters.labelme.renumbered import renumbered
 from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree, image_stem, stem
 from nodule_data.dataset.geometry import bounds, corners, ellipse_outline, scale_box, shape_bounds, union
@@ -131,7 +132,7 @@ def join_groups(boxes: list[Box]) -> list[Box]:
     ]
 
 
-def _fill(draft: Draft) -> None:
+def _fill(draft: Draft, was_renumbered: bool) -> None:
     path, tree = draft.annotation or "", draft.tree
     data = read_abridged(path)
     try:
@@ -154,7 +155,7 @@ def _fill(draft: Draft) -> None:
     _note_unread(draft, draft.extra)
     if not draft.boxes:
         draft.add_tags("flag", (name for name, ticked in clean_flags(document.get("flags")).items() if ticked))
-    draft.image = _find_image(draft, path, bool(document.get("imageData")))
+    draft.image = _find_image(draft, path, bool(document.get("imageData")), was_renumbered)
     draft.split = tree.split_of(path, draft.image)
     if (embedded := document.get("imageData")) and isinstance(embedded, str):
         if draft.image:
@@ -214,7 +215,7 @@ def _embedded_header(path: str, abridged: str) -> Header:
         return read_header(path, image_bytes(path, embedded=True))
 
 
-def _find_image(draft: Draft, path: str, has_embedded: bool) -> str | None:
+def _find_image(draft: Draft, path: str, has_embedded: bool, was_renumbered: bool) -> str | None:
     tree, written = draft.tree, draft.written
     named = tree.at_path(os.path.dirname(path), written)
     if not named or not (tree.holds(named) or not os.path.isabs(written)):
@@ -234,9 +235,14 @@ def _find_image(draft: Draft, path: str, has_embedded: bool) -> str | None:
                     "renamed", "warning", f"names {written}, but was drawn on {tree.name(shown)}, which is used."
                 )
             return shown
+    if was_renumbered and len(own) == 1:
+        message = f"names {written}, but was renumbered together with {tree.name(own[0])}, which is used."
+        draft.note("renamed", "warning", message)
+        return own[0]
     raise ValueError(
-        f"its imagePath is {written}, but its own name points to {tree.name(own[0])}. "
-        "Were files renamed? Correct imagePath, or give the file the name of its image"
+        f"its imagePath is {written}, but its own name points to {tree.name(own[0])}. If the labels are for "
+        f"{tree.name(own[0])}, give the other image, {tree.name(named)}, and any label file of that name a name that "
+        f"was not used before. If they are for {tree.name(named)}, rename this file to {stem(named)}.json"
     )
 
 
@@ -252,9 +258,11 @@ def _scale_to_file(draft: Draft) -> None:
     draft.boxes = [scale_box(box, (drawn_width, drawn_height), (width, height)) for box in draft.boxes]
 
 
-def read_file(tree: Tree, options: ReadOptions, path: str) -> Reading:
-    return Draft(tree, options, "labelme", path).read(_fill)
+def read_file(tree: Tree, options: ReadOptions, path: str, was_renumbered: bool = False) -> Reading:
+    return Draft(tree, options, "labelme", path).read(partial(_fill, was_renumbered=was_renumbered))
 
 
 def read(tree: Tree, options: ReadOptions) -> Contents:
-    return Contents(map_processes(partial(read_file, tree, options), tree.annotations(".json"), "Reading"), {}, [])
+    readings = map_processes(partial(read_file, tree, options), tree.annotations(".json"), "Reading")
+    again = {path: read_file(tree, options, path, True) for path in renumbered(tree, readings, options.encoding)}
+    return Contents([again.get(reading.annotation or "", reading) for reading in readings], {}, [])
