@@ -31,6 +31,7 @@ def command(
     Run it again to continue after a stop, or to open the App again.
     """
     from nodule_data.system import extras
+    from nodule_data.system.plurals import counted
     from nodule_data.workflows.demo import demo, demo_line
 
     for extra in ("station", "plant") if line else ():
@@ -42,7 +43,8 @@ def command(
         result = {"run": out / "run", "test": summary, "review": review, "url": review.url}
         if line:
             result["line"] = sorted_plates = demo_line(out, seed)
-            text += "\nThe PLC passed {} plates, and rejected {}.".format(*map(len, sorted_plates.values()))
+            passed, rejected = map(len, sorted_plates.values())
+            text += f"\nThe PLC passed {counted(passed, 'plate')}, and rejected {rejected}."
         emit(as_json, result, text)
 
     no_app = no_app or line

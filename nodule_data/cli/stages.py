@@ -12,7 +12,7 @@ STAGES = {
     "Train": ("train", "recipe", "models", "ablate"),
     "Find the errors": ("evaluate", "compare", "review", "suspects"),
     "Fix the labels": ("annotate", "apply", "retrain"),
-    "Run the line": ("export", "predict", "inspect", "station", "log"),
+    "Run the line": ("export", "predict", "inspect", "station", "plc", "log"),
 }
 COMMANDS = [name for names in STAGES.values() for name in names]
 

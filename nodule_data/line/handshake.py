@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nodule_data.line.plate import OUTCOMES, Plate
 
 STALL_S = 5.0  # a line that has not moved on for this long is not ready
+LAST_SEQUENCE = 0xFFFF  # then 1 again
 _BEATS_A_SECOND = 10
 
 
@@ -56,7 +57,7 @@ class Handshake:
 
     def show(self, plate: Plate, signal: int | None) -> None:
         with self._lock:
-            self._sequence = self._sequence % 0xFFFF + 1
+            self._sequence = self._sequence % LAST_SEQUENCE + 1
             self._answered = signal or self._answered
             late = signal is not None and signal != self._signals  # the PLC would take it for the next plate's
             self._plate, self._shown = None if late else plate, time.monotonic()

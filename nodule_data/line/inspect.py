@@ -37,6 +37,7 @@ class Inspection(Output):
     kept: int = 0  # of the doubtful plates
     skipped: int = 0  # live frames that came while the model was busy
     repeated: int = 0  # frames that showed the same picture as the one before
+    already_logged: int = 0  # files of a watched folder that were skipped, since the log has their plates
     log: str | None = None
     keep: str | None = None
     _latencies: Counter[float] = field(default_factory=Counter, repr=False)
@@ -60,7 +61,7 @@ class Inspection(Output):
         return {"median": median, "p99": p99}
 
     def summary(self) -> dict[str, Any]:
-        names = ("latency_ms", "grades", "doubtful", "kept", "skipped", "repeated", "log", "keep")
+        names = ("latency_ms", "grades", "doubtful", "kept", "skipped", "repeated", "already_logged", "log", "keep")
         return {"plates": list(self.plates), **{name: getattr(self, name) for name in names}}
 
     def text(self) -> str:
@@ -71,6 +72,8 @@ class Inspection(Output):
             lines.append(f"Live frames skipped: {self.skipped:,}")
         if self.repeated:
             lines.append(f"Frames that repeated the one before: {self.repeated:,}")
+        if self.already_logged:
+            lines.append(f"Pictures skipped, since the log already has them: {self.already_logged:,}")
         if self.doubtful:
             lines.append(f"Doubtful: {self.doubtful:,}{self._where_kept()}")
         return "\n".join(lines + ([f"Log: {self.log}"] if self.log else []))
@@ -115,5 +118,5 @@ def inspect(
             logger.info("Running until Ctrl-C. Logging to %s.", log)
         line.run(stop or threading.Event())
     result.keep = str(line.doubtful.path) if line.doubtful else None
-    result.skipped, result.repeated = intake.skipped, intake.repeated
+    result.skipped, result.repeated, result.already_logged = intake.skipped, intake.repeated, intake.already_logged
     return result

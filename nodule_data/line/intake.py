@@ -52,6 +52,10 @@ class Intake:
         return sum(trigger.repeated for trigger in self._triggers)
 
     @property
+    def already_logged(self) -> int:
+        return sum(source.already_logged for source, _ in self._sources)
+
+    @property
     def healthy(self) -> bool:
         return all(source.healthy for source, _ in self._sources) and all(each.healthy for each in self._triggers)
 
@@ -76,16 +80,16 @@ class Intake:
         return unfinished + [(frame,) for source, _ in self._sources for frame in source.abandoned()]
 
     def _check(self) -> None:
-        setup = self._setup
+        setup, options = self._setup, self._options
+        chosen = f"--trigger {self.trigger}" if options.trigger else f'{options.line}: `trigger = "{self.trigger}"`'
         for source, _ in self._sources:
             if source.endless != self.endless:
                 raise NoduleError("The line file mixes live cameras with recordings. Give sources of one kind.")
             if self.trigger not in source.triggers:
-                raise NoduleError(
-                    f"--trigger {self.trigger} does not fit this source. Use {' or '.join(source.triggers)}."
-                )
+                needed = "a live camera" if self.trigger == "plc" else "a camera or a video"
+                raise NoduleError(f"{chosen} needs {needed} as the source. Leave it out, or give such a source.")
         if self.trigger == "plc" and not any(output.modbus or output.opcua for output in setup.output):
-            raise NoduleError("--trigger plc needs a `modbus` or `opcua` output in the line file, for the signal.")
+            raise NoduleError(f"{chosen} needs a `modbus` or `opcua` output in the line file, for the signal.")
         from_files = self._sources[0][0].triggers == ("frame",)
         if from_files and setup.faces > 1 and not setup.plate.id:
             raise NoduleError("A plate has several faces, so the line file needs `id` under [plate] to join its files.")
@@ -94,7 +98,7 @@ class Intake:
                 "With `id`, a watched folder needs `faces` under [plate] in the line file, even if it is 1. "
                 "Otherwise a plate could pass before its other pictures arrive."
             )
-        if self._options.every and self.trigger != "frame":
+        if options.every and self.trigger != "frame":
             log.warning("--every is not used: the trigger picks the pictures. It applies with --trigger frame.")
 
     def _new_trigger(self, camera: CameraSetup, context: Context, count: Callable[[Frame], int | None]) -> Trigger:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from nodule_data.dataset.grades import GRADES
+from nodule_data.system.plurals import counted
 
 ERROR = "Error"
 OUTCOMES = (*GRADES, ERROR)
@@ -58,7 +59,8 @@ class Thresholds(NamedTuple):
 
 
 def describe_totals(totals: dict[str, int]) -> str:
-    return f"{sum(totals.values()):,} plates: " + ", ".join(f"{count:,} {grade}" for grade, count in totals.items())
+    each = ", ".join(f"{count:,} {grade}" for grade, count in totals.items())
+    return f"{counted(sum(totals.values()), 'plate')}: {each}"
 
 
 def printable(text: str) -> str:

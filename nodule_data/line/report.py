@@ -13,6 +13,7 @@ from nodule_data.line.log import PERIOD, LineLog, default_log, period_of
 from nodule_data.line.plate import ERROR, OUTCOMES
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, check_file
+from nodule_data.system.plurals import counted
 
 _POINTS = 60  # in a chart, at most
 _LEAST_IN_POINT = 25  # plates, on average
@@ -109,7 +110,7 @@ def _charts(page: Page, sums: pd.DataFrame, start: float, end: float) -> None:
         page.lines({title: (xs, values)} | lines, title, axis)
         if len(outside := known.index[(known - centre).abs() > reach + 1e-9]):
             notes.append(
-                f"{title}: {len(outside)} of {len(known)} points are out of limits, first at {_when(outside[0])}."
+                f"{title}: out of limits at {len(outside)} of {len(known)} points, first at {_when(outside[0])}."
             )
 
     notes: list[str] = []
@@ -138,7 +139,7 @@ def _places(page: Page, logbook: LineLog, start: float, end: float) -> None:
     for (defects,) in rows:
         for defect in json.loads(defects):
             by_camera.setdefault(defect.get("camera", ""), []).append(defect["place"])
-    page.text(f"From {len(rows):,} plates with defects{', drawn by chance' * (len(rows) == _SAMPLED)}.")
+    page.text(f"From {counted(len(rows), 'plate')} with defects{', drawn by chance' * (len(rows) == _SAMPLED)}.")
     zones = [f"{zone / _ZONES:.0%}-{(zone + 1) / _ZONES:.0%}" for zone in range(_ZONES)]
     for camera, places in sorted(by_camera.items()):
         xs, ys = np.clip(places, 0, 1).T

@@ -11,6 +11,7 @@ from nodule_data.line.line_file import Rule
 from nodule_data.line.scratch_pieces import with_pieces_joined
 from nodule_data.line.view import Measured, View
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.plurals import counted
 
 
 @dataclass(frozen=True)
@@ -78,5 +79,5 @@ def _rule_text(rule: Rule) -> str:
     if rule.area_percent is not None:
         text = f"defects{kind} on more than {rule.area_percent:g}% of the area"
     else:
-        text = f"more than {rule.count} defect{'s' * (rule.count > 1)}{kind}" if rule.count else f"any defect{kind}"
+        text = f"more than {counted(rule.count, 'defect')}{kind}" if rule.count else f"any defect{kind}"
     return f"{rule.name}: {text}" if rule.name else text

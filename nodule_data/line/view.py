@@ -134,4 +134,8 @@ def _fault(camera: CameraSetup, size: Size, has_area: bool) -> str | None:
         return f"{has}, but the line file was set up for {camera.resolution[0]} x {camera.resolution[1]}."
     if camera.corners and (np.abs(np.divide(camera.corners, size) - 0.5) > 0.5 + _OVERHANG).any():
         return f"{has}, and the line file's `corners` lie outside it."
+    for points in camera.ignore:
+        if not (shapely.Polygon(points) & shapely.box(0, 0, *size)).area:
+            start = "[{:g}, {:g}]".format(*points[0])
+            return f"{has}, and the line file's `ignore` area that starts at {start} lies outside it."
     return None if has_area else f"{has}, and the line file's regions leave none of them to judge."

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nodule_data.line.handshake import Status
 from nodule_data.line.inspect import inspect
 from nodule_data.line.options import LineOptions
-from nodule_data.line.outputs.modbus import ACKNOWLEDGE, STATUS_REGISTERS
-from nodule_data.line.plate import OUTCOMES
+from nodule_data.line.stand_in_plc import StandInPlc
 from nodule_data.line.station.launch import run_station
 from nodule_data.system.output import write_file
 from nodule_data.system.screen import has_screen
@@ -22,7 +20,6 @@ log = logging.getLogger(__name__)
 
 PLATE_SIZE = 512, 384  # of the demo's pictures
 
-_SCAN_S = 0.01
 _LINE_FILE = """\
 model = "model.zip"
 source = "conveyor.avi"
@@ -56,51 +53,15 @@ def simulate_line(folder: Path, plates: int = 20, seed: int = 0) -> dict[str, li
     setup = folder / "line.toml"
     write_file(setup, _LINE_FILE.format(port=port))
     log.info("nodule-data station --line %s", setup)
-    plc = StandInPlc(port)
-    plc.start()
+    plc, stop = StandInPlc(setup, log.info), threading.Event()
+    player = threading.Thread(target=plc.run, args=(stop,))
+    player.start()
     try:
         if has_screen():
             run_station(None, None, LineOptions(line=setup), footer=plc.text)
         else:
             inspect(line=setup)
     finally:
-        plc.stop.set()
-        plc.join()
+        stop.set()
+        player.join()
     return {"passed": plc.passed, "rejected": plc.rejected}
-
-
-class StandInPlc(threading.Thread):
-    """Reads each result over Modbus, rejects all that is not Good, and acknowledges."""
-
-    def __init__(self, port: int) -> None:
-        from pymodbus.client import ModbusTcpClient
-
-        super().__init__()
-        logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # the line is not up yet, or has ended
-        self._client, self.stop = ModbusTcpClient("127.0.0.1", port=port, retries=0), threading.Event()
-        self.passed: list[str] = []
-        self.rejected: list[str] = []
-
-    def text(self) -> str:
-        return (
-            f"Stand-in PLC: {len(self.passed)} passed, {len(self.rejected)} rejected: {', '.join(self.rejected[-20:])}"
-        )
-
-    def run(self) -> None:
-        from pymodbus.exceptions import ModbusException
-
-        while not self.stop.wait(_SCAN_S):
-            try:
-                self._scan()
-            except (ModbusException, OSError):
-                self._client.close()
-        self._client.close()
-
-    def _scan(self) -> None:
-        registers = self._client.read_holding_registers(0, count=STATUS_REGISTERS).registers
-        status = Status._make([*registers[:8], str(registers[8] << 16 | registers[9])])
-        if status.result_valid:
-            grade = OUTCOMES[status.grade - 1]
-            (self.passed if grade == "Good" else self.rejected).append(status.plate_id)
-            log.info("PLC: plate %s is %s%s", status.plate_id, grade, "" if grade == "Good" else ": rejected")
-            self._client.write_register(ACKNOWLEDGE, status.sequence)

@@ -173,6 +173,7 @@ def test_an_unfamiliar_region_is_drawn_and_keeps_a_plate_from_good(wary_model, t
     ("name", "options", "message"),
     [
         ("absent", {}, "no such file"),
+        ("absent", {"watch": True}, "no such folder to watch. Make it"),
         (".", {}, "holds no images"),
         ("notes.doc", {}, "not an image or a video"),
         ("notes.doc", {"watch": True}, "takes one folder"),

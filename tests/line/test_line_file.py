@@ -60,6 +60,9 @@ def test_only_defects_in_the_region_count(grade):
     assert grade("[[camera]]\nignore = [[[0, 90], [192, 90], [192, 144], [0, 144]]]").counts == {"nodule": 2, "pit": 0}
     assert grade("[[camera]]\nregion = [[28, 0], [99, 0], [99, 144], [28, 144]]").count == 1
     assert "leave none" in grade("[[camera]]\nregion = [[900, 0], [999, 0], [999, 144]]").error
+    outside = grade("[[camera]]\nignore = [[[0, 144], [192, 144], [192, 200]]]")
+    assert outside.grade == "Error" and "`ignore` area that starts at [0, 144] lies outside" in outside.error
+    assert grade("[[camera]]\nignore = [[[0, 140], [900, 140], [900, 900]]]").count == 3
     assert "set up for 384 x 288" in grade("[[camera]]\nresolution = [384, 288]").error
 
 
@@ -164,7 +167,8 @@ def test_a_scale_that_does_not_fit_the_picture_passes_no_plate(grade, tmp_path):
         ("[[camera]]\nregion = [[0, 0], [1, 0], [1, 1], [0, 1]]", "points in pixels"),
         ("[[camera]]\ncorners = [[0, 0], [0, 99], [99, 99], [99, 0]]\nplate_mm = [50, 200]", "clockwise"),
         ("[plate]\nfaces = 2", "needs `id`"),
-        ("trigger = 'plc'", "does not fit this source"),
+        ("trigger = 'plc'", 'line.toml: `trigger = "plc"` needs a live camera'),
+        ("trigger = 'passage'", "needs a camera or a video"),
         ("[[output]]\nmqtt = 'me:secret@127.0.0.1'", "may not hold a password"),
     ],
 )
@@ -210,3 +214,8 @@ def test_a_replaced_file_is_taken_between_plates_and_a_bad_one_is_not(spot_files
     plates = inspect(model, pictures(), line=setup, log=tmp_path / "line.sqlite", stop=stop, conf=0.3).plates
     assert [plate.grade for plate in plates] == ["Good", "Good", "Poor", "Poor", "Poor"]
     assert [plate.model_hash == plates[0].model_hash for plate in plates] == [True] * 4 + [False]
+
+
+def test_a_trigger_that_does_not_fit_is_named_as_it_was_given(grade):
+    with pytest.raises(NoduleError, match=r"^--trigger plc needs a live camera"):
+        grade("", trigger="plc")

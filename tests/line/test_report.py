@@ -39,7 +39,7 @@ def test_the_report_has_yield_by_day_and_shift_and_shows_places_and_drift(cli, t
     assert ["2026-03-03", "240", "75.0%"] in [row[:3] for row in rows]
     assert ["2026-03-02 22:00", "80", "75.0%"] in [row[:3] for row in rows]
     assert ["0%-17%", *["0.0%"] * 5, "100.0%"] in rows and "<front>" in page.text_content()
-    assert "Brightness: 1 of" in page.text_content()
+    assert "Brightness: out of limits at 1 of" in page.text_content()
     with pytest.raises(NoduleError, match="never replaced"):
         write_log_report(log, log)
 

@@ -15,6 +15,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPushButton, QSlider, QToolBar
 
 from nodule_data.inference.predictor import Predictor
+from nodule_data.line.inspect import inspect
 from nodule_data.line.line_file import read_line_file
 from nodule_data.line.log import LineLog
 from nodule_data.line.options import LineOptions
@@ -295,3 +296,9 @@ def test_on_macos_the_camera_is_asked_for_on_the_main_thread(window, spot_model,
     window.start(spot_model, "0")
     wait(lambda: "Privacy & Security > Camera" in window.viewer.message)
     assert [thread is threading.main_thread() for thread in threads] == [True, False]
+
+
+def test_the_status_bar_counts_the_pictures_that_the_log_already_has(window, logbook, spot_model, tmp_path):
+    inspect(spot_model, folder := write_plates(tmp_path / "in", [1, 2]), log=logbook.path)
+    window.start(spot_model, str(folder), watch=True)
+    wait(lambda: "Pictures skipped, since the log already has them: 2" in window.status.text())

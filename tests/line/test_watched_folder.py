@@ -103,3 +103,52 @@ def test_a_copy_into_an_archive_is_not_logged_while_the_original_is_still_there(
             add_last(folder, 9)
 
     assert watch(folder, 2, on_plate=archive) == [1, 9]
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_pictures_that_the_log_has_are_counted_and_named(spot_model, tmp_path, stop, caplog, copied):
+    folder, log = write_plates(tmp_path / "in", [1, 2]), tmp_path / "line.sqlite"
+    inspect(spot_model, folder, log=log)
+    folder = shutil.copytree(folder, tmp_path / "inbox") if copied else folder
+
+    def stop_once_said(record):
+        if "the log already has are skipped" in record.getMessage() and str(folder) in record.getMessage():
+            stop.set()
+        return True
+
+    caplog.handler.addFilter(stop_once_said)
+    try:
+        result = inspect(spot_model, folder, watch=True, log=log, stop=stop)
+    finally:
+        caplog.handler.removeFilter(stop_once_said)
+    assert "the log already has are skipped" in caplog.text
+    assert not result.plates and result.summary()["already_logged"] == 2
+    assert "Pictures skipped, since the log already has them: 2" in result.text()
+
+
+@pytest.mark.parametrize("copy", [shutil.copy, shutil.copy2, shutil.move])
+def test_a_picture_that_was_tried_elsewhere_is_graded_when_it_arrives(watch, spot_model, tmp_path, copy):
+    saved, folder = write_plates(tmp_path / "saved", [1, 2]), write_plates(tmp_path / "in", [9])
+    inspect(spot_model, saved, log=tmp_path / "line.sqlite")
+    assert watch(folder, 2, on_plate=lambda graded: graded.count == 9 and copy(saved / "001.png", folder)) == [9, 2]
+
+
+def test_a_frozen_camera_with_a_folder_for_each_plate_gives_an_error(watch, tmp_path):
+    (tmp_path / "in").mkdir()
+    first = write_plates(tmp_path / "in" / "P1", [1])
+    graded = watch(tmp_path / "in", 2, on_plate=lambda _: write_plates(tmp_path / "in" / "P2", [1]))
+    assert graded == [1, f"it is the same picture as {first / '000.png'}. Is the camera frozen?"]
+
+
+def test_files_of_a_renamed_folder_can_be_moved_into_done(watch, tmp_path):
+    assert watch(write_plates(tmp_path / "old", [1]), 1) == [1]
+    folder = (tmp_path / "old").rename(tmp_path / "in")
+    (folder / "done").mkdir()
+    add_last(folder, 8)
+
+    def tidy(graded):
+        if graded.count == 8:
+            shutil.move(folder / "000.png", folder / "done")
+            add_last(folder / "done", 9)
+
+    assert watch(folder, 2, on_plate=tidy) == [8, 9]

@@ -8,24 +8,34 @@ from typing import Any
 
 from nodule_data.line.handshake import Handshake, Status
 from nodule_data.line.line_file import OutputSetup
-from nodule_data.line.outputs.connection import address_of, tls_context
+from nodule_data.line.outputs.connection import Address, address_of, tls_context
 from nodule_data.line.outputs.plc_server import PlcServer
 from nodule_data.system.findings import NoduleError
 
 STATUS_REGISTERS = 26  # from 0: the numbers of `Status`, the id as a number of 32 bits, and the id as 32 bytes
 TRIGGER, ACKNOWLEDGE, PLATE_ID = 100, 101, 102  # the id takes two, the high half first
+_REGISTERS, _VALUES = struct.Struct(f">{STATUS_REGISTERS}H"), struct.Struct(">8HI32s")
 _FUNCTIONS = (3, 4, 6, 16, 23)  # those that read or write whole registers
 
 
 def status_registers(status: Status) -> list[int]:
     text = status.plate_id
     number = int(text) if text.isdecimal() and int(text) < 2**32 else 0
-    return list(struct.unpack(f">{STATUS_REGISTERS}H", struct.pack(">8HI32s", *status[:8], number, text.encode())))
+    return list(_REGISTERS.unpack(_VALUES.pack(*status[:8], number, text.encode())))
+
+
+def status_of(registers: list[int]) -> Status:
+    *numbers, _, text = _VALUES.unpack(_REGISTERS.pack(*registers))
+    return Status._make([*numbers, text.rstrip(b"\0").decode(errors="replace")])  # a long id may end inside a letter
+
+
+def modbus_address(setup: OutputSetup) -> Address:
+    return address_of(setup, {"modbus": 802 if setup.certificate else 502})
 
 
 class ModbusServer(PlcServer):
     def __init__(self, setup: OutputSetup, plc: Handshake) -> None:
-        super().__init__(address_of(setup, {"modbus": 802 if setup.certificate else 502}), plc)
+        super().__init__(modbus_address(setup), plc)
         if setup.user or setup.password_env or (setup.ca and not setup.certificate):
             raise NoduleError(f"{self._address}: Modbus has no passwords. For TLS, give `certificate`, `key` and `ca`.")
         self._tls = tls_context(setup, ssl.Purpose.CLIENT_AUTH) if setup.certificate else None

@@ -36,6 +36,8 @@ def find_source(source: Sources | None, options: LineOptions, setup: LineFile) -
     if any(map(is_live, names)):
         raise NoduleError("Give a camera or stream alone, and without --watch.")
     for name in names:
+        if watch and not os.path.exists(name):  # not made here: with a misspelt name, the line would wait for ever
+            raise NoduleError(f"{name}: no such folder to watch. Make it, or give the folder where the camera saves.")
         if not os.path.exists(name):
             raise NoduleError(f"{name}: no such file or folder. Give images, a video, a camera number or an address.")
     one_folder = len(names) == 1 and os.path.isdir(names[0])

@@ -34,6 +34,11 @@ class Source(ABC):
     triggered = False  # each frame is meant to be a plate
     healthy = True  # pictures can arrive
 
+    @property
+    def already_logged(self) -> int:
+        """How many files were skipped, since the log has their plates."""
+        return 0
+
     @abstractmethod
     def frames(self, context: Context) -> Frames:
         """A picture that is lost or unreadable is a frame with an error, and never an exception.

@@ -1,34 +1,20 @@
-"""Frames from the images that arrive in a folder. A plate is known by its content, so moving it does not repeat it."""
+"""Frames from the images that arrive in a folder."""
 
-import logging
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-from nodule_data.line.frame import IDLE, Frame, Frames, Stamp, stamp_of
-from nodule_data.line.log import LineLog
+from nodule_data.line.frame import IDLE, Frame, Frames, stamp_of
 from nodule_data.line.sources.files import decoded, list_folder
 from nodule_data.line.sources.inbox import Inbox
+from nodule_data.line.sources.known_files import KnownFiles
 from nodule_data.line.sources.notices import Notices
 from nodule_data.line.sources.source import POLL_S, Context, Source
 from nodule_data.system.ahead import ahead
 
-log = logging.getLogger(__name__)
-
 _BATCH = 16
-
-
-def _is_same_file(now: Stamp, earlier: Stamp, arrived: bool) -> bool:
-    """Of two files with one content: is it the same file in a new place, or has the camera saved a picture twice?"""
-    same_name = os.path.basename(now.path) == os.path.basename(earlier.path)
-    same_time = now.mtime_ns == earlier.mtime_ns
-    # A copy in another folder, as in an archive; or the whole folder was copied while the line was off.
-    if same_name and (now.path != earlier.path or same_time or not arrived):
-        return True
-    moved = now.path != earlier.path and stamp_of(earlier.path) != earlier
-    return moved and same_time
 
 
 class WatchedFolder(Source):
@@ -37,16 +23,20 @@ class WatchedFolder(Source):
     def __init__(self, folder: str) -> None:
         self.folders = [folder]
         self._at_start = {stamp_of(path) for path in list_folder(folder)[0]}
-        self._logbook: LineLog
+        self._known: KnownFiles | None = None
         self._inbox: Inbox | None = None
         self._batch: list[Frame] = []  # taken from the inbox, and not yet handed on
 
+    @property
+    def already_logged(self) -> int:
+        return self._known.skipped if self._known else 0
+
     def frames(self, context: Context) -> Frames:
         assert context.logbook is not None, "an endless source is always logged"
-        self._logbook = context.logbook
+        known = self._known = KnownFiles(self.folders[0], self._at_start, context.logbook)
         notices = Notices(self.folders[0])
         notices.start()
-        inbox = self._inbox = Inbox(self.folders[0], self._logbook.has, notices)
+        inbox = self._inbox = Inbox(self.folders[0], known.skip_if_logged, notices)
         closed = threading.Event()
 
         def collect() -> None:
@@ -67,26 +57,19 @@ class WatchedFolder(Source):
                         context.stop.wait(POLL_S)
                     for frame in ahead(partial(decoded, context.card), list(self._batch)):
                         del self._batch[0]
-                        if new := self._if_new(frame):
+                        if new := known.if_new(frame):
                             yield new
+                    known.tell()
             finally:
                 closed.set()
 
     def abandoned(self) -> list[Frame]:
-        waiting = filter(None, map(self._if_new, [*self._batch, *(self._inbox.waiting() if self._inbox else ())]))
+        if not (self._known and self._inbox):
+            return []
+        waiting = filter(None, map(self._known.if_new, [*self._batch, *self._inbox.waiting()]))
         cause = "the line was stopped before this plate was graded, and its file has been replaced or removed."
         return [
             Frame(frame.name, error=frame.error or cause)
             for frame in waiting
             if frame.file is None or stamp_of(frame.name) != frame.file.stamp
         ]
-
-    def _if_new(self, frame: Frame) -> Frame | None:
-        """None for a plate that the log has already. A second plate with the very same picture was never seen."""
-        if frame.file is None or not (earlier := self._logbook.stamps_of(frame.file.digest)):
-            return frame
-        stamp = frame.file.stamp
-        if any(_is_same_file(stamp, other, stamp not in self._at_start) for other in earlier):
-            log.debug("%s: is in the log already.", frame.name)
-            return None
-        return frame.refused(frame.error or f"it is the same picture as {earlier[0].path}. Is the camera frozen?")

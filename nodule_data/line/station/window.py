@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent
 from PySide6.QtWidgets import QDialog, QFileDialog, QHBoxLayout, QInputDialog, QMainWindow, QVBoxLayout, QWidget
 
@@ -31,6 +31,7 @@ from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import StrPath, write_file
 
 _NOTICE_MS = 8000
+_STATUS_MS = 500  # files may be skipped while no plate arrives
 
 
 class Window(QMainWindow):
@@ -50,6 +51,9 @@ class Window(QMainWindow):
         self.footer = plain_label(style="font-size: 14pt; font-weight: bold; padding: 6px")
         self._lay_out()
         self._add_actions()
+        timer = QTimer(self, interval=_STATUS_MS)
+        timer.timeout.connect(self._describe)
+        timer.start()
         self.thresholds.changed.connect(self._apply_thresholds)
         self.history.cellClicked.connect(lambda row, _: self._attempt(lambda: self._recall(self.history.plates[row])))
         self.shift.restart.clicked.connect(lambda: self._attempt(self._new_shift))
@@ -230,7 +234,9 @@ class Window(QMainWindow):
                 f"{self.shown.plate.latency_ms:.0f} ms",
             ]
         if feed and feed.line and (skipped := feed.line.intake.skipped):
-            parts.append(tr("{:,} frames skipped", skipped))
+            parts.append(tr("Frames skipped: {:,}", skipped))
+        if feed and feed.line and (known := feed.line.intake.already_logged):
+            parts.append(tr("Pictures skipped, since the log already has them: {:,}", known))
         self.status.setText("   |   ".join(parts))
 
     def _pause(self) -> None:
