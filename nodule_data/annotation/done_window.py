@@ -102,13 +102,16 @@ class DoneWindow(MainWindow):
     def _finish(self) -> None:
         if self._wants_next or not self._image_path:
             return
-        for flag in self._flags.findItems(DONE, QtCore.Qt.MatchFlag.MatchExactly):
-            with QtCore.QSignalBlocker(self._flags):
-                flag.setCheckState(_CHECKED)
+        self._set_done(_CHECKED)
         if self._save():
             self.mark_clean()
             self._wants_next = True
             self._follow_folder()
+
+    def _set_done(self, state: QtCore.Qt.CheckState) -> None:
+        for flag in self._flags.findItems(DONE, QtCore.Qt.MatchFlag.MatchExactly):
+            with QtCore.QSignalBlocker(self._flags):
+                flag.setCheckState(state)
 
     def _load_file(self, image_or_label_path: str) -> bool:
         if not open_pages.mark_opened(_file_of(image_or_label_path)):
@@ -118,9 +121,12 @@ class DoneWindow(MainWindow):
 
     def _queue_auto_save(self, label_path: str) -> None:
         """Labelme 7 would save in the background, and without the lock."""
-        self._save()
+        self.save_labels(label_path)
 
     def save_labels(self, label_path: str) -> bool:
+        """Labelme saves after each edit. One on a finished page may be a slip, so it waits for the key too."""
+        if _is_done(self._image_path):
+            self._set_done(_UNCHECKED)
         return self._save()
 
     def _save(self) -> bool:

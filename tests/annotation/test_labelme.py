@@ -22,6 +22,18 @@ app = QtWidgets.QApplication([])
 config = DoneWindow(pathlib.Path(sys.argv[1]))._config
 pathlib.Path("classes").write_text(json.dumps([config["labels"], config["epsilon"], config["flags"]]))
 """
+EDIT_A_FINISHED_PAGE = """
+import json, pathlib, sys
+from nodule_data.annotation.done_window import DoneWindow, QtWidgets
+app = QtWidgets.QApplication([])
+window = DoneWindow(pathlib.Path(sys.argv[1]))
+window._follow_folder()
+states = []
+for step in (window._finish, lambda: window._load_file("0001_a.png"), window.mark_dirty, window._finish):
+    step()
+    states.append(json.loads(pathlib.Path("0001_a.json").read_bytes())["flags"]["done"])
+pathlib.Path("states").write_text(json.dumps(states))
+"""
 needs_labelme = pytest.mark.skipif(bool(missing_modules("annotate")), reason="needs Labelme")
 
 
@@ -33,6 +45,18 @@ def test_class_names_reach_labelme_as_text(tmp_path, monkeypatch):
     with labelme_process._running([sys.executable, "-c", SHOW_CLASSES], tmp_path, settings) as window:
         window.wait()
     assert json.loads((tmp_path / "classes").read_bytes()) == [classes, 4.0, None]
+
+
+@needs_labelme
+def test_an_edit_to_a_finished_page_waits_for_the_done_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    Image.new("RGB", SIZE, COPPER).save(tmp_path / "0001_a.png")
+    page = {"version": "5.5.0", "flags": {"done": False}, "shapes": [], "imagePath": "0001_a.png", "imageData": None}
+    (tmp_path / "0001_a.json").write_text(json.dumps(page | {"imageWidth": SIZE[0], "imageHeight": SIZE[1]}))
+    command = [sys.executable, "-c", EDIT_A_FINISHED_PAGE]
+    with labelme_process._running(command, tmp_path, labelme_process._settings([], {})) as window:
+        window.wait()
+    assert json.loads((tmp_path / "states").read_bytes()) == [True, True, False, True]
 
 
 @needs_labelme

@@ -108,13 +108,14 @@ class Intake:
             return Plan(findings=[Finding("not-saved", "error", finished[-1][0].page.file, str(error))])
 
     def undo(self) -> list[Offer]:
-        """Take back the last pages that were taken in together. They keep their shapes, and are no longer done."""
+        """Take back the last pages that were taken in together. They keep their shapes, and lose the flag `done`."""
         if not journal.undo(self._work.store, lists_in_use)[0]:
             raise NoduleError(f"{self._work.folder}: nothing that was labelled from here is left to undo.")
         before, self.receipts = self.receipts, self._load_receipts()
         undone = [offer for offer in self._pages.offers if before.get(offer.number) != self.receipts.get(offer.number)]
         for offer in undone:
             self._pages.reopen(offer)
+        self.unticked |= {offer.number for offer in undone} & self.receipts.keys()
         return undone
 
 

@@ -106,9 +106,12 @@ def _step(session: Session, batch: int | None) -> None:
         labelled = len(session.dataset.samples) - len(session.unlabelled)
         batch = _LARGEST_BATCH if session.work.parent else min(max(2 * labelled, 1), _LARGEST_BATCH)
     if session.is_due(lesson := session.lesson(batch)):
-        if lesson.can_teach and session.has_new_labels(lesson):
+        if lesson.can_teach(session.work) and session.has_new_labels(lesson):
             log.info("The labels are saved. Learning from them.")
         learn(session.work, lesson)
         session.read_forecast()
+    if lesson.labelled.samples and not lesson.can_teach(session.work):
+        needed = "an image" if session.work.parent else "an image with a defect"
+        log.info("Nothing is learned yet. First finish %s that is not named by-hand.", needed)
     session.renew_untouched()
     session.offer(batch - len(session.waiting))

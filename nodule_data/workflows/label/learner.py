@@ -41,9 +41,10 @@ class Lesson(records.Record, tag="lesson"):
     batch: int  # and so many more are wanted
     settings: dict[str, Any]  # of the recipe
 
-    @property
-    def can_teach(self) -> bool:
-        return any(not box.crowd for s in self.labelled.samples if s.split not in HELD_OUT for box in s.boxes)
+    def can_teach(self, work: Work) -> bool:
+        """Good plates alone teach only a model that has defects among its own images."""
+        taught = [sample for sample in self.labelled.samples if sample.split not in HELD_OUT]
+        return any(not box.crowd for sample in taught for box in sample.boxes) or bool(taught and work.parent)
 
 
 class Forecast(records.Record, tag="forecast"):
@@ -71,7 +72,7 @@ def learn(work: Work, lesson: Lesson) -> None:
         work.settle_run()
         earlier = load_forecast(work)
         costs = earlier.costs
-        if lesson.can_teach and (lesson.labels != earlier.labels or not work.run_folder.exists()):
+        if lesson.can_teach(work) and (lesson.labels != earlier.labels or not work.run_folder.exists()):
             if work.run:
                 costs = _tried(work.run, lesson.labelled, costs)
             _train(work, lesson)

@@ -25,6 +25,7 @@ class _Learner:
     """One lesson, in a process of its own."""
 
     def __init__(self, work: Work, lesson: Lesson) -> None:
+        self.teaches = lesson.can_teach(work)  # False: it only puts the photographs in order
         records.save(work.folder / LESSON, lesson, indent=False)
         self._log = work.folder / "learning.log"
         command = [
@@ -125,8 +126,10 @@ class _Loop:
     def _show_status(self) -> None:
         session = self._session
         words = [session.progress()]
-        if self._learner and not session.forecast.model and not session.waiting:
+        if self._learner and not session.forecast.model and not session.waiting and session.unlabelled:
             words.append("Learning. The next image will open with suggestions in about a minute.")
+        elif self._learner and self._learner.teaches and session.waiting:
+            words.append("A model is learning in the background. You can go on.")
         problems = [f"{finding.file}: {finding.message}" for finding in session.findings[-1:]]
         open_pages.write_status(session.work.pages, " ".join([*words, self._trouble, *problems]).strip())
 
@@ -136,7 +139,7 @@ def label_live(session: Session, ahead: int) -> None:
     loop = _Loop(session, ahead)
     try:
         loop.start()
-        if not session.waiting and not session.unlabelled:
+        if not session.pages.offers and not session.unlabelled:
             return
         with labelme_with_done_key(session.work.pages, session.lesson().labelled.classes) as window:
             while window.poll() is None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from nodule_data.system.findings import Finding
+from nodule_data.system.plurals import counted
 from nodule_data.workflows.label.effort import Effort, progress_text
 
 
@@ -22,9 +23,9 @@ class Labelling(Struct, frozen=True):
         lines = [progress_text(self.done, self.remaining, self.edits)]
         if self.files:
             lines.append(
-                f"{len(self.files):,} images wait in {self.folder}. Run the same command to continue. With --no-app, "
-                "first correct them in Labelme and tick 'done' on each."
+                f"Not finished: {counted(len(self.files), 'image')} in {self.folder}. Run `label` again to continue. "
+                "With --no-app, first correct each in Labelme and tick 'done'."
             )
         if self.run and self.done:  # a part of a photograph gives suggestions, but no data to go on with
-            lines.append(f"The model is in {self.run}. Next: nodule-data review {self.run}")
+            lines.append(f'The model is in {self.run}. Next: nodule-data retrain "{self.run}" --out NEW --minutes 10')
         return "\n".join(lines)

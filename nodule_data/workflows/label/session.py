@@ -1,16 +1,18 @@
 """The state of a labelling job, and its moves: take pages in, set a lesson, offer pages."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from nodule_data.annotation.open_pages import DONE_KEY
 from nodule_data.curation.split.split import DEFAULT_RATIOS
 from nodule_data.dataset.geometry import derive
 from nodule_data.dataset.model import HELD_OUT, UNSPLIT, Box, Dataset, Sample
 from nodule_data.runs.run import fingerprint
 from nodule_data.system.findings import Finding
+from nodule_data.system.plurals import counted
 from nodule_data.workflows.label import parts
 from nodule_data.workflows.label.effort import Effort, progress_text, still_pays
 from nodule_data.workflows.label.held_out import next_split, tallies
@@ -30,29 +32,38 @@ _ENOUGH_TO_SPLIT = 10  # of images that were labelled elsewhere, fewer are all l
 class Session:
     def __init__(self, work: Work, photos: Photos, dataset: Dataset, settings: Mapping[str, Any]) -> None:
         self.work, self._photos, self._settings = work, photos, dict(settings)
-        self.dataset = dataset
+        self._set_dataset(dataset)
         self.pages = Pages(work)
         self.intake = Intake(work, self.pages)
         self.forecast = load_forecast(work)
         self.findings: list[Finding] = []
         self._outdated = False  # labels were written, and reading the photographs again has failed
 
+    def _set_dataset(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._names: dict[str | None, list[str]] = {}  # by digest. Among copies, the unlabelled ones come first
+        for sample in sorted(dataset.samples, key=lambda sample: sample.labelled):
+            self._names.setdefault(sample.digest, []).append(sample.name)
+
     def take_in(self) -> bool:
         """Whether any page was taken in."""
         taken, findings = self.intake.take(self.dataset)
         self.findings += [finding for finding in findings if finding not in self.findings]
-        for effort in map(self._effort, taken):
-            log.info("%s: %d boxes, %d edits.", effort.image, effort.boxes, effort.edits)
+        for effort in self._efforts(taken):
+            log.info("%s: %s, %s.", effort.image, counted(effort.boxes, "box"), counted(effort.edits, "edit"))
         self._outdated |= bool(taken)
         if not self._outdated:
             return False
-        self.dataset, self._outdated = self._photos.read(), False
+        self._set_dataset(self._photos.read())
+        self._outdated = False
         return True
 
     def undo(self) -> None:
         for offer in self.intake.undo():
-            log.info("%s: is no longer done.", offer.page.sample.name)
-        self.dataset = self._photos.read()
+            was_corrected = offer.number in self.intake.receipts
+            outcome = "has its earlier labels again" if was_corrected else "is no longer done"
+            log.info("%s: %s.", self._name(offer), outcome)
+        self._set_dataset(self._photos.read())
 
     @property
     def waiting(self) -> list[Offer]:
@@ -199,9 +210,23 @@ class Session:
             drawn, suggested = parts.joined(boxes, suggested, begun.part)
         return replace(offer, drawn=tuple(drawn), suggested=tuple(suggested), model=self.forecast.model)
 
-    def _effort(self, offer: Offer) -> Effort:
-        receipt = self.intake.receipts[offer.number]
-        return Effort(offer.page.sample.name, len(receipt.boxes), receipt.edits, bool(offer.model))
+    def _name(self, offer: Offer) -> str:
+        """Its photograph's name now, which may not be the one on the page."""
+        names = self._names.get(offer.photograph.digest, [offer.photograph.name])
+        return offer.photograph.name if offer.photograph.name in names else names[0]
+
+    def _efforts(self, offers: Iterable[Offer]) -> list[Effort]:
+        efforts = []
+        for offer in offers:
+            receipt = self.intake.receipts[offer.number]
+            name = offer.page.sample.name if offer.part else self._name(offer)
+            efforts.append(Effort(name, len(receipt.boxes), receipt.edits, bool(offer.model)))
+        return efforts
+
+    @property
+    def _changed(self) -> list[Offer]:
+        """Finished pages that were changed since, and wait to be finished again."""
+        return [o for o in self._finished if o.number in self.intake.unticked and o.photograph.digest in self._names]
 
     @property
     def is_dense(self) -> bool:
@@ -212,19 +237,21 @@ class Session:
         return sum(not sample.labelled for sample in self.dataset.samples)
 
     def progress(self) -> str:
+        """What the window shows."""
         remaining = self._remaining
-        return progress_text(len(self.dataset.samples) - remaining, remaining, list(map(self._effort, self._finished)))
+        text = progress_text(len(self.dataset.samples) - remaining, remaining, self._efforts(self._finished))
+        if changed := self._changed:
+            return f"{text} Changed, but not saved until you press {DONE_KEY}: {', '.join(map(self._name, changed))}."
+        return text if remaining else f"{text} You can close this window."
 
     def result(self) -> Labelling:
-        efforts, run, remaining = tuple(map(self._effort, self._finished)), self.work.run, self._remaining
-        names = {s.digest: s.name for s in sorted(self.dataset.samples, key=lambda s: not s.labelled)}
-        unticked = (o for o in self._finished if o.number in self.intake.unticked and o.photograph.digest in names)
+        efforts, run, remaining = tuple(self._efforts(self._finished)), self.work.run, self._remaining
         message = "cannot be decoded, so it is not offered. Replace or remove it."
-        unreadable = (names[digest] for digest in self.forecast.unreadable if digest in names)
+        unreadable = (self._names[digest][0] for digest in self.forecast.unreadable if digest in self._names)
         broken = (Finding("unreadable-image", "warning", name, message) for name in unreadable)
         return Labelling(
             folder=str(self.work.pages),
-            files={offer.page.file: names[offer.photograph.digest] for offer in (*unticked, *self.waiting)},
+            files={offer.page.file: self._name(offer) for offer in (*self._changed, *self.waiting)},
             done=len(self.dataset.samples) - remaining,
             remaining=remaining,
             run=str(run.folder) if run else None,

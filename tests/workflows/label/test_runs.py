@@ -1,5 +1,6 @@
 """`label` with real training: its run goes on to the other commands."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from nodule_data import Run, annotate, apply, export, label, retrain, train_model
 from nodule_data.workflows.synthetic_plates import generate_plates
 from tests.workflows.label.person import QUICK, correct, finish_all, photographs
+from tests.workflows.label.stand_in import stand_in
 
 
 def test_one_image_gives_a_run_that_says_it_is_untested(tmp_path):
@@ -39,6 +41,16 @@ def test_doubtful_plates_reach_a_plain_retrain_once_they_are_labelled(tmp_path, 
     correct(Path(sent.folder, next(iter(sent.files))), truth["plate_0000.jpg"])
     apply(sent.folder)
     assert sum(change.new for change in retrain(run, tmp_path / "next").changes.values()) == 2
+
+
+def test_a_given_model_learns_from_one_good_plate(tmp_path, run, monkeypatch):
+    run = shutil.copytree(run.folder, tmp_path / "copy")  # `label` adds the folder to its lots
+    lessons = stand_in(photographs(tmp_path / "doubtful", 2, seed=9), monkeypatch.setattr)
+    result = label(tmp_path / "doubtful", tmp_path / "work", app=False, batch=1, model=run)
+    correct(Path(result.folder, next(iter(result.files))), [])
+    result = label(tmp_path / "doubtful", tmp_path / "work", app=False, batch=1)
+    assert result.run == str(tmp_path / "work/run")
+    assert [s.boxes for s in lessons[0].samples if s.origin.root == str(tmp_path / "doubtful")] == [()]
 
 
 def test_without_suspects_held_out_images_get_no_suggestions(tmp_path, run):

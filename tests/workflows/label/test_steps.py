@@ -197,6 +197,42 @@ def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
     assert labels(job.photos) == {"renamed": [("crack", (40, 40, 60, 60))]}
 
 
+def test_undoing_a_correction_says_so_under_the_photographs_new_name(job, caplog):
+    caplog.set_level("INFO", "nodule_data")
+    result = job.step(batch=1)
+    ((file, name),) = result.files.items()
+    correct(page := Path(result.folder, file), [Box("pit", (5, 5, 20, 20))])
+    job.step(batch=1)
+    for old in list(job.photos.glob(f"{Path(name).stem}.*")):
+        old.rename(old.with_stem("renamed"))
+    correct(page, [Box("crack", (40, 40, 60, 60))])
+    assert [effort.image for effort in job.step(batch=1).edits] == ["renamed.jpg"]
+    result = job.step(undo=True)
+    assert (result.done, result.files[file]) == (1, "renamed.jpg")
+    assert "renamed.jpg: 1 box, 1 edit." in caplog.messages
+    assert "renamed.jpg: has its earlier labels again." in caplog.messages and "no longer done" not in caplog.text
+
+
+def test_the_window_may_be_closed_when_all_is_done_and_no_change_waits(job):
+    result = job.step(batch=12)
+    finish_all(result, job.truth)
+    photos = Photos([job.photos], ReadOptions())
+    session = Session(Work(job.work), photos, photos.read(), {})
+    assert "close" not in session.progress()
+    assert session.take_in() and "You can close this window" in session.progress()
+    (file, name), saved = next(iter(result.files.items())), snapshot(job.photos)
+    correct(Path(result.folder, file), [Box("slip", (5, 5, 20, 20))], done=False)
+    assert not session.take_in() and snapshot(job.photos) == saved
+    assert session.progress().endswith(f"not saved until you press F: {name}.")
+
+
+def test_it_says_why_good_plates_alone_give_no_model(job, caplog):
+    caplog.set_level("INFO", "nodule_data")
+    result = job.step(batch=1)
+    correct(Path(result.folder, next(iter(result.files))), [])
+    assert job.step(batch=1).run is None and "First finish an image with a defect" in caplog.text
+
+
 def test_photographs_that_swapped_names_are_not_learned_with_each_others_labels(job):
     result = job.step(batch=2)
     for file, boxes in zip(result.files, ([Box("pit", (5, 5, 20, 20))], []), strict=True):
