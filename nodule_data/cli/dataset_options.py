@@ -8,6 +8,7 @@ import typer
 
 from nodule_data.cli.console import emit, show_findings
 from nodule_data.cli.read_options import WrittenFormat
+from nodule_data.system.plurals import counted
 
 if TYPE_CHECKING:
     pass
@@ -41,7 +42,7 @@ RATIOS = "Train/val/test, or train/test as in 85/15."
 def describe_dataset(summary: dict[str, Any]) -> str:
     splits = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
     classes = "1 class" if len(summary["classes"]) == 1 else f"{len(summary['classes']):,} classes"
-    return f"{summary['images']:,} images ({splits}), {summary['boxes']:,} boxes, {classes}"
+    return f"{counted(summary['images'], 'image')} ({splits}), {counted(summary['boxes'], 'box')}, {classes}"
 
 
 def write_and_report(data: list[Path], out: Path, to: str | None, as_json: bool, **steps: Any) -> None:

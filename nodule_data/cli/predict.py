@@ -9,6 +9,7 @@ from nodule_data.cli.console import emit, show_findings
 from nodule_data.cli.line_options import Device, Model
 from nodule_data.cli.options import Json, Overwrite, Ray
 from nodule_data.cli.read_options import Encoding, From, SkipBad
+from nodule_data.system.plurals import counted
 
 if TYPE_CHECKING:
     pass
@@ -47,5 +48,5 @@ def command(
         options=ReadOptions(format=from_format, skip_bad=skip_bad, encoding=encoding),
     )
     show_findings(frame.attrs["findings"])
-    text = f"Wrote {out}: {len(frame):,} boxes in {frame.attrs['images']:,} images."
+    text = f"Wrote {out}: {counted(len(frame), 'box')} in {counted(frame.attrs['images'], 'image')}."
     emit(as_json, {"file": out, "boxes": len(frame), **frame.attrs}, text)

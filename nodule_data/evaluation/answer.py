@@ -110,7 +110,8 @@ def evaluation_answer(evaluation: Evaluation) -> Answer:
 def comparison_answer(base: Evaluation, other: Evaluation, verdicts: Mapping[str, str], gate: Gate) -> Answer:
     lines, before = [], _plate_errors(base)
     for name, (kind, wrong, count) in _plate_errors(other).items():
-        told = f"{wrong:,} of {count:,}, against {before[name][1]:,} ({verdicts[name]})."
+        verdict = "Too few plates to tell" if verdicts[name] == "too few" else verdicts[name].capitalize()
+        told = f"{wrong:,} of {count:,} with {other.name}, and {before[name][1]:,} with {base.name}. {verdict}."
         lines.append(f"{plain_title(name).capitalize()}: {told if count else _none_shown(kind)}")
     if better := [plain_title(metric) for metric, verdict in verdicts.items() if verdict == "better"]:
         lines.append(f"It is better in: {', '.join(better)}.")

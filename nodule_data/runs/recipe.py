@@ -68,4 +68,5 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def budget(self) -> str:
-        return " or ".join(f"{value:g} {unit}" for unit in BUDGETS if (value := getattr(self, unit)))
+        limits = ((value, unit) for unit in BUDGETS if (value := getattr(self, unit)))
+        return " or ".join(f"{value:g} {unit.removesuffix('s') if value == 1 else unit}" for value, unit in limits)

@@ -26,6 +26,7 @@ from nodule_data.runs.lots import add_lots
 from nodule_data.runs.run import Run, is_run
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import StrPath, check_destination
+from nodule_data.system.plurals import counted
 from nodule_data.system.screen import has_screen
 from nodule_data.workflows.models import name_of, run_behind
 from nodule_data.workflows.proposals import from_checks, from_model, from_run
@@ -45,9 +46,8 @@ class Sending(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
 
     def text(self) -> str:
-        lines = [
-            f"{self.folder}: {self.images:,} images with {self.boxes:,} labels and {self.suggestions:,} suggestions."
-        ]
+        shapes = f"{counted(self.boxes, 'label')} and {counted(self.suggestions, 'suggestion')}"
+        lines = [f"{self.folder}: {counted(self.images, 'image')} with {shapes}."]
         if self.suggestions:
             lines.append("A suggestion's name starts with '?'. To accept one, press Ctrl+E on it and tick 'accept'.")
         return "\n".join([*lines, "When you are done, run `nodule-data apply` on that folder."])

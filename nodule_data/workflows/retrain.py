@@ -83,7 +83,7 @@ class Retrained:
         }
 
     def text(self) -> str:
-        split, parent = self.comparison.evaluations[0].split, self.parent.folder.name
+        split, parent = self.comparison.evaluations[0].split, _title(self.parent)
         labels = f"The {split} labels are as they were for {parent}."
         if self.test_labels_changed:
             labels = (
@@ -130,7 +130,7 @@ def retrain(
     )
 
     told = [f"{split}: {change.text()}" for split, change in changes.items() if change != SplitChanges()]
-    log.info("Images    %s", "; ".join(told) or f"the same as for {parent.folder.name}, with the same labels")
+    log.info("Images    %s", "; ".join(told) or f"the same as for {_title(parent)}, with the same labels")
     if new_classes:
         log.info("Classes   new: %s", ", ".join(new_classes))
     if hard:
@@ -152,11 +152,17 @@ def retrain(
     after = evaluate(new)
     scored = new.dataset.subset(*new.scored_splits)
     before = evaluate(scored, predict(parent, scored), after.split, grades=after.grades)
-    comparison = compare_evaluations([dataclasses.replace(before, name=parent.folder.name), after])
+    before, after = dataclasses.replace(before, name=_title(parent)), dataclasses.replace(after, name=_title(new))
+    comparison = compare_evaluations([before, after])
     result = Retrained(new, parent, comparison, changes, new_classes, len(shown), len(held_out))
     with side_file("It is not written."):
         records.save(new.folder / "round.json", _Round(result.summary()))
     return result
+
+
+def _title(run: Run) -> str:
+    """`label` names its run `run`, which reads as a plain word in a sentence."""
+    return f"{run.folder.parent.name}/run" if run.folder.name == "run" else run.folder.name
 
 
 def rebuild(run: Run, add: Sequence[StrPath] = (), options: ReadOptions | None = None) -> Dataset:

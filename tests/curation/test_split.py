@@ -108,7 +108,7 @@ def test_training_moves_leaks_out_of_train_and_carves_val(leaky, caplog):
         result = training_splits(read_dataset(leaky))
     assert result.splits == {"train": 16, "val": 2, "test": 4, "excluded": 1}
     assert [(f.code, f.file) for f in result.findings] == [("leakage", "train/twin.jpg")]
-    assert "moved 1 images out of training" in caplog.text
+    assert "moved 1 image out of training" in caplog.text
     assert not audit(result).count("error")
     assert where(training_splits(result)) == where(result)
 

@@ -15,6 +15,7 @@ from nodule_data.curation.split.strata import FREE
 from nodule_data.dataset.model import SPLIT_ORDER, UNSPLIT, Dataset
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.plurals import counted
 
 Ratios = str | Sequence[float]
 
@@ -135,7 +136,7 @@ def training_splits(dataset: Dataset, seed: int = 0, keep: Keep | None = None) -
         )
     if leaks := plan.splits.count(EXCLUDED) - dataset.splits.get(EXCLUDED, 0):
         log.info(
-            f"Leakage: moved {leaks:,} images out of training and scoring, since another split has copies of them."
+            f"Leakage: moved {counted(leaks, 'image')} out of training and scoring, since another split has copies."
         )
     if result.splits != dataset.splits:
         log.info(f"Splits for training: {_counts(result)}.")

@@ -50,6 +50,7 @@ class Display:
     def update(self, progress: float, epoch: float, loss: float) -> None:
         now = time.monotonic()
         left = (now - self._start) * (1 - progress) / max(progress - self._first, 1e-9)
+        epoch = min(epoch, self._epochs or epoch)  # the last batch is a full one, so it may go past the end
         self._status = f"epoch {epoch:.1f}{f'/{self._epochs}' if self._epochs else ''}  loss {loss:.3f}"
         self._bar.update(self._task, completed=progress, description=f"{self._status}  {clock(left)} left")
         if not self._estimated and now - self._start > _ESTIMATE_AFTER_S:

@@ -12,6 +12,7 @@ from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.output import write_file
+from nodule_data.system.plurals import counted
 from nodule_data.train.checkpoint import WEIGHTS, WeightsHeader, save_tensors
 from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.display import Display
@@ -90,7 +91,8 @@ class Monitor:
         if state.done or self._validation_is_due():
             row["map50"], row["map"] = self._validate(network, display)
         if state.done and self._recipe.minutes and not self._recipe.epochs and state.step < _FEW_STEPS:
-            display.say(f"There was time for only {state.step} steps, too few to learn much. Give more --minutes.")
+            steps = counted(state.step, "step")
+            display.say(f"There was time for only {steps}, too few to learn much. Give more --minutes.")
         state.history.append(row)
         self._sums, self._steps, self._row = {}, 0, self._row_at(state)
 

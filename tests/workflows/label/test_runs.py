@@ -19,7 +19,9 @@ def test_one_image_gives_a_run_that_says_it_is_untested(tmp_path):
             finish_all(result, truth)
     assert Run.open(result.run).dataset.splits == {"train": 1}
     assert "not a test" in export(result.run, tmp_path / "model.onnx", max_drop=100).text()
-    assert retrain(result.run, tmp_path / "again").run.dataset.splits == {"train": 1}
+    again = retrain(result.run, tmp_path / "again")
+    assert again.run.dataset.splits == {"train": 1} and again.text().startswith("Against work/run, ")
+    assert "with again, and " in again.text()
 
 
 @pytest.fixture(scope="module")
