@@ -18,8 +18,8 @@ def check_labels_in_place(earlier: Sequence[Sample], samples: Sequence[Sample]) 
     if findings := list(_misplaced(earlier, samples)):
         raise NoduleError(
             f"The labels of {counted(len(findings), 'photograph')} belong to another one. Give the photographs their "
-            "old names again, or rename the label files in the same way. If the labels are right, give each of these "
-            "photographs and its label file a name that was not used before.",
+            "old names again. If the labels are right, give each of these photographs and its label file a name that "
+            "was not used before.",
             findings,
         )
 

@@ -181,13 +181,18 @@ def test_edits_are_counted_and_their_fall_is_watched():
     assert (pays(20, 10), pays(20, 10, 5), pays(20, 10, 5, 5, 5)) == (None, True, False)
 
 
-def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
+def finish_one_and_rename_it(job):
     result = job.step(batch=1)
     ((file, name),) = result.files.items()
     correct(page := Path(result.folder, file), [Box("pit", (5, 5, 20, 20))])
     job.step(batch=1)
     for old in list(job.photos.glob(f"{Path(name).stem}.*")):
         old.rename(old.with_stem("renamed"))
+    return file, page
+
+
+def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
+    file, page = finish_one_and_rename_it(job)
     with pytest.raises(NoduleError, match="nothing was changed"):
         job.step(undo=True)
     correct(page, [Box("crack", (40, 40, 60, 60))], done=False)
@@ -199,12 +204,7 @@ def test_after_a_rename_undo_refuses_and_a_correction_arrives(job):
 
 def test_undoing_a_correction_says_so_under_the_photographs_new_name(job, caplog):
     caplog.set_level("INFO", "nodule_data")
-    result = job.step(batch=1)
-    ((file, name),) = result.files.items()
-    correct(page := Path(result.folder, file), [Box("pit", (5, 5, 20, 20))])
-    job.step(batch=1)
-    for old in list(job.photos.glob(f"{Path(name).stem}.*")):
-        old.rename(old.with_stem("renamed"))
+    file, page = finish_one_and_rename_it(job)
     correct(page, [Box("crack", (40, 40, 60, 60))])
     assert [effort.image for effort in job.step(batch=1).edits] == ["renamed.jpg"]
     result = job.step(undo=True)
