@@ -19,8 +19,18 @@ def _journal_place(fields: Fields) -> Fields:
     return fields | {"written_in": os.path.dirname(fields.get("store", ""))}
 
 
+def _open_rates(fields: Fields) -> Fields:
+    """A row that named no rate held the default of its time. Today it leaves the rate to `train`."""
+    rows = {name: row | {"lr": None} if row.get("lr") == 0.003 else row for name, row in fields["rows"].items()}
+    return fields | {"rows": rows}
+
+
 # By kind, and by the version that the step reads. A kind with no row has only gained fields that have defaults.
-STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {("run", 1): _run_place, ("journal", 1): _journal_place}
+STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {
+    ("run", 1): _run_place,
+    ("journal", 1): _journal_place,
+    ("ablation-rows", 1): _open_rates,
+}
 
 # Version 1 had no `kind`. Each kind of folder had a key of its own in `nodule-data.json`, but for an ablation's.
 _FIRST_MANIFEST_KEYS = {"images": "dataset", "dataset": "run", "batch": "fixes", "demo": "demo"}

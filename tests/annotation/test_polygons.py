@@ -20,6 +20,7 @@ from nodule_data.inference.predictor import Predictor
 from nodule_data.runs.run import Run
 from nodule_data.system.extras import missing_modules
 from nodule_data.system.output import MANIFEST
+from nodule_data.workflows.label.prelabels import Prelabels
 from tests.annotation.reviewer import SIZE, Folder, labelme_file, make_source, snapshot, suspect_run
 from tests.annotation.screen import LABEL_DIALOG, virtual_screen, wait_for
 from tests.evaluation.scenes import detector, plates
@@ -202,8 +203,8 @@ def test_label_offers_polygons_and_takes_them_in(tmp_path, monkeypatch):
     stand_in(photographs(tmp_path / "photos", 5), monkeypatch.setattr)
     suggestion = Suggestion("missing", "pit", (9, 9, 41, 41), 0.9, polygon=tuple(map(tuple, TRIANGLE["points"])))
     monkeypatch.setattr(
-        "nodule_data.workflows.label.learner._predict",
-        lambda _, pool: (pool, Proposals({sample.name: [suggestion] for sample in pool}, {})),
+        "nodule_data.workflows.label.learner.prelabel",
+        lambda _, pool, *__, **___: Prelabels(list(pool), [], Proposals({s.name: [suggestion] for s in pool}, {})),
     )
     while (step := label(tmp_path / "photos", tmp_path / "work", app=False)).files:
         for file in (tmp_path / step.folder / name for name in step.files):

@@ -72,7 +72,7 @@ class Feed:
 
         pixels = np.empty((count, window[1], window[0], 3), np.uint8)
         self._paint(pixels, images, pieces, placements)
-        targets = self._targets(images, pieces, placements, random)
+        targets = self._targets(images, pieces, placements, random.spawn(1)[0])  # so outlines change no other draw
         if recipe.paste and not self._outlines:
             targets = paste_defects(pixels, targets, math.ceil(recipe.paste * count), random)
         blur_some(pixels, recipe, random)

@@ -129,10 +129,14 @@ def _plan(folder: Path, asked: AblationRecord) -> list[_Row]:
     for name, recipe in asked.rows.items():
         words = re.findall(r"[a-z0-9]+", name[:40].lower())
         rows.append(_Row(name, recipe, folder / "runs" / "-".join([f"{places[name]:02}", *words])))
+        if not is_run(rows[-1].folder):
+            continue
+        # Asking for what `train` chose by itself is no change.
         earlier = asdict(record.rows.get(name, recipe))
-        if is_run(rows[-1].folder) and (changed := [key for key, v in asdict(recipe).items() if v != earlier[key]]):
+        chosen = asdict(Run.open(rows[-1].folder, unfinished=True).record.recipe)
+        if changed := [key for key, value in asdict(recipe).items() if value not in (earlier[key], chosen[key])]:
             raise NoduleError(
-                f"{folder}: row {name!r} was started with {changed[0]} {earlier[changed[0]]}. "
+                f"{folder}: row {name!r} was started with {changed[0]} {chosen[changed[0]]}. "
                 f"Give the same settings or another row name, {again}."
             )
     records.save(folder / RECORD, replace(record, rows=record.rows | asked.rows))

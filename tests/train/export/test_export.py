@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import openvino
 import pytest
 import torch
 from pycocotools.coco import COCO
@@ -24,7 +25,6 @@ from nodule_data.line.inspect import inspect
 from nodule_data.runs.recipe import Recipe
 from nodule_data.runs.run import Run
 from nodule_data.system.findings import NoduleError
-from nodule_data.train.export import int8 as quantising
 from nodule_data.train.export.export import export
 from nodule_data.train.export.graphs import convert, trace, with_large_tiles
 from nodule_data.train.models.table import build_network, model_spec
@@ -122,7 +122,15 @@ def test_a_network_that_pools_its_whole_input_keeps_its_tiles():
 
 
 def test_a_file_that_lost_accuracy_is_refused(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(quantising, "calibration_inputs", lambda *_: [np.zeros((1, 64, 64, 3), np.uint8)])
+    def mirrored(model, *_):  # in place of INT8: a graph that puts every box in the wrong place
+        images = model.get_parameters()[0].output(0)
+        readers = images.get_target_inputs()
+        flipped = openvino.opset13.gather(images, np.arange(64)[::-1].copy(), 2)
+        for reader in readers:
+            reader.replace_source_output(flipped.output(0))
+        return model
+
+    monkeypatch.setattr("nodule_data.train.export.graphs.quantise", mirrored)
     with pytest.raises(NoduleError, match=r"points below the checkpoint.*--max-drop"):
         export(run, tmp_path / "model.zip", int8=True)
     assert not list(tmp_path.iterdir())
