@@ -1,9 +1,7 @@
 """After the last step: fit the picture check, choose NMS settings and thresholds on val, and score val and test."""
 
 import math
-import operator
 import time
-from functools import partial
 
 from msgspec.structs import replace
 from torch import nn
@@ -16,7 +14,7 @@ from nodule_data.runs.run import CARD, Run
 from nodule_data.system import records
 from nodule_data.system.held_files import delete_file, side_file
 from nodule_data.train.checkpoint import CHECKPOINT, load_network
-from nodule_data.train.fit.lanes import Spread, count_lanes, lanes
+from nodule_data.train.fit.lanes import count_lanes, lanes
 from nodule_data.train.fit.validator import Validator
 from nodule_data.train.machine import find_machine, memory_format
 from nodule_data.train.picture.fit import with_picture_check
@@ -29,22 +27,15 @@ def finish_run(run: Run, score: bool, started: float) -> None:
         recipe = run.record.recipe
         device = find_machine(recipe.device).devices[0]
         network.to(device, memory_format=memory_format(device))
-        with lanes(count_lanes(device)) as spread:
-            card = _tuned(run, network, card, started + 60 * (recipe.minutes or math.inf), spread)
-            _score(run, network, card)
+        deadline = started + 60 * (recipe.minutes or math.inf)
+        # One lane's threads run the network while the other cores decode. All of them would stall on a busy machine.
+        with lanes(count_lanes(device)):
+            card = with_picture_check(card, run.dataset)
+            validator = Validator(run.dataset.subset(run.dataset.tuning_split), card)
+            _score(run, network, validator.tune(network, lambda: time.time() < deadline))
     run.save_record(replace(run.record, finished=True))
     with side_file("You can delete it."):
         delete_file(run.folder / CHECKPOINT)
-
-
-def _tuned(run: Run, network: nn.Module, card: ModelCard, deadline: float, spread: Spread) -> ModelCard:
-    validator = Validator(run.dataset.subset(run.dataset.tuning_split), card)
-    jobs = (
-        partial(validator.tune, network, lambda: time.time() < deadline),
-        partial(with_picture_check, card, run.dataset),
-    )
-    tuned, checked = spread(operator.call, jobs)
-    return replace(tuned, picture_check=checked.picture_check)
 
 
 def _score(run: Run, network: nn.Module, card: ModelCard) -> None:
