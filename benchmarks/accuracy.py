@@ -66,6 +66,7 @@ def earlier_version(ours: Run, checkout: Path, minutes: float) -> tuple[float, d
     with tempfile.TemporaryDirectory() as scratch:
         data, out = Path(scratch, "data"), Path(scratch, "run")
         write_dataset(ours.dataset.subset("train", "val", "test"), data, "coco")
+        (data / "nodule-data.json").unlink()  # an earlier version refuses a newer manifest
         flags = ["--minutes", str(minutes), "--device", "cpu", "--json"]
         timing = run([sys.executable, "-c", start, checkout, "train", data, "--out", out, *flags])
     return timing.seconds, json.loads(timing.stdout)["test"]

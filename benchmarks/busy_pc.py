@@ -4,6 +4,7 @@ python -m benchmarks.busy_pc neu-det --minutes 3
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -11,15 +12,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.accuracy import KEYS
 from benchmarks.harness import DATA, NODULE_DATA, print_table, run
 
 
-def train(data: Path, minutes: float) -> tuple[float, float]:
-    """The epochs that the budget allowed, and the seconds of the whole command."""
+def train(data: Path, minutes: float) -> tuple[float, float, str]:
+    """The epochs that the budget allowed, the seconds of the whole command, and the scores on test."""
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "run")
-        timing = run([*NODULE_DATA, "train", data, "--out", out, "--minutes", str(minutes), "--device", "cpu"])
-        return pd.read_csv(out / "history.csv").epoch.max(), timing.seconds
+        flags = ["--minutes", str(minutes), "--device", "cpu", "--json"]
+        timing = run([*NODULE_DATA, "train", data, "--out", out, *flags])
+        test = json.loads(timing.stdout)["test"]
+        scores = ", ".join(f"{key} {test[key]:.3f}" for key in KEYS)
+        return pd.read_csv(out / "history.csv").epoch.max(), timing.seconds, scores
 
 
 def main() -> None:
@@ -34,7 +39,7 @@ def main() -> None:
         finally:
             other.kill()
     rows = [(name, *figures, figures[0] / idle[0]) for name, figures in (("Idle", idle), ("One core busy", busy))]
-    print_table(("Machine", "Epochs", "Seconds", "Share of the idle pace"), rows)
+    print_table(("Machine", "Epochs", "Seconds", "Test", "Share of the idle pace"), rows)
 
 
 if __name__ == "__main__":
