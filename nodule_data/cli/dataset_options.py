@@ -41,7 +41,7 @@ RATIOS = "Train/val/test, or train/test as in 85/15."
 
 def describe_dataset(summary: dict[str, Any]) -> str:
     splits = ", ".join(f"{name} {count:,}" for name, count in summary["splits"].items())
-    classes = "1 class" if len(summary["classes"]) == 1 else f"{len(summary['classes']):,} classes"
+    classes = counted(len(summary["classes"]), "class")
     return f"{counted(summary['images'], 'image')} ({splits}), {counted(summary['boxes'], 'box')}, {classes}"
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from nodule_data.dataset.geometry import rectangle_ring
 from nodule_data.dataset.model import Box, Sample
 from nodule_data.dataset.outlines import Outline, has_outline
-from nodule_data.dataset.rasters import Ring, filled, rectangle_ring, shape_rings
+from nodule_data.dataset.rasters import Ring, filled, shape_rings
 
 
 def _traced(window: tuple[slice, slice], inside: np.ndarray, mode: int = cv2.RETR_LIST) -> Iterator[Ring]:

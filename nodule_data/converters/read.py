@@ -27,6 +27,7 @@ from nodule_data.dataset.model import UNSPLIT, Dataset, Sample, Source
 from nodule_data.dataset.options import ReadOptions
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import APPLYING, MANIFEST, StrPath
+from nodule_data.system.plurals import counted
 
 Data = StrPath | Sequence[StrPath] | Dataset
 
@@ -42,7 +43,7 @@ def read_dataset(data: Data, options: ReadOptions | None = None) -> Dataset:
     where, findings = ", ".join(dataset.sources), dataset.findings
     if errors := sum(finding.severity == "error" for finding in findings):
         if not (options and options.skip_bad):
-            problems = "1 problem" if errors == 1 else f"{errors:,} problems"
+            problems = counted(errors, "problem")
             raise NoduleError(f"{where}: {problems} to fix. Or pass --skip-bad to leave those images out.", findings)
         findings = tuple(
             replace(f, severity="warning", message=f"Left out: {f.message}") if f.severity == "error" else f

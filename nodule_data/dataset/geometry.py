@@ -30,6 +30,11 @@ def corners(xyxy: XYXY) -> tuple[Point, Point]:
     return xyxy[:2], xyxy[2:]
 
 
+def rectangle_ring(xyxy: XYXY) -> tuple[Point, ...]:
+    x0, y0, x1, y1 = xyxy
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
 def union(boxes: Iterable[XYXY]) -> XYXY:
     return bounds([corner for box in boxes for corner in corners(box)])
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nodule_data.dataset.geometry import bounds
+from nodule_data.dataset.geometry import bounds, rectangle_ring
 from nodule_data.dataset.model import Box, Shape
 
 # As a COCO segmentation: a polygon (points x 2, float32 pixels) for each separate part, the largest first. No holes.
@@ -23,9 +23,8 @@ def _tells_only_place(shape: Shape) -> bool:
     """Many tools save a plain box as a polygon of its four corners. If its sides cross, it is not that box."""
     if shape.kind not in ("polygon", "oriented_rectangle"):
         return shape.kind in _PLACE_ONLY
-    x0, y0, x1, y1 = bounds(shape.points)
     upright = all(a[0] == b[0] or a[1] == b[1] for a, b in pairwise(shape.points + shape.points[:1]))
-    return upright and set(shape.points) == {(x0, y0), (x1, y0), (x1, y1), (x0, y1)}
+    return upright and set(shape.points) == set(rectangle_ring(bounds(shape.points)))
 
 
 def outline_area(outline: Outline) -> float:

@@ -12,17 +12,13 @@ from nodule_data.dataset.geometry import (
     circle_outline,
     clip,
     polygon_area,
+    rectangle_ring,
     shape_bounds,
 )
 from nodule_data.dataset.masks import paste
-from nodule_data.dataset.model import XYXY, Box, Point, Shape
+from nodule_data.dataset.model import Box, Point, Shape
 
 Ring = tuple[Point, ...]
-
-
-def rectangle_ring(xyxy: XYXY) -> Ring:
-    x0, y0, x1, y1 = xyxy
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 def shape_rings(shape: Shape, width: int, height: int) -> list[Ring]:

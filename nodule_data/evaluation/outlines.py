@@ -13,9 +13,9 @@ from nodule_data.converters.outlines import label_outline
 from nodule_data.converters.predictions.arrays import Boxes, objects, truth_boxes
 from nodule_data.converters.predictions.frame import from_frame
 from nodule_data.converters.predictions.segmentations import Segmentation, decode_segmentation, to_mask, to_outline
+from nodule_data.dataset.geometry import rectangle_ring
 from nodule_data.dataset.model import Dataset, Sample
 from nodule_data.dataset.outlines import defect_lengths, has_outline
-from nodule_data.dataset.rasters import rectangle_ring
 from nodule_data.evaluation.bootstrap import Resamples
 from nodule_data.evaluation.intervals import Figure
 from nodule_data.evaluation.matching import Matching

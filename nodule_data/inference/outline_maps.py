@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from nodule_data.dataset.geometry import rectangle_ring
 from nodule_data.dataset.outlines import Outline
 
 MAP_STEP = 2
@@ -47,7 +48,7 @@ class OutlineMaps:
         rings = _contours(xs, ys, values, min(0.0, _spanning_level(values)))
         areas = [cv2.contourArea(ring) for ring in rings]
         if not any(areas):
-            return (np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], np.float32),)
+            return (np.array(rectangle_ring((x0, y0, x1, y1)), np.float32),)
         order = sorted(range(len(rings)), key=lambda part: -areas[part])
         return tuple(rings[part] for part in order if areas[part] >= _LEAST_PART * areas[order[0]])
 

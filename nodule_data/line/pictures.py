@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from nodule_data.converters.output_names import safe_stem
+from nodule_data.dataset.geometry import rectangle_ring
 from nodule_data.dataset.outlines import Outline
 from nodule_data.line.frame import Frame
 from nodule_data.line.verdict import Verdict
@@ -25,7 +26,7 @@ def class_colour(label: int) -> tuple[int, int, int]:
 
 
 def _rectangle(xyxy: np.ndarray) -> Outline:
-    return (xyxy[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2),)
+    return (np.array(rectangle_ring(tuple(xyxy))),)
 
 
 def annotated_jpeg(frame: Frame, verdict: Verdict) -> bytes:

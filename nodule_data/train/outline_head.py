@@ -16,8 +16,6 @@ POINTS = 24  # along each side of a box
 UNKNOWN = -1.0
 GRID_COLUMNS = 4
 
-_GAIN = 1.0
-
 
 class OutlineHead(nn.Module):
     def __init__(self, channels: int, stride: int, num_classes: int) -> None:
@@ -50,7 +48,7 @@ class OutlineHead(nn.Module):
         entropy = (F.binary_cross_entropy_with_logits(logits, truth, reduction="none") * known).sum(1)
         shares = logits.sigmoid() * known
         dice = 1 - (2 * (shares * truth).sum(1) + 1) / (shares.sum(1) + truth.sum(1) + 1)
-        return _GAIN * (entropy / counts.clamp(min=1) + dice).sum() / (counts > 0).sum().clamp(min=1)
+        return (entropy / counts.clamp(min=1) + dice).sum() / (counts > 0).sum().clamp(min=1)
 
     def _places(self, maps: Tensor, boxes: Tensor, grids: Tensor) -> Tensor:
         """Where each box's points are in the flattened maps."""

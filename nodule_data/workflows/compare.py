@@ -138,7 +138,7 @@ def _saved_anew(runs: Sequence[Run], dataset: Dataset, learned: set[str], split:
     from nodule_data.curation.split.lookalikes import learned_copies
 
     samples = [sample for sample in dataset.samples if split in (sample.split, UNSPLIT) and sample.name not in learned]
-    return {name for run in runs for name in learned_copies(run, samples, dataset.intensity)}
+    return learned_copies(runs, samples, dataset.intensity)
 
 
 def _open(source: StrPath | Run) -> _Model:

@@ -58,7 +58,7 @@ def test_edited_and_renumbered_images_keep_their_splits(tmp_path, edit):
     for dataset in (retrain(first, tmp_path / "run2").dataset, split(source, keep=first, seed=5)):
         assert (by_plate(dataset, 1), codes(dataset)) == (by_plate(first.stored_dataset), set())
     learned = {f"{(n + 1) % COUNT}.png" for n, name in by_plate(first.stored_dataset).items() if name == "train"}
-    assert learned_copies(first, read_dataset(source).samples, None) == learned
+    assert learned_copies([first], read_dataset(source).samples, None) == learned
 
 
 def test_images_that_cannot_be_recognised_are_not_held_out_whatever_their_names(tmp_path):
@@ -147,6 +147,6 @@ def test_a_look_alike_that_the_run_held_out_does_not_count_as_learned(tmp_path):
         move(source / f"{number}.png", source / ("val" if number == 2 else "train") / f"{number}.png")
     run = train(source, tmp_path / "run1")
     assert run.dataset.splits == {"train": COUNT - 2, "val": 1, "test": 1}
-    assert learned_copies(run, read_dataset(source).subset("val", "test").samples, None) == set()
+    assert learned_copies([run], read_dataset(source).subset("val", "test").samples, None) == set()
     save_anew(source / "test/twin.png")  # now only its signature is left, which does look like the other's
-    assert learned_copies(run, read_dataset(source).subset("val", "test").samples, None) == {"test/twin.png"}
+    assert learned_copies([run], read_dataset(source).subset("val", "test").samples, None) == {"test/twin.png"}

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from nodule_data.converters.coco.document import WRITTEN_BY_US, Id
-from nodule_data.dataset.geometry import circle_outline, polygon_area, shape_bounds
+from nodule_data.dataset.geometry import circle_outline, polygon_area, rectangle_ring, shape_bounds
 from nodule_data.dataset.model import IGNORED, Box, Dataset, Point, Sample, Shape
 
 _BATCH = 1000
@@ -28,8 +28,7 @@ def _rings(shape: Shape, sample: Sample) -> list[tuple[Point, ...]]:
         from nodule_data.dataset.rasters import shape_rings
 
         return list(map(_rounded, shape_rings(shape, sample.width, sample.height)))
-    x0, y0, x1, y1 = shape_bounds(shape)
-    return [((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+    return [rectangle_ring(shape_bounds(shape))]
 
 
 def encode_shapes(box: Box, sample: Sample) -> tuple[Any, float]:

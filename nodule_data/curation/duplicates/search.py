@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nodule_data.curation.duplicates.families import Families, Match, Pair
 from nodule_data.curation.duplicates.landmarks import Landmarks
@@ -17,6 +15,7 @@ from nodule_data.curation.duplicates.signatures import copies_of_absent
 from nodule_data.curation.duplicates.survey import Survey
 from nodule_data.dataset.identity import identify
 from nodule_data.dataset.model import Intensity, Sample
+from nodule_data.system.blas import one_blas_thread
 
 
 class Duplicates(NamedTuple):
@@ -29,16 +28,13 @@ class Duplicates(NamedTuple):
     signatures: list[bytes | None]
 
 
-_thread_pools = cache(ThreadpoolController)  # which looks through every loaded library
-
-
 @contextmanager
 def _no_library_threads() -> Iterator[None]:
     """The search gives each core its own images. Threads of BLAS and OpenCV would only spin, waiting for a core."""
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             yield
     finally:
         cv2.setNumThreads(before)

@@ -54,17 +54,24 @@ def signature_copies(
     return [*plain.items(), *retouched_copies(absent, present, families, hints, plain)]
 
 
-def learned_copies(run: Run, samples: Sequence[Sample], intensity: Intensity | None) -> set[str]:
-    """The names of the samples that the run has learned, saved anew or retouched. It may read every sample.
+def learned_copies(runs: Sequence[Run], samples: Sequence[Sample], intensity: Intensity | None) -> set[str]:
+    """The names of the samples that any of the runs has learned, saved anew or retouched. It may read every sample.
 
-    A signature cannot tell two photographs of one spot apart, so it does not overrule what the run itself held out.
+    A signature cannot tell two photographs of one spot apart, so it does not overrule what a run itself held out.
     """
-    learned, held_out, samples = learned_samples(run), held_out_contents(run), identify(samples)
-    unknown = {sample.name for sample in samples if held_out.isdisjoint(sample.contents)}
-    if not unknown or not any(old.origin.signature for old in learned):
+    samples, questions = identify(samples) if runs else (), []
+    for run in runs:
+        learned, held_out = learned_samples(run), held_out_contents(run)
+        unknown = {sample.name for sample in samples if held_out.isdisjoint(sample.contents)}
+        if unknown and any(old.origin.signature for old in learned):
+            questions.append((learned, unknown))
+    if not questions:
         return set()
     samples = with_signatures(samples, sign(samples, intensity))
     firsts: dict[bytes | None, int] = {}
     groups = [firsts.setdefault(sample.origin.signature, index) for index, sample in enumerate(samples)]
-    found = set(lookalikes(learned, samples, groups).values())
-    return unknown & {sample.name for sample, group in zip(samples, groups, strict=True) if group in found}
+    copies: set[str] = set()
+    for learned, unknown in questions:
+        found = set(lookalikes(learned, samples, groups).values())
+        copies |= unknown & {sample.name for sample, group in zip(samples, groups, strict=True) if group in found}
+    return copies

@@ -1,16 +1,15 @@
 """The verdict on one picture."""
 
-from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size, Window
 from nodule_data.inference.picture import measures
 from nodule_data.inference.picture_reference import BLANKS, CAUSES, PictureReference, Scorer
+from nodule_data.system.blas import one_blas_thread
 
 _LEAST_SIDE = 16  # in pixels of the original
 _OTHER_SHAPE = 1.5  # from 4:3 to 16:9 is less than this, and two plates side by side are more
@@ -31,13 +30,8 @@ class PictureVerdict(NamedTuple):
 def check_picture(card: ModelCard, image: Prepared) -> PictureVerdict:
     """A card with no reference gets the checks that need none."""
     # Once woken, NumPy's threads spin for a tenth of a second, on the cores that the network needs next.
-    with _matrix_libraries().limit(limits=1):
+    with one_blas_thread():
         return _check_better_view(card, image)
-
-
-@cache
-def _matrix_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _check_better_view(card: ModelCard, image: Prepared) -> PictureVerdict:

@@ -40,7 +40,7 @@ class CentreAndSize(BoxCode):
 class EdgeDistributions(BoxCode):
     """For each edge, the odds of some distances (Li et al., Generalized Focal Loss, 2020). Bin by bin, four edges each.
 
-    The distances grow by a factor, so a few bins serve a pinhole and a box that fills the input.
+    The distances grow by a factor, so a few bins serve a pinhole and a box that is 28 cells long.
     """
 
     values = 4 * _BINS

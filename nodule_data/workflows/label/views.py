@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodule_data.evaluation.overlap import iou_matrix
-from nodule_data.inference.boxes import Detections, suppress
+from nodule_data.inference.boxes import Detections, concatenate, suppress
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Size
 from nodule_data.inference.predictor import Predictor
@@ -52,7 +52,7 @@ def _detect(predictor: Predictor, pixels: np.ndarray, size: Size, view: View) ->
 
 def _agreed(views: Sequence[Detections]) -> Detections:
     """Each defect has its mean box, and its mean score over all views. Its outline is that of the surest view."""
-    xyxy, scores, labels = (np.concatenate(column) for column in zip(*views, strict=True))
+    xyxy, scores, labels = concatenate(list(views))
     outlines = tuple(outline for view in views for outline in view.outlines or ())
     seen = Detections(xyxy, scores, labels, outlines or None)
     if not len(scores):
