@@ -9,7 +9,8 @@ from torch import Tensor
 _BASE_SIZE = 3.0  # in cells: the box that outputs of zero stand for
 _MAX_LOG_SIZE = 6.0
 
-_BINS, _FIRST_BIN, _BIN_STEP = 8, -1.35, 0.45  # on the scale of `_to_scale`: from a cell's centre to 14 cells away
+# On the scale of `_to_scale`. Seven go from a cell's centre to 9 cells away. The last, at 82 cells, is for any longer box.
+_BINS = (-1.35, -0.9, -0.45, 0.0, 0.45, 0.9, 1.35, 3.5)
 _PAST_CENTRE = 1.0  # in cells: a thin box may lie beside the centre of the cell that answers for it
 _MAX_LOGIT = 30.0
 _SPREAD_GAIN = 1.5
@@ -40,17 +41,17 @@ class CentreAndSize(BoxCode):
 class EdgeDistributions(BoxCode):
     """For each edge, the odds of some distances (Li et al., Generalized Focal Loss, 2020). Bin by bin, four edges each.
 
-    The distances grow by a factor, so a few bins serve a pinhole and a box that is 28 cells long.
+    The distances grow by a factor, so a few bins serve a pinhole and a box that spans the picture.
     """
 
-    values = 4 * _BINS
+    values = 4 * len(_BINS)
 
     def boxes(self, outputs: Tensor, grid: Tensor, dim: int = -1) -> Tensor:
         # The mean under a softmax, as plain sums, which a runtime joins into one pass over the cells.
         odds = [logits.clamp(-_MAX_LOGIT, _MAX_LOGIT).exp() for logits in outputs.split(4, dim)]
-        total, weighted = odds[0], odds[0] * _FIRST_BIN
-        for index in range(1, _BINS):
-            total, weighted = total + odds[index], weighted + odds[index] * (_FIRST_BIN + index * _BIN_STEP)
+        total, weighted = odds[0], odds[0] * _BINS[0]
+        for share, value in zip(odds[1:], _BINS[1:], strict=True):
+            total, weighted = total + share, weighted + share * value
         place, stride = grid.split(2, dim)
         before, after = (_from_scale(weighted / total) * stride).split(2, dim)
         return torch.cat([place - before, place + after], dim)
@@ -59,10 +60,17 @@ class EdgeDistributions(BoxCode):
         """Cross-entropy with the two bins round each true edge."""
         place, stride = grid.split(2, -1)
         distances = torch.cat([place - truth[..., :2], truth[..., 2:] - place], -1) / stride
-        at = ((_to_scale(distances) - _FIRST_BIN) / _BIN_STEP).clamp(0, _BINS - 1)
-        wanted = (1 - (at[..., None, :] - torch.arange(_BINS, device=at.device)[:, None]).abs()).clamp(min=0)
-        entropy = -(outputs.unflatten(-1, (_BINS, 4)).log_softmax(-2) * wanted).sum(-2)
+        at = _place_among_bins(_to_scale(distances))
+        wanted = (1 - (at[..., None, :] - torch.arange(len(_BINS), device=at.device)[:, None]).abs()).clamp(min=0)
+        entropy = -(outputs.unflatten(-1, (len(_BINS), 4)).log_softmax(-2) * wanted).sum(-2)
         return {"edges": _SPREAD_GAIN * entropy.mean(-1)}
+
+
+def _place_among_bins(value: Tensor) -> Tensor:
+    """2.25 is a quarter of the way from bin 2 to bin 3."""
+    first, *_, last_even, last = _BINS
+    even = ((value - first) / (last_even - first)).clamp(0, 1) * (len(_BINS) - 2)
+    return even + ((value - last_even) / (last - last_even)).clamp(0, 1)
 
 
 def _to_scale(cells: Tensor) -> Tensor:

@@ -79,10 +79,24 @@ def test_a_batch_of_good_images_only_lowers_the_scores(code):
 def test_edges_are_the_mean_of_their_distributions_and_stay_finite():
     code, grid = EdgeDistributions(), torch.tensor([[100.0, 200, 8]])
     outputs = torch.randn(1, 8, 4, generator=torch.Generator().manual_seed(0)) * 3
-    scale = (outputs.softmax(1) * torch.linspace(-1.35, 1.8, 8)[:, None]).sum(1)
+    scale = (outputs.softmax(1) * torch.tensor([*torch.linspace(-1.35, 1.35, 7), 3.5])[:, None]).sum(1)
     reach = (2.5 * scale.exp() - 1) * 8 * torch.tensor([-1, -1, 1, 1])
     torch.testing.assert_close(code.boxes(outputs.flatten(1), grid), grid[:, [0, 1, 0, 1]] + reach)
     assert code.boxes(outputs.flatten(1) * 1e4, grid).isfinite().all()
+
+
+@pytest.mark.parametrize("length", [20, 250, 600, 1536])
+def test_a_cell_of_stride_16_can_give_a_box_as_long_as_the_largest_input(length):
+    code, grid = EdgeDistributions(), torch.tensor([[800.0, 100, 16]])
+    truth = torch.tensor([[800 - length / 2, 95, 800 + length / 2, 105]])
+    outputs = torch.zeros(1, code.values, requires_grad=True)
+    optimizer = torch.optim.Adam([outputs], 0.5, (0.8, 0.9))
+    for step in range(200):
+        optimizer.param_groups[0]["lr"] = 0.5 * (1 - step / 200)
+        optimizer.zero_grad()
+        code.own_losses(outputs, grid, truth)["edges"].sum().backward()
+        optimizer.step()
+    torch.testing.assert_close(code.boxes(outputs, grid), truth, atol=0.01 * length, rtol=0)
 
 
 def test_stride_4_is_half_as_wide_and_still_gives_a_candidate_for_each_cell():
