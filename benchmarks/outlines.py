@@ -14,7 +14,6 @@ A GPU can stand in for the CPU's minutes. `--rate` prints the steps that a train
 import argparse
 import contextlib
 import math
-import re
 import statistics
 import tempfile
 import time
@@ -22,7 +21,6 @@ from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from hotcoco import mask as rle_codec
@@ -30,8 +28,9 @@ from msgspec.structs import replace
 
 from benchmarks.accuracy import BASELINE_RECIPE
 from benchmarks.harness import DATA, SCRATCH
+from benchmarks.real_sets import splits_of
 from benchmarks.stock import train_stock
-from nodule_data import evaluate, load_image, read_dataset, split, train_model
+from nodule_data import evaluate, load_image, train_model
 from nodule_data.converters.predictions.frame import SEGMENTATION, predictions_frame
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
@@ -50,21 +49,7 @@ SPLITS = ("val", "test")
 # Masks at half the input's size, as ours are. With the default of a quarter, thin defects vanish from the targets.
 PEER_RECIPE = BASELINE_RECIPE | {"batch": 8, "nbs": 8, "mask_ratio": 2}
 PEER_DEFECTS = 50  # a picture, at most. None of these has more than ten
-TILE_GAP = 300  # the exposures of one magnetic tile have numbers that are closer together than this
 WARM_UP, TIMED = 3, 10  # steps, for --rate
-
-
-def splits_of(folder: Path) -> Dataset:
-    dataset = read_dataset(folder)
-    if "train" in dataset.splits:
-        return dataset
-    if folder.name == "magnetic-tile":
-        numbers = [int(re.findall(r"num_(\d+)", sample.name)[0]) for sample in dataset.samples]
-        ordered = np.unique(numbers)
-        tiles = np.searchsorted(ordered[1:][np.diff(ordered) > TILE_GAP], numbers, side="right")
-        samples = (replace(sample, group=f"tile {tile}") for sample, tile in zip(dataset.samples, tiles, strict=True))
-        dataset = replace(dataset, samples=tuple(samples))
-    return split(dataset, (60, 20, 20))
 
 
 def cpu_recipe(dataset: Dataset, recipe: Recipe) -> Recipe:
