@@ -34,6 +34,10 @@ class Detections:
         # For the rows of a table, `take` is several times faster than an index.
         return Detections(self.xyxy.take(rows, axis=0), self.scores[rows], self.labels[rows], outlines)
 
+    def reaching(self, thresholds: np.ndarray) -> "Detections":
+        """`thresholds` has one for each class."""
+        return self.take(self.scores >= thresholds[self.labels])
+
     @property
     def lengths(self) -> np.ndarray:
         return defect_lengths(self.xyxy, self.outlines)

@@ -9,6 +9,7 @@ import numpy as np
 from nodule_data.inference.boxes import PEER_SHARE, Detections, suppress
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size
+from nodule_data.inference.long_scratches import with_whole_scratches
 from nodule_data.inference.outline_maps import OutlineMaps
 from nodule_data.inference.seams import drop_slivers, merge_tiles
 
@@ -23,20 +24,19 @@ class Candidates(NamedTuple):
     tiles: list[Detections]  # in the scaled image
     windows: np.ndarray
     size: Size
-    maps: OutlineMaps | None = None  # None without outlines, or without candidates
+    maps: OutlineMaps | None = None  # None without outlines
 
 
 def decode(card: ModelCard, image: Prepared, outputs: Iterator[tuple[np.ndarray, ...]], lowest: float) -> Candidates:
     """What `select` needs for any confidence from `lowest` up. Takes one of `outputs` for each of the image's tiles."""
-    tiles, maps = [], {}
+    tiles, maps = [], []
     tiled = len(image.windows) > 1
     # A box has weaker voters. Across a seam it also has weaker pieces, and those have voters of their own.
     floor = max(lowest * PEER_SHARE ** (2 if tiled else 1), min(lowest, SCORING_CONF))
     for index, (window, (output, *tile_map)) in enumerate(zip(image.windows, outputs, strict=False)):
         found = _reaching(output, floor, window)
         tiles.append(drop_slivers(found, image.windows, index) if tiled else found)
-        if tile_map and len(found.scores):
-            maps[index] = tile_map[0]
+        maps += tile_map
     unlearned = frozenset(label for label, name in enumerate(card.classes) if name in card.box_classes)
     outline_maps = OutlineMaps(maps, image.windows, len(card.classes), unlearned) if maps else None
     return Candidates(tiles, image.windows, image.size, outline_maps)
@@ -50,21 +50,26 @@ def select(card: ModelCard, candidates: Candidates, conf: float | None = None, i
     iou = card.iou if iou is None else iou
     tiles = [suppress(tile, floor, iou, card.agnostic, card.vote) for tile in candidates.tiles]
     found = merge_tiles(tiles, candidates.windows, card.agnostic, candidates.maps) if tiled else tiles[0]
-    found = found.take(found.scores >= thresholds[found.labels])
+    found = found.reaching(thresholds)
     size = np.array(candidates.size * 2, np.float32)
     return replace(found, xyxy=np.minimum(found.xyxy * (size / candidates.windows[-1, [2, 3, 2, 3]]), size))
 
 
-def with_outlines(card: ModelCard, candidates: Candidates, found: Detections) -> Detections:
-    """The boxes that `select` gave, each with its outline if the model knows those of its class."""
-    if candidates.maps is None:
-        return replace(found, outlines=()) if card.outlines else found
-    zoom = np.array(candidates.size, np.float32) / candidates.windows[-1, 2:]
-    outlines = []
-    for corners, label in zip(found.xyxy.reshape(-1, 2, 2), found.labels.tolist(), strict=True):
-        rings = candidates.maps.outline((corners / zoom).ravel(), label)
-        outlines.append(tuple(np.minimum(np.maximum(ring * zoom, corners[0]), corners[1]) for ring in rings))
-    return replace(found, outlines=tuple(outlines))
+def with_outlines(candidates: Candidates, found: Detections) -> Detections:
+    """The boxes that `select` gave, each with its outline if its class has any. A scratch may grow, and score more."""
+    maps = candidates.maps
+    assert maps is not None
+    size = np.array(candidates.size * 2, np.float32)
+    zoom = size / candidates.windows[-1, [2, 3, 2, 3]]
+    boxes = found.xyxy / zoom
+    outlines = tuple(map(maps.outline, boxes, found.labels.tolist()))
+    found = with_whole_scratches(replace(found, xyxy=boxes, outlines=outlines), maps)
+    boxes = (found.xyxy * zoom).clip(0, size)
+    outlines = tuple(
+        tuple(np.minimum(np.maximum(ring * zoom[:2], box[:2]), box[2:]) for ring in outline)
+        for box, outline in zip(boxes, found.outlines or (), strict=True)
+    )
+    return replace(found, xyxy=boxes, outlines=outlines)
 
 
 def _reaching(output: np.ndarray, floor: float, window: np.ndarray) -> Detections:

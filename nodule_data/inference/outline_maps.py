@@ -1,11 +1,11 @@
-"""Outlines from the network's foreground maps. Only what lies inside a found box is looked at.
+"""Outlines from the network's foreground maps. A found box says which part of a map is one defect.
 
 A tile's map is (rows, columns, classes x k x k): each cell holds, for each class, a square of k x k points, row by row.
 The points are `MAP_STEP` input pixels apart, and a point's value is above 0 where it is probably on a defect.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -16,7 +16,7 @@ from nodule_data.dataset.outlines import Outline
 
 MAP_STEP = 2
 
-_BACKGROUND = -10.0  # where no tile has a map
+_BACKGROUND = -10.0  # outside every tile
 _SPAN = 0.6  # an outline reaches across at least about this share of its box, both ways
 _LEAST_PART = 0.1  # of the largest part's area
 _TOLERANCE = 0.15  # input pixels: a point this close to the line between its neighbours is left out
@@ -34,7 +34,7 @@ def covers(maps: np.ndarray, images: np.ndarray, classes: int) -> bool:
 class OutlineMaps:
     """The maps of one picture. Windows, boxes and outlines are in the scaled image."""
 
-    by_tile: Mapping[int, np.ndarray]  # of the tiles that have candidates
+    by_tile: Sequence[np.ndarray]
     windows: np.ndarray
     classes: int
     unlearned: frozenset[int]  # the classes whose maps are only noise
@@ -52,6 +52,14 @@ class OutlineMaps:
         order = sorted(range(len(rings)), key=lambda part: -areas[part])
         return tuple(rings[part] for part in order if areas[part] >= _LEAST_PART * areas[order[0]])
 
+    def foreground(self, xyxy: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
+        """The map's points (n x 2) in a box that are probably on a defect, and how probably."""
+        x0, y0, x1, y1 = xyxy.clip(0, self.windows[-1, [2, 3, 2, 3]]).tolist()
+        xs, ys = _stations(x0, x1), _stations(y0, y1)
+        values = self._joined_values(label, xs, ys)[1:-1, 1:-1]  # without the box's own edges
+        rows, columns = (values > 0).nonzero()
+        return np.column_stack([xs[columns + 1], ys[rows + 1]]), 1 / (1 + np.exp(-values[rows, columns]))
+
     def iou(self, tiles: Sequence[int], boxes: np.ndarray, labels: Sequence[int]) -> float:
         """Of what two tiles take for a defect, each inside its own box."""
         if self.unlearned.intersection(labels):
@@ -66,10 +74,10 @@ class OutlineMaps:
 
     def _joined_values(self, label: int, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
         """Where tiles overlap, each counts by how far the point is from its edges. So a seam leaves no step."""
-        tiles = list(self.by_tile)
-        if len(tiles) > 1:
+        tiles = [0]
+        if len(self.by_tile) > 1:
             touched = (self.windows[:, :2] < (xs[-1], ys[-1])) & (self.windows[:, 2:] > (xs[0], ys[0]))
-            tiles = [tile for tile in np.flatnonzero(touched.all(axis=1)).tolist() if tile in self.by_tile]
+            tiles = np.flatnonzero(touched.all(axis=1)).tolist()
         if len(tiles) == 1:
             return self._values(tiles[0], label, xs, ys)
         total, weights = np.zeros((2, len(ys), len(xs)), np.float32)

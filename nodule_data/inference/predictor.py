@@ -10,6 +10,7 @@ from nodule_data.inference.boxes import Detections
 from nodule_data.inference.candidates import Candidates, decode, select, with_outlines
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared, Size, Window, prepare
+from nodule_data.inference.long_scratches import PIECE_CONF
 from nodule_data.inference.outline_maps import covers
 from nodule_data.inference.picture.check import PictureVerdict, check_picture
 from nodule_data.system.findings import NoduleError
@@ -59,8 +60,10 @@ class Prediction:
         if iou not in self._by_iou:  # weak boxes never change strong ones, so one selection serves every `conf`
             self._by_iou[iou] = select(self.card, self.candidates, self.lowest, iou)
         found = self._by_iou[iou]
-        found = found.take(found.scores >= np.array(self.card.thresholds(conf), np.float32)[found.labels])
-        return with_outlines(self.card, self.candidates, found)
+        thresholds = np.array(self.card.thresholds(conf), np.float32)
+        if self.card.outlines:
+            found = with_outlines(self.candidates, found.reaching(np.minimum(thresholds, PIECE_CONF)))
+        return found.reaching(thresholds)
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Predictor:
         self, images: Iterable[Prepared], *, conf: float | None = None, lowest: float = 1
     ) -> Iterator[Prediction]:
         """A prediction for each image, in order. Neighbours of one shape share a batch."""
-        lowest = min(lowest, *self.card.thresholds(conf))
+        lowest = min(lowest, *self.card.thresholds(conf), PIECE_CONF if self.card.outlines else 1)
         for _, alike in groupby(images, key=lambda image: image.inputs[0].shape):
             while group := list(islice(alike, self.batch)):
                 outputs = self._outputs([tile for image in group for tile in image.inputs])

@@ -8,7 +8,6 @@ import numpy as np
 
 from nodule_data.dataset.grades import GRADES, Grades
 from nodule_data.line.line_file import Rule
-from nodule_data.line.scratch_pieces import with_pieces_joined
 from nodule_data.line.view import Measured, View
 from nodule_data.system.findings import NoduleError
 from nodule_data.system.plurals import counted
@@ -62,7 +61,6 @@ class Specification:
         if rule.label is not None:
             faces = [face.take(face.found.labels == self.classes.index(rule.label)) for face in faces]
         if rule.size_mm is not None:
-            faces = [with_pieces_joined(face) for face in faces]
             faces = [face.take(face.lengths.round(2) > rule.size_mm) for face in faces]  # as the log rounds them
         if rule.area_percent is not None:
             percent = 100 * sum(face.covered for face in faces) / sum(face.face_area for face in faces)

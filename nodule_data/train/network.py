@@ -62,6 +62,7 @@ class Network(nn.Module):
             terms = self.head.loss(raw, boxes)
             if self.outlines:
                 terms["outline"] = self.outlines.loss(maps, boxes, targets[:, BOX_COLUMNS:])
+                terms["background"] = self.outlines.background_loss(maps, boxes)
             return terms
 
     def fuse(self) -> "Network":

@@ -1,7 +1,7 @@
-"""The part of a network that tells a defect's pixels from the background inside its box.
+"""The part of a network that tells a defect's pixels from the background.
 
-It gives the maps that `inference/outline_maps.py` describes. The loss looks at a fixed number of points in each box, so
-its work grows with the boxes and not the pixels, and its shapes suit a CUDA graph.
+It gives the maps that `inference/outline_maps.py` describes. The loss looks at a fixed number of points in each box, and
+at one point in each cell outside the boxes. So it costs little, and its shapes suit a CUDA graph.
 """
 
 import torch
@@ -15,6 +15,8 @@ POINTS = 24  # along each side of a box
 # then each point's truth from 0 to 1, row by row. A point that is not to be learned has this value.
 UNKNOWN = -1.0
 GRID_COLUMNS = 4
+_BACKGROUND_GAIN = 4.0
+_FIRST_VALUE = -2.0  # of every point, since most are background
 
 
 class OutlineHead(nn.Module):
@@ -31,7 +33,7 @@ class OutlineHead(nn.Module):
         )
         self.points = nn.Conv2d(channels, num_classes * self.side**2, 1)
         nn.init.normal_(self.points.weight, std=0.01)
-        nn.init.zeros_(self.points.bias)
+        nn.init.constant_(self.points.bias, _FIRST_VALUE)
 
     def forward(self, finest: Tensor) -> Tensor:
         return self.points(self.tower(finest)).permute(0, 2, 3, 1)
@@ -49,6 +51,18 @@ class OutlineHead(nn.Module):
         shares = logits.sigmoid() * known
         dice = 1 - (2 * (shares * truth).sum(1) + 1) / (shares.sum(1) + truth.sum(1) + 1)
         return (entropy / counts.clamp(min=1) + dice).sum() / (counts > 0).sum().clamp(min=1)
+
+    def background_loss(self, maps: Tensor, boxes: Tensor) -> Tensor:
+        """For the highest point of each cell that no box of its class touches. So a map can be read outside boxes."""
+        highest = maps.unflatten(3, (-1, self.side**2)).max(4).values.float().permute(0, 3, 1, 2)
+        batch, classes, rows, columns = highest.shape
+        x0, y0, x1, y1 = (boxes[:, 2:, None] / (self.side * MAP_STEP)).unbind(1)
+        across, down = (torch.arange(count, device=maps.device) for count in (columns, rows))
+        touched = ((down + 1 > y0) & (down < y1))[:, :, None] & ((across + 1 > x0) & (across < x1))[:, None]
+        owners = (boxes[:, 0] * classes + boxes[:, 1]).long()
+        counts = highest.new_zeros(batch * classes, rows, columns).index_add_(0, owners, touched.float())
+        losses = F.softplus(highest) * (counts == 0).unflatten(0, (batch, classes))
+        return _BACKGROUND_GAIN * losses.sum(1).mean()
 
     def _places(self, maps: Tensor, boxes: Tensor, grids: Tensor) -> Tensor:
         """Where each box's points are in the flattened maps."""

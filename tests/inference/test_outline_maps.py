@@ -10,26 +10,7 @@ from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.predictor import Predictor
 from nodule_data.system.findings import NoduleError
-
-CLASSES = ("a", "b")
-
-
-def see_red(images):
-    """A network that finds all red pixels as one defect of class b. Its map of class a is the opposite."""
-    candidates, maps = np.zeros((len(images), 1, 6), np.float32), []
-    for image, candidate in zip(images, candidates, strict=True):
-        red = (image[..., 0].astype(np.float32) - image[..., 1]) / 255
-        x, y, width, height = cv2.boundingRect((red > 0.5).view(np.uint8))
-        candidate[0] = x, y, x + width, y + height, 0, 0.9 * (width > 0)
-        points = 8 * (cv2.resize(red, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) - 0.5)
-        cells = points.reshape(len(points) // 4, 4, -1, 4).transpose(0, 2, 1, 3).reshape(len(points) // 4, -1, 16)
-        maps.append(np.concatenate([-cells, cells], axis=2))
-    return candidates, np.stack(maps)
-
-
-def painted(shape, width, height):
-    x, y = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
-    return shapely.contains_xy(shape, x, y)[..., None] * np.array([255, 0, 0], np.uint8)
+from tests.inference.red_marks import CLASSES, painted, see_red
 
 
 def only_outline(card, shape, size):

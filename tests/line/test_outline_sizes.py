@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import shapely
 
 from nodule_data.inference.boxes import Detections
 from nodule_data.line.line_file import CameraSetup, Rule
@@ -41,30 +40,3 @@ def test_a_defect_without_an_outline_is_measured_by_its_box_beside_one_that_has_
     measured = View(CameraSetup(mm_per_pixel=0.5), (200, 100)).measure(Detections(*BOXES, ((), (SCRATCH,))))
     assert measured.lengths == pytest.approx([41.5, 50.06], abs=0.01)
     assert measured.areas == pytest.approx([41.5 * 32, 125])
-
-
-def stroke(*points):
-    return shapely.LineString(points).buffer(2, cap_style="flat")
-
-
-PIECES = [stroke((10, 50), (70, 50)), stroke((120, 50), (180, 50)), stroke((60, 50), (130, 50))]
-
-
-@pytest.mark.parametrize(
-    ("shapes", "labels", "longer_than", "found"),
-    [
-        (PIECES, [0, 0, 0], 100, "1, the longest 170.05 mm"),
-        (PIECES, [0, 0, 1], 50, "3, the longest 70.11 mm"),
-        (PIECES[:2], [0, 0], 50, "2, the longest 60.13 mm"),
-        ([PIECES[0], stroke((68, 20), (68, 80))], [0, 0], 50, "2, the longest 60.13 mm"),
-        ([shapely.Point(x, 50).buffer(10) for x in range(20, 180, 16)], [0] * 10, 15, "10, the longest 20.00 mm"),
-    ],
-    ids=["pieces", "another class", "a gap", "crossing", "nodules that touch"],
-)
-def test_size_rules_take_the_pieces_of_a_scratch_as_one(shapes, labels, longer_than, found):
-    outlines = tuple((np.array(shape.exterior.coords[:-1], np.float32),) for shape in shapes)
-    defects = Detections(shapely.bounds(shapes), np.ones(len(shapes)), np.array(labels), outlines)
-    face = View(CameraSetup(mm_per_pixel=1), (200, 100)).measure(defects)
-    specification = Specification(("a", "b"), None, [Rule(grade="Poor", size_mm=longer_than)])
-    assert specification.grade([face]) == ("Poor", f"any defect longer than {longer_than} mm (found: {found})")
-    assert sum(specification.counts([face]).values()) == len(shapes)

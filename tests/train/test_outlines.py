@@ -173,3 +173,10 @@ def test_an_export_that_spoils_only_the_outlines_is_refused(learned, tmp_path, m
     monkeypatch.setattr("nodule_data.train.export.graphs.trace", spoiled)
     with pytest.raises(NoduleError, match=r"not written. It scores 0.\d+ mask mAP@0.5"):
         export(learned, tmp_path / "bad.onnx")
+
+
+def test_only_cells_outside_the_boxes_of_their_class_are_learned_as_background():
+    maps = torch.zeros(2, 4, 6, 2 * 16, requires_grad=True)
+    OutlineHead(8, 8, 2).background_loss(maps, torch.tensor([(1, 1, 9, 8, 25, 16), PADDING])).backward()
+    spared = maps.grad.unflatten(3, (2, 16)).sum(4) == 0
+    assert spared.nonzero().tolist() == [[1, 1, column, 1] for column in (1, 2, 3)]
