@@ -42,6 +42,12 @@ def test_no_advice_without_need():
     assert advice(photographs(name, split=lambda part: "test" if part < 2 else "train")) is None
 
 
+def test_a_field_that_names_the_main_class_is_no_part():
+    small = Box("speck", (600, 450, 610, 460))
+    samples = [replace(s, boxes=(*s.boxes, small)) for s in photographs("{part}_{day}.jpg", label=str)]
+    assert advice(samples) is None
+
+
 def test_the_spots_of_real_ball_screws(real_data):
     samples = read_dataset(real_data / "pitting").samples
     assert advice(samples) is None  # its own split is by spot

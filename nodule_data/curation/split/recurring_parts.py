@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from nodule_data.dataset.geometry import area, box_iou
-from nodule_data.dataset.model import UNSPLIT, Sample
+from nodule_data.dataset.model import UNSPLIT, Box, Sample
 from nodule_data.system.findings import Finding
 
 _MAX_FIELDS, _MAX_PAIRS = 8, 500
@@ -75,15 +75,19 @@ def _recurrence(parts: list[list[Sample]]) -> float:
     rng = random.Random(0)
     across = [(rng.choice(one), rng.choice(other)) for one, other in (rng.sample(parts, 2) for _ in range(_MAX_PAIRS))]
     # A field that names the class is no part, however much each class keeps to its place.
-    across = [(a, b) for a, b in across if {box.label for box in a.boxes} & {box.label for box in b.boxes}]
+    across = [(a, b) for a, b in across if _largest(a).label == _largest(b).label]
     return share if len(across) >= _MIN_PAIRS and share >= _MIN_LIFT * _same_place(across) else 0
+
+
+def _largest(sample: Sample) -> Box:
+    return max(sample.boxes, key=lambda box: area(box.xyxy))
 
 
 def _same_place(pairs: Sequence[tuple[Sample, Sample]]) -> float:
     """The share of pairs in which the first image's largest defect is on the second too."""
     count = 0
     for first, second in pairs:
-        largest = max(first.boxes, key=lambda box: area(box.xyxy))
+        largest = _largest(first)
         count += any(
             b.label == largest.label and box_iou(b.xyxy, largest.xyxy) >= _SAME_PLACE_IOU for b in second.boxes
         )
