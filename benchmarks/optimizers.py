@@ -19,7 +19,7 @@ STEPS = 12
 
 def step_ms(strides, side, library):
     """The median time of the passes, and of the optimiser's step."""
-    recipe, machine = Recipe(strides=strides, optimizer="muon", lr=0.003), find_machine("cpu")
+    recipe, machine = Recipe(strides=strides, optimizer="muon", lr=0.003, backbone_lr=0.33), find_machine("cpu")
     network = build_network(model_spec(recipe), 1).to(memory_format=torch.channels_last).train()
     network.backbone.settle(4)
     optimizer = build_optimizer(network, recipe, machine.devices[0], machine.half)

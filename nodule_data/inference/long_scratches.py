@@ -43,7 +43,8 @@ class _Scratch(NamedTuple):
 def with_whole_scratches(found: Detections, maps: OutlineMaps) -> Detections:
     """`found` has outlines, and comes strongest first. The strongest piece of a scratch grows, and the others go."""
     xyxy, scores, labels = found.xyxy.copy(), found.scores.copy(), found.labels.tolist()
-    outlines, kept = list(found.outlines or ()), []
+    outlines = list(found.outlines or ())
+    kept: list[int] = []
     scratches: dict[int, _Scratch] = {}
     for row, (outline, label) in enumerate(zip(outlines, labels, strict=True)):
         if any(labels[other] == label and scratch.holds(outline) for other, scratch in scratches.items()):

@@ -13,12 +13,14 @@ from nodule_data.inference.inputs import Prepared, Size, Window, prepare
 from nodule_data.inference.long_scratches import PIECE_CONF
 from nodule_data.inference.outline_maps import covers
 from nodule_data.inference.picture.check import PictureVerdict, check_picture
+from nodule_data.system.ahead import ahead
 from nodule_data.system.findings import NoduleError
 
 # Bytes (batch, height, width, RGB) to floats (batch, candidates, 4 + classes): corners in input pixels, then scores.
 # A model with outlines gives a pair: those floats, and the maps that `outline_maps.py` describes.
 Output = np.ndarray | tuple[np.ndarray, ...]
 Forward = Callable[[np.ndarray], Output]
+_Outputs = Iterator[tuple[np.ndarray, ...]]  # tile by tile
 
 
 def output_arrays(output: Output) -> tuple[np.ndarray, ...]:
@@ -71,6 +73,7 @@ class Predictor:
     card: ModelCard
     forward: Forward
     batch: int = 1  # inputs of one shape that go through `forward` together
+    lanes: int = 1  # threads that call `forward` at a time
 
     def predict(
         self,
@@ -94,18 +97,27 @@ class Predictor:
     ) -> Iterator[Prediction]:
         """A prediction for each image, in order. Neighbours of one shape share a batch."""
         lowest = min(lowest, *self.card.thresholds(conf), PIECE_CONF if self.card.outlines else 1)
-        for _, alike in groupby(images, key=lambda image: image.inputs[0].shape):
-            while group := list(islice(alike, self.batch)):
-                outputs = self._outputs([tile for image in group for tile in image.inputs])
-                for image in group:
-                    picture = check_picture(self.card, image)
-                    yield Prediction(self.card, decode(self.card, image, outputs, lowest), picture, conf, lowest)
+        for group, outputs in self._with_outputs(self._batches(images)):
+            for image in group:
+                picture = check_picture(self.card, image)
+                yield Prediction(self.card, decode(self.card, image, outputs, lowest), picture, conf, lowest)
 
     def detect(self, pixels: np.ndarray, size: Size | None = None, conf: float | None = None) -> Detections:
         """Only the defects, whether or not the picture was fit to judge."""
         return self.predict(pixels, size, conf=conf).instances
 
-    def _outputs(self, inputs: list[np.ndarray]) -> Iterator[tuple[np.ndarray, ...]]:
+    def _batches(self, images: Iterable[Prepared]) -> Iterator[list[Prepared]]:
+        for _, alike in groupby(images, key=lambda image: image.inputs[0].shape):
+            while group := list(islice(alike, self.batch)):
+                yield group
+
+    def _with_outputs(self, groups: Iterable[list[Prepared]]) -> Iterator[tuple[list[Prepared], _Outputs]]:
+        if self.lanes == 1:
+            return ((group, self._outputs(group)) for group in groups)
+        return ahead(lambda group: (group, iter(list(self._outputs(group)))), groups, self.lanes)
+
+    def _outputs(self, group: list[Prepared]) -> _Outputs:
+        inputs = [tile for image in group for tile in image.inputs]
         for start in range(0, len(inputs), self.batch):
             chunk = inputs[start : start + self.batch]
             images = np.stack(chunk) if len(chunk) > 1 else np.ascontiguousarray(chunk[0])[None]

@@ -42,7 +42,8 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     batch: Count | None = None
     optimizer: Literal["muon", "adamw", "sgd"] | None = None
     lr: Positive | None = None
-    backbone_lr: Positive = 0.33  # times `lr`, for a pretrained backbone
+    backbone_lr: Positive | None = None  # times `lr`, for a pretrained backbone
+    decay: Literal["cosine", "linear"] | None = None  # of the rate, after the warm-up
     final_lr: Share = 0.01  # times `lr`
     warmup: Share = 0.03  # of the run
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
@@ -55,6 +56,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     turns: bool | None = None
     mosaic: Share = 0.5  # the share of windows that are made of four images
     zoom: Annotated[float, Meta(ge=0, le=0.9)] = 0.4
+    calm: Share | None = None  # the last share of the run, which has no mosaics and little zoom
     light: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
     blur: Share = 0.1  # the share of windows that are slightly blurred
     dim: Share = 0.1  # the share of windows that are dimmed

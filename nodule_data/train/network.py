@@ -44,6 +44,8 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
+    thread_safe = True  # in eval mode, several threads may call it at a time
+
     def __init__(
         self, backbone: Backbone, neck: Neck, head: Head, stride: int, outlines: OutlineHead | None = None
     ) -> None:

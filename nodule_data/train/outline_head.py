@@ -1,7 +1,7 @@
 """The part of a network that tells a defect's pixels from the background.
 
-It gives the maps that `inference/outline_maps.py` describes. The loss looks at a fixed number of points in each box, and
-at one point in each cell outside the boxes. So it costs little, and its shapes suit a CUDA graph.
+It gives the maps that `inference/outline_maps.py` describes. The loss looks at a fixed number of points in each box,
+and at one point in each cell outside the boxes. So it costs little, and its shapes suit a CUDA graph.
 """
 
 import torch

@@ -14,6 +14,7 @@ from nodule_data.system.findings import NoduleError
 from nodule_data.train.checkpoint import load_network
 from nodule_data.train.cuda_graphs import record
 from nodule_data.train.machine import find_machine, memory_format
+from nodule_data.train.network import Network
 
 _BATCH_PIXELS = 2**19  # small inputs share a batch
 _Recorded = tuple[torch.cuda.CUDAGraph, torch.Tensor, list[torch.Tensor]]  # with its input and outputs
@@ -73,8 +74,9 @@ class CudaForward:
         return graph, given, output
 
 
-def torch_predictor(network: nn.Module, card: ModelCard, forward: Forward | None = None) -> Predictor:
-    return Predictor(card, forward or torch_forward(network), max(_BATCH_PIXELS // card.size**2, 1))
+def torch_predictor(network: Network, card: ModelCard, forward: Forward | None = None, lanes: int = 1) -> Predictor:
+    batch = max(_BATCH_PIXELS // card.size**2, 1)
+    return Predictor(card, forward or torch_forward(network), batch, lanes if network.thread_safe else 1)
 
 
 def run_predictor(run: Run, device: Device = "auto") -> Predictor:

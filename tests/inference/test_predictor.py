@@ -132,11 +132,12 @@ def test_each_defect_is_found_once_and_whole_wherever_the_seams_fall(seed, overl
     assert sorted(predictor.detect(painted(width, height, boxes)).xyxy.round().tolist()) == sorted(boxes)
 
 
-def test_batches_keep_order_across_shapes():
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_batches_keep_order_across_shapes(lanes):
     card = ModelCard(("a",), 64)
     sizes = [(64, 64), (64, 64), (64, 64), (64, 20), (64, 64)]
     images = [painted(*size, [(4 * n, 2, 4 * n + 2, 9) for n in range(count)]) for count, size in enumerate(sizes)]
-    found = Predictor(card, outline_red, batch=2).predict_all(prepare(card, image) for image in images)
+    found = Predictor(card, outline_red, 2, lanes).predict_all(prepare(card, image) for image in images)
     assert [len(one.instances.scores) for one in found] == [0, 1, 2, 3, 4]
 
 

@@ -100,3 +100,10 @@ def test_only_the_slim_head_under_muon_gets_the_higher_rate():
     asked = [(Recipe(), "slim"), (Recipe(), "anchor"), (Recipe(optimizer="adamw"), "slim"), (Recipe(lr=0.01), "slim")]
     rates = [choose_schedule(recipe, Spec(head=head), 960, 10**6).lr for recipe, head in asked]
     assert rates == [0.006, 0.003, 0.003, 0.01]
+
+
+@pytest.mark.parametrize(("head", "share"), [("slim", 0.75), ("anchor", 0.854)])
+def test_the_rate_falls_in_a_line_for_the_slim_head_and_along_a_cosine_for_others(head, share):
+    recipe = choose_schedule(Recipe(final_lr=0), Spec(head=head), 960, 10**6)
+    assert rate(recipe, State(Spec(), progress=0.25)) == pytest.approx(share, abs=0.001)
+    assert choose_schedule(Recipe(calm=0.0), Spec(head=head), 960, 10**6).calm == 0

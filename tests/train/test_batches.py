@@ -108,3 +108,10 @@ def test_a_batch_does_not_depend_on_threads_or_on_the_cache(samples):
     cached, uncached = (Feed(samples, ModelCard(("a",), 128), Recipe(), memory=memory) for memory in (10**7, 0))
     for _, ahead, plain in zip(range(4), batches(cached, 0, 2, 2, 2), batches(uncached, 0, 2, 2, 0), strict=False):
         assert all(np.array_equal(a, b) for a, b in zip(ahead, plain, strict=True))
+
+
+def test_calm_windows_show_one_image_near_its_own_size(samples):
+    feed = Feed(samples[1:2], ModelCard(("a",), 240), Recipe(mosaic=1, zoom=0.9))
+    busy, calm = (one.batch(0, 32).targets for one in (feed, feed.calmed()))
+    assert len(busy) > len(calm) == 32
+    assert calm[:, 4] - calm[:, 2] == pytest.approx([60] * 32, rel=0.2)

@@ -78,6 +78,8 @@ def _full_precision(raw: Any) -> Any:
 class StockNetwork(Network):
     """Models with a second, NMS-free head predict with the first, so that one post-processing path serves all."""
 
+    thread_safe = False  # the head keeps the grid of the last input
+
     def __init__(self, spec: Spec, layers: dict[str, Any], num_classes: int) -> None:
         nn.Module.__init__(self)
         self.model = DetectionModel(layers | {"nc": num_classes}, verbose=False)

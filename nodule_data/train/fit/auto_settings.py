@@ -26,7 +26,8 @@ _ROOM, _LARGEST_ROOMY_CROP = 1.75, 320  # a window of this many times a box show
 _TELLING_SIZE, _TELLING_DIRECTION = 3, 10  # boxes: a class with fewer says nothing about that
 _OBLONG = 1.5
 _MUON_LIMIT = 10_000_000  # parameters: past this, orthogonalising takes a CPU longer than the rest of a step
-_LR, _SLIM_MUON_LR = 0.003, 0.006
+_USUAL_SCHEDULE = {"lr": 0.003, "backbone_lr": 0.33, "decay": "cosine", "calm": 0.0}
+_SLIM_MUON_SCHEDULE = {"lr": 0.006, "backbone_lr": 0.17, "decay": "linear", "calm": 0.2}
 _STEPS = 6000  # with no budget, about ten minutes of nodule-n on two cores
 _EPOCHS = (30, 300)
 
@@ -119,10 +120,11 @@ def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> 
 
 
 def choose_schedule(recipe: Recipe, spec: Spec, epoch_size: int, parameters: int) -> Recipe:
-    """Fill in `optimizer`, `lr`, and `epochs` if there is no budget."""
+    """Fill in `optimizer`, its rates, `decay` and `calm`, and `epochs` if there is no budget."""
     optimizer = recipe.optimizer or ("muon" if parameters <= _MUON_LIMIT else "adamw")
-    lr = _SLIM_MUON_LR if (spec.head, optimizer) == ("slim", "muon") else _LR
-    recipe = replace(recipe, optimizer=optimizer, lr=recipe.lr or lr)
+    schedule = _SLIM_MUON_SCHEDULE if (spec.head, optimizer) == ("slim", "muon") else _USUAL_SCHEDULE
+    left_open = {name: value for name, value in schedule.items() if getattr(recipe, name) is None}
+    recipe = replace(recipe, optimizer=optimizer, **left_open)
     if recipe.budget:
         return recipe
     return replace(recipe, epochs=int(np.clip(_STEPS * (recipe.batch or 1) / epoch_size, *_EPOCHS)))

@@ -3,6 +3,7 @@
 A batch depends only on the seed and on its position in the run, so a resumed run sees what an unbroken one would.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Generator, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from nodule_data.dataset.model import Sample
 from nodule_data.inference.card import ModelCard
@@ -25,6 +27,7 @@ from nodule_data.train.fit.working_images import WorkingImages
 
 _AIMED = 0.7  # the share of pieces that are placed on a box: most of a plate is background
 _RARE_SHARE = 0.1  # of the images with boxes: those of a class that is in fewer are shown more often
+_CALM_ZOOM = 0.15
 
 
 class Batch(NamedTuple):
@@ -59,6 +62,12 @@ class Feed:
     def box_sizes(self) -> np.ndarray:
         """Width and height of every box, in input pixels."""
         return self._images.corners[:, 1] - self._images.corners[:, 0]
+
+    def calmed(self) -> "Feed":
+        """The same images, in windows that are more like the pictures that the model will be given."""
+        calm = copy.copy(self)
+        calm._recipe = replace(self._recipe, mosaic=0.0, zoom=min(self._recipe.zoom, _CALM_ZOOM))
+        return calm
 
     def batch(self, position: int, count: int) -> Batch:
         """`count` windows, starting after the run's first `position`."""

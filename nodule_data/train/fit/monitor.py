@@ -2,10 +2,11 @@
 
 import math
 import time
+from copy import deepcopy
 
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nodule_data.inference.card import ModelCard
 from nodule_data.runs.recipe import Recipe
@@ -18,6 +19,7 @@ from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.display import Display
 from nodule_data.train.fit.schedule import State, rate
 from nodule_data.train.fit.validator import Validator, fitness, input_pixels
+from nodule_data.train.network import Network
 from nodule_data.train.picture.fit import fit_seconds
 
 HISTORY = "history.csv"
@@ -28,8 +30,8 @@ _ROWS = 500  # of history, at most
 _VALIDATIONS = 40  # at most
 _TRAINED_PER_VALIDATED = 40  # pixels, which keeps validation to a few hundredths of the time
 # For the work after training: the report, a forward pass against a training step, and decoding an image.
-_CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 5.0, 0.8, 0.008
-_CLOCK_TICK_S = 0.016  # Windows counts a thread's time in steps of this
+_CLOSING_S, _FORWARD_SHARE, _SECONDS_PER_MEGAPIXEL = 3.0, 0.6, 0.008
+_CLOCK_TICK_S = 0.016  # Windows counts CPU time in steps of this
 _OUTLINES_S = 0.02  # to trace, write and score those of one image
 _MOST_RESERVED = 0.5  # of the budget
 
@@ -43,8 +45,8 @@ class Monitor:
         self._validator = Validator(run.dataset.subset(run.dataset.tuning_split), card, memory)
         self._chooses_weights = recipe.keep_best and self._validator.dataset.box_count > 0
         scored = run.dataset.subset(run.dataset.tuning_split, "test")
-        # The last validation, the choice of NMS settings (about three more), then val and test down to the least score.
-        self._closing_pixels = 4 * self._validator.pixels + 2 * input_pixels(scored, card)
+        # The last validation, the choice of NMS settings (about two more), then val and test down to the least score.
+        self._closing_pixels = 3 * self._validator.pixels + 1.25 * input_pixels(scored, card)
         self._decoding_s = sum(s.width * s.height for s in scored.samples) / 1e6 * _SECONDS_PER_MEGAPIXEL
         self._outlines_s = card.outlines * len(scored.samples) * _OUTLINES_S
         self._picture_check_s = fit_seconds(card, run.dataset.subset("train").samples)
@@ -75,7 +77,7 @@ class Monitor:
         reserve = other_work * self._slowdown + self._closing_pixels * pixel_s
         return min(reserve, _MOST_RESERVED * 60 * (self._recipe.minutes or 0))
 
-    def after_step(self, network: nn.Module, display: Display) -> None:
+    def after_step(self, network: Network, display: Display, lanes: int) -> None:
         state = self._state
         state.done = state.progress >= 1
         ends_row = state.done or all(now > then for now, then in zip(self._row_at(state), self._row, strict=True))
@@ -89,7 +91,7 @@ class Monitor:
         row |= {"lr": self._lr * rate(self._recipe, state), "loss": sum(terms.values())}
         row |= {f"loss_{name}": value for name, value in terms.items()}
         if state.done or self._validation_is_due():
-            row["map50"], row["map"] = self._validate(network, display)
+            row["map50"], row["map"] = self._validate(network, display, lanes)
         if state.done and self._recipe.minutes and not self._recipe.epochs and state.step < _FEW_STEPS:
             steps = counted(state.step, "step")
             display.say(f"There was time for only {steps}, too few to learn much. Give more --minutes.")
@@ -112,15 +114,15 @@ class Monitor:
         enough = self._chooses_weights and trained >= _TRAINED_PER_VALIDATED * self._validator.pixels
         return enough and progress + 1 / _VALIDATIONS <= self._state.progress <= 1 - 1 / _VALIDATIONS
 
-    def _validate(self, network: nn.Module, display: Display) -> tuple[float, float]:
-        state, began, worked = self._state, time.monotonic(), time.thread_time()
+    def _validate(self, network: Network, display: Display, lanes: int) -> tuple[float, float]:
+        state, began, worked = self._state, time.monotonic(), time.process_time()
         weights = network.state_dict()
         if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
             raise self._diverged()
-        scores = self._validator.score(network)
+        scores = self._validator.score(deepcopy(network).fuse(), lanes)
         taken = time.monotonic() - began
         self._pixel_s = taken / self._validator.pixels
-        self._slowdown = max(taken / (time.thread_time() - worked + _CLOCK_TICK_S), 1)
+        self._slowdown = max(lanes * taken / (time.process_time() - worked + _CLOCK_TICK_S), 1)
         merit = fitness(*scores)
         better = merit > max(state.best, 0)
         if merit >= state.best:  # of equals, the later

@@ -76,7 +76,7 @@ class Muon(torch.optim.AdamW):
 
 def build_optimizer(network: Network, recipe: Recipe, device: torch.device, half: torch.dtype | None) -> Any:
     """Each group has its full rate as `peak_lr`. Biases and norms do not decay."""
-    assert recipe.lr
+    assert recipe.lr and recipe.backbone_lr
     in_backbone, outputs = set(network.backbone.parameters()), set()
     for module in network.modules():  # a convolution with a bias feeds no norm, so its scale matters
         if isinstance(module, torch.nn.Conv2d) and module.bias is not None:

@@ -44,6 +44,7 @@ def advance(state: State, recipe: Recipe, epoch_size: int, seconds: float, reser
 
 
 def rate(recipe: Recipe, state: State) -> float:
-    """The share of `recipe.lr` to use: a linear warm-up, then a cosine."""
+    """The share of `recipe.lr` to use: a linear warm-up, then the recipe's decay."""
     warm = min(0.1 + 0.9 * state.progress / recipe.warmup, 1) if recipe.warmup else 1
-    return warm * (recipe.final_lr + (1 - recipe.final_lr) * (1 + math.cos(math.pi * state.progress)) / 2)
+    left = 1 - state.progress if recipe.decay == "linear" else (1 + math.cos(math.pi * state.progress)) / 2
+    return warm * (recipe.final_lr + (1 - recipe.final_lr) * left)

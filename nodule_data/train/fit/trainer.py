@@ -36,11 +36,12 @@ _MAX_GRADIENT_NORM = 10.0
 
 
 class _Phase(NamedTuple):
-    """Which of the backbone's layers are left as they are (random weights never are), and which boxes are learned."""
+    """Which of the backbone's layers are left as they are (random weights never are), and what is learned from."""
 
     frozen: bool  # all of them
     settled: bool  # the first ones
     stage: int  # of self-training. 0: only the labels
+    calm: bool  # the last stretch
 
 
 class Trainer:
@@ -71,6 +72,7 @@ class Trainer:
         self._trainable = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self._model: nn.Module = self.network  # or its wrapper that shares gradients between processes
         self._replay: Replay | None = None
+        self._lanes = 1
 
         memory = int(psutil.virtual_memory().available * _CACHE_SHARE / self.processes)
         self.feed = Feed(run.dataset.subset("train").samples, self.card, recipe, self.state.sampling, memory)
@@ -116,7 +118,8 @@ class Trainer:
         progress, pretrained = self.state.progress, self.state.pretrained
         frozen = pretrained and progress < self.recipe.freeze
         settled = pretrained and bool(self.recipe.settle) and progress >= self.recipe.warmup and not frozen
-        return _Phase(frozen, settled, int(progress * STAGES) if self.state.practice else 0)
+        stage = int(progress * STAGES) if self.state.practice else 0
+        return _Phase(frozen, settled, stage, calm=progress > 1 - (self.recipe.calm or 0))
 
     def _enter(self, phase: _Phase) -> None:
         for parameter in self._trainable:
@@ -137,11 +140,12 @@ class Trainer:
     def _steps(self, phase: _Phase) -> Iterator[Callable[[], None]]:
         """A function that makes the next step. A step's windows are shared between the processes and their lanes."""
         total = (phase.frozen and self.recipe.frozen_batch) or self.recipe.batch or 1
-        width = count_lanes(self.device, total) if self.processes == 1 else 1
+        self._lanes = width = count_lanes(self.device, total) if self.processes == 1 else 1
         shares = width * self.processes
         count = max(total // shares, 1)
         threads = 0 if self.device.type == "cpu" else min(max(cores() // self.processes - 1, 1), 4)
         feed = self._practice_feed() if phase.stage else self.feed
+        feed = feed.calmed() if phase.calm else feed
         firsts = (self.state.seen + count * (self.rank * width + lane) for lane in range(width))
         with ExitStack() as stack:
             streams = [stack.enter_context(closing(batches(feed, at, count, count * shares, threads))) for at in firsts]
@@ -198,7 +202,7 @@ class Trainer:
 
     def _watch(self, display: Display) -> None:
         advance(self.state, self.recipe, self.feed.epoch_size, time.time() - self._origin, self.monitor.reserve())
-        self.monitor.after_step(self.average.module, display)
+        self.monitor.after_step(self.average.module, display, self._lanes)
         if self.state.validated[0] == self.state.seen or time.monotonic() > self._next_save:
             self._save()
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
 from msgspec.structs import replace
-from torch import nn
 
 from nodule_data.converters.predictions.frame import predictions_frame
 from nodule_data.dataset.model import Dataset
@@ -16,6 +15,7 @@ from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Prepared
 from nodule_data.inference.predictor import Prediction
 from nodule_data.inference.samples import prepare_sample
+from nodule_data.train.network import Network
 from nodule_data.train.torch_predictor import torch_predictor
 
 _CONF = 0.02  # weaker boxes move AP by little, and are most of the work
@@ -41,13 +41,13 @@ class Validator:
         self._keep = 3 * self.pixels <= memory
         self._kept: list[Prepared] = []
 
-    def score(self, network: nn.Module) -> tuple[float, float]:
+    def score(self, network: Network, lanes: int = 1) -> tuple[float, float]:
         """mAP@0.5 and mAP@0.5:0.95."""
-        return self._ap(prediction.instances for prediction in self._predict(network))
+        return self._ap(prediction.instances for prediction in self._predict(network, lanes))
 
-    def tune(self, network: nn.Module, has_time: Callable[[], bool] = lambda: True) -> ModelCard:
+    def tune(self, network: Network, has_time: Callable[[], bool] = lambda: True, lanes: int = 1) -> ModelCard:
         """The card with the NMS and voting thresholds that score best, of those that there was time to try."""
-        seen = [prediction.candidates for prediction in self._predict(network)]
+        seen = [prediction.candidates for prediction in self._predict(network, lanes)]
 
         def merit(card: ModelCard) -> float:
             return fitness(*self._ap(select(card, candidates, _CONF) for candidates in seen))
@@ -59,9 +59,9 @@ class Validator:
                 best, bar = card, value
         return best
 
-    def _predict(self, network: nn.Module) -> Iterator[Prediction]:
+    def _predict(self, network: Network, lanes: int) -> Iterator[Prediction]:
         boxes_only = replace(self.card, outlines=False)  # weights and NMS settings are chosen by the boxes
-        return torch_predictor(network, boxes_only).predict_all(self._images(), conf=_CONF)
+        return torch_predictor(network, boxes_only, lanes=lanes).predict_all(self._images(), conf=_CONF)
 
     def _images(self) -> Iterator[Prepared]:
         for index, sample in enumerate(self.dataset.samples):

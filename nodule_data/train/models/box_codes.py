@@ -9,7 +9,7 @@ from torch import Tensor
 _BASE_SIZE = 3.0  # in cells: the box that outputs of zero stand for
 _MAX_LOG_SIZE = 6.0
 
-# On the scale of `_to_scale`. Seven go from a cell's centre to 9 cells away. The last, at 82 cells, is for any longer box.
+# On the scale of `_to_scale`. Seven go from a cell's centre to 9 cells away, and the last to 82, for any longer box.
 _BINS = (-1.35, -0.9, -0.45, 0.0, 0.45, 0.9, 1.35, 3.5)
 _PAST_CENTRE = 1.0  # in cells: a thin box may lie beside the centre of the cell that answers for it
 _MAX_LOGIT = 30.0

@@ -25,8 +25,9 @@ patience: 12  # validations with no gain before an early stop; 0 never stops
 keep_best: true  # the weights that score best on val; false: the last ones, with no validation on the way
 batch: null  # windows in a step, over all GPUs
 optimizer: null  # muon, adamw or sgd
-lr: null  # the peak of a linear warm-up, after which a cosine follows
-backbone_lr: 0.33  # times lr, for a pretrained backbone
+lr: null  # the peak of a linear warm-up
+backbone_lr: null  # times lr, for a pretrained backbone
+decay: null  # cosine or linear: how the rate falls to final_lr
 final_lr: 0.01  # times lr
 warmup: 0.03  # a share of the run
 momentum: 0.9
@@ -39,6 +40,7 @@ flips: true  # horizontal and vertical; set false if mirrored defects belong to 
 turns: null  # quarter turns; used with flips, unless a class's boxes mostly lie one way
 mosaic: 0.5  # the share of windows that are made of four images
 zoom: 0.4  # windows are scaled by up to 1 plus this, up or down
+calm: null  # the last share of the run, which has no mosaics and little zoom
 light: 0.25  # how far contrast and brightness vary
 blur: 0.1  # the share of windows that are slightly blurred, as by a lens out of focus or a moving plate
 dim: 0.1  # the share of windows that are dimmed, down to half of the light

@@ -145,7 +145,7 @@ def _recipe_for(labelled: Dataset) -> Recipe:
         return Recipe()
     usual, side = choose_input(Recipe(), labelled), max(max(s.width, s.height) for s in labelled.samples)
     imgsz = None if usual.tile else max(usual.imgsz or 0, min(side, _ROOMY_SIZE))
-    return Recipe(zoom=_WIDE_ZOOM, imgsz=imgsz, paste=0.0 if can_use_practice(labelled) else 1.0)
+    return Recipe(zoom=_WIDE_ZOOM, calm=0.0, imgsz=imgsz, paste=0.0 if can_use_practice(labelled) else 1.0)
 
 
 if __name__ == "__main__":
