@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from nodule_data.annotation.edits import NEW
-from nodule_data.annotation.overlaps import SAME_DEFECT, overlaps
+from nodule_data.annotation.overlaps import SAME_DEFECT, overlaps, two_scratches
 from nodule_data.converters.edits.shapes import redrawn
 from nodule_data.dataset.model import XYXY, Box, Shape
 
@@ -59,8 +59,9 @@ def _add_once(labels: list[Box], drawn: Sequence[Box], new: list[Box]) -> Outcom
     boxes, repeated = [*labels, *drawn], []
     rivals = [*boxes, *new]
     by_hand, standing = range(len(labels), len(boxes)), set(range(len(boxes)))
-    for position, (box, row) in enumerate(zip(new, overlaps(new, rivals), strict=True), len(boxes)):
-        on_same_defect = standing.intersection((row >= SAME_DEFECT).nonzero()[0].tolist())
+    same_defect = (overlaps(new, rivals) >= SAME_DEFECT) & ~two_scratches(new, rivals)
+    for position, (box, row) in enumerate(zip(new, same_defect, strict=True), len(boxes)):
+        on_same_defect = standing.intersection(row.nonzero()[0].tolist())
         if any(other in by_hand or rivals[other].label == box.label for other in on_same_defect):
             repeated.append(box)
         else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from nodule_data.annotation.overlaps import SAME_DEFECT, nested, overlaps
+from nodule_data.annotation.overlaps import SAME_DEFECT, nested, overlaps, two_scratches
 from nodule_data.annotation.polygons import as_label, editable_polygon
 from nodule_data.converters.predictions.frame import SEGMENTATION
 from nodule_data.converters.predictions.segmentations import to_outline
@@ -86,7 +86,8 @@ def _one_a_defect(suggestions: list[Suggestion]) -> list[Suggestion]:
     """Of new boxes that lie inside one another, the first: NMS lets those pass, and 'accept all' would take both."""
     labels = np.array([suggestion.label for suggestion in suggestions])
     new = np.array([suggestion.kind == "missing" for suggestion in suggestions])
-    rivals = nested(suggestions, suggestions) & new & (labels == labels[:, None])
+    boxes = [suggestion.box for suggestion in suggestions]
+    rivals = nested(boxes, boxes) & ~two_scratches(boxes, boxes) & new & (labels == labels[:, None])
     keep = np.ones(len(suggestions), bool)
     for i in np.flatnonzero(new):
         keep[i] = not (rivals[i, :i] & keep[:i]).any()
@@ -97,7 +98,11 @@ def still_open(suggestions: list[Suggestion], then: Sample, now: Sample) -> list
     """Without those that the labels have come to meet since the suggestions were made."""
     if not suggestions or then.boxes == now.boxes:
         return suggestions
-    before, after = ((overlaps(suggestions, sample.boxes) > SAME_DEFECT).sum(1) for sample in (then, now))
+    boxes = [suggestion.box for suggestion in suggestions]
+    before, after = (
+        ((overlaps(boxes, labels) > SAME_DEFECT) & ~two_scratches(boxes, labels)).sum(1)
+        for labels in (then.boxes, now.boxes)
+    )
     return [
         suggestion
         for suggestion, drawn in zip(suggestions, after > before, strict=True)

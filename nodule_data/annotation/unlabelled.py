@@ -22,7 +22,8 @@ def read_with_unlabelled(data: Data, options: ReadOptions) -> Dataset:
     if options.unlabelled == "good" or not reader_named(dataset.format).missing_is_good:
         return dataset
     samples = (s if s.origin.annotation or s.boxes else replace(s, labelled=False) for s in dataset.samples)
-    return replace(dataset, samples=tuple(samples))
+    findings = (finding for finding in dataset.findings if finding.code != "no-label-file")  # here they only wait
+    return replace(dataset, samples=tuple(samples), findings=tuple(findings))
 
 
 def labelled_sources(dataset: Dataset, options: ReadOptions) -> dict[str, Source]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nodule_data.dataset.geometry import rectangle_ring
-from nodule_data.dataset.model import Box, Sample
+from nodule_data.dataset.model import Box
 from nodule_data.dataset.outlines import Outline, has_outline
 from nodule_data.dataset.rasters import Ring, filled, shape_rings
 
@@ -26,13 +26,13 @@ def traced_outline(window: tuple[slice, slice], inside: np.ndarray) -> Outline:
     return tuple(sorted(rings, key=cv2.contourArea, reverse=True))
 
 
-def label_outline(box: Box, sample: Sample) -> Outline:
-    """It has no parts if the label is only a box."""
+def label_outline(box: Box, width: int, height: int) -> Outline:
+    """Within an image of that size. It has no parts if the label is only a box."""
     if not has_outline(box):
         return ()
     if any(shape.mask for shape in box.shapes):
-        return traced_outline(*filled(box, sample.width, sample.height))
-    rings = (ring for shape in box.shapes for ring in shape_rings(shape, sample.width, sample.height))
+        return traced_outline(*filled(box, width, height))
+    rings = (ring for shape in box.shapes for ring in shape_rings(shape, width, height))
     return tuple(np.array(ring, np.float32) for ring in rings)
 
 

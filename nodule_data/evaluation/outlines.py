@@ -99,7 +99,9 @@ class OutlineScores:
         """As `area_errors`. Both sides are measured as the line measures them."""
         labels = [(box, sample) for sample in self.dataset.samples for box in sample.boxes]
         taken, guesses = self.boxes.taken[self.found], self.boxes.predicted[self.found]
-        true = defect_lengths(self.boxes.truth.xyxy[taken], [label_outline(*labels[row]) for row in taken.tolist()])
+        found = (labels[row] for row in taken.tolist())
+        drawn = [label_outline(box, sample.width, sample.height) for box, sample in found]
+        true = defect_lengths(self.boxes.truth.xyxy[taken], drawn)
         predicted = defect_lengths(guesses.xyxy, list(map(to_outline, guesses.segmentations)))
         return (predicted - true) / np.maximum(true, 1)
 

@@ -55,7 +55,7 @@ def graded_by_line(evaluation: Evaluation, file: StrPath, with_limits: bool = Fa
         return by_image
 
     real = ~matching.truth.crowd
-    drawn = (label_outline(box, sample) for sample in samples for box in sample.boxes)
+    drawn = (label_outline(box, sample.width, sample.height) for sample in samples for box in sample.boxes)
     true = grades(matching.truth[real], list(compress(drawn, real)))
     found = matching.predicted[matching.kept(np.array([evaluation.thresholds[name] for name in classes]))]
     predicted = grades(found, list(map(to_outline, found.segmentations)))

@@ -1,5 +1,6 @@
 """What a camera's picture shows of the plate: which part of it counts, and how large things are."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -7,7 +8,9 @@ import cv2
 import numpy as np
 import shapely
 
-from nodule_data.dataset.outlines import Outline, outline_length
+from nodule_data.dataset.geometry import rectangle_ring
+from nodule_data.dataset.outlines import Outline, outline_area, outline_length
+from nodule_data.dataset.scratches import is_thin, outline_shape, shape_outline
 from nodule_data.inference.boxes import Detections
 from nodule_data.inference.inputs import Size, Window
 from nodule_data.line.line_file import LEAST_AREA, CameraSetup
@@ -87,7 +90,7 @@ class View:
 
     def measure(self, found: Detections) -> Measured:
         """The defects that count. Each one's shape is its outline, else its box, laid on the plate."""
-        found = found.take(self.holds(found.xyxy))
+        found = self._in_area(found)
         corners = self._on_plate(found.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 2)
         lengths = _box_lengths(corners)
         if not (found.outlines and any(found.outlines)):
@@ -98,6 +101,19 @@ class View:
                 shapes[row] = tuple(self._on_plate(ring).astype(np.float32) for ring in outline)
                 lengths[row] = outline_length(shapes[row])
         return Measured(found, corners, lengths, self._face_area, _polygons(shapes))
+
+    def _in_area(self, found: Detections) -> Detections:
+        """A scratch that leaves the area counts with the part that is in it, unless that is only a stub."""
+        if self._whole:
+            return found
+        held, outlines = self.holds(found.xyxy), list(found.outlines or [()] * len(found.scores))
+        for row in np.flatnonzero(~shapely.covers(self.area, shapely.box(*found.xyxy.T))):
+            drawn = outlines[row] or (np.array(rectangle_ring(found.xyxy[row]), np.float32),)
+            if is_thin(drawn):
+                inside = shape_outline(outline_shape(drawn) & self.area)
+                held[row] = is_thin(inside) or 2 * outline_area(inside) > outline_area(drawn)
+                outlines[row] = outlines[row] and inside
+        return replace(found, outlines=found.outlines and tuple(outlines)).take(held)
 
     def places(self, measured: Measured) -> np.ndarray:
         """Each defect's centre, as shares of the plate's width and height."""

@@ -80,7 +80,7 @@ def change_label(label: Document, before: Box, after: Box, sent: Sample) -> None
 
 def _give_outline(label: Document, box: Box, sent: Sample) -> None:
     """If the box has none, a label that was loaded with an outline has that one again."""
-    outlines.store_outline(label, label_outline(box, sent), sent)
+    outlines.store_outline(label, label_outline(box, sent.width, sent.height), sent)
     outlines.paint_mask(label, outlines.shares_of(label, loaded_boxes(sent).get(label["_id"]), sent))
 
 

@@ -29,7 +29,9 @@ def stored_shares(detection: Document) -> Shares:
 
 def shares_of(detection: Document, loaded: Box | None, sample: Sample) -> Shares:
     """A label stores no outline while it has the one that it was `loaded` with."""
-    return stored_shares(detection) or (_as_shares(label_outline(loaded, sample), loaded.xyxy) if loaded else [])
+    return stored_shares(detection) or (
+        _as_shares(label_outline(loaded, sample.width, sample.height), loaded.xyxy) if loaded else []
+    )
 
 
 def stored_outline(detection: Document, sample: Sample) -> Outline:

@@ -3,7 +3,7 @@
 import pytest
 
 from nodule_data.annotation.acceptance import Accepted, accept
-from nodule_data.dataset.model import Box
+from nodule_data.dataset.model import Box, Shape
 
 HERE, NEAR, FAR = (10, 10, 30, 30), (18, 10, 38, 30), (60, 60, 80, 80)
 CASES = {
@@ -33,3 +33,11 @@ def test_accepting(case):
 def test_what_was_drawn_by_hand_wins():
     outcome = accept({}, [Box("dent", HERE)], [Accepted("missing", "pit", HERE)])
     assert outcome.boxes == (Box("dent", HERE),) and [box.label for box in outcome.repeated] == ["pit"]
+
+
+@pytest.mark.parametrize(("points", "count"), [(((10, 90), (90, 10)), 2), (((11, 10), (90, 89)), 1)])
+def test_a_scratch_is_known_by_its_outline_and_not_by_its_box(points, count):
+    place = (10, 10, 90, 90)
+    drawn = Box("scratch", place, shapes=(Shape("line", ((10, 10), (90, 90))),))
+    accepted = Accepted("missing", "scratch", place, shapes=(Shape("line", points),))
+    assert len(accept({}, [drawn], [accepted]).boxes) == count

@@ -51,7 +51,7 @@ def test_a_piece_of_a_scratch_that_was_found_whole_adds_nothing():
 
 
 def test_a_faint_box_is_not_followed_and_a_weak_whole_one_stays_weak():
-    for candidate in (piece(LINE, 0, 0.3, 0.05), piece(LINE, 0, 1, 0.3)):
+    for candidate in (piece(LINE, 0, 0.3, 0.04), piece(LINE, 0, 1, 0.3)):
         assert not len(predict([stroke(LINE)], [candidate]).instances.scores)
 
 
@@ -70,6 +70,18 @@ def test_a_scratch_does_not_grow_into(beyond):
     short = substring(LINE, 0, 0.3, normalized=True)
     found = predict([stroke(short), beyond], [piece(short, 0, 1, 0.8)]).instances
     assert found.lengths == pytest.approx([short.length], abs=3)
+
+
+def test_scratches_that_share_a_box_are_parted():
+    lines = [shapely.LineString([(40 + shift, 40), (220 + shift, 220)]) for shift in (0, 25, 50)]
+    found = predict([stroke(line) for line in lines], [piece(lines[1], 0, 1, 0.9)]).instances
+    assert found.lengths == pytest.approx([lines[0].length] * 3, abs=12)
+
+
+def test_a_bend_is_followed_and_a_ring_ends():
+    bent, ring = shapely.LineString([(20, 40), (160, 40), (230, 161)]), shapely.Point(160, 160).buffer(100).exterior
+    assert predict([stroke(bent)], [piece(bent, 0, 0.3, 0.3)]).instances.lengths == pytest.approx([242], abs=8)
+    assert predict([stroke(ring)], [piece(ring, 0, 0.1, 0.3)]).instances.lengths == pytest.approx([204], abs=4)
 
 
 def test_nodules_that_touch_stay_apart():

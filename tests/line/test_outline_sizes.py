@@ -40,3 +40,15 @@ def test_a_defect_without_an_outline_is_measured_by_its_box_beside_one_that_has_
     measured = View(CameraSetup(mm_per_pixel=0.5), (200, 100)).measure(Detections(*BOXES, ((), (SCRATCH,))))
     assert measured.lengths == pytest.approx([41.5, 50.06], abs=0.01)
     assert measured.areas == pytest.approx([41.5 * 32, 125])
+
+
+@pytest.mark.parametrize(("edge", "lengths"), [(40, [37]), (20, []), (95, [100])])
+def test_a_scratch_that_leaves_the_region_counts_with_the_part_inside(edge, lengths):
+    camera = CameraSetup(mm_per_pixel=1, region=((0, 0), (edge, 0), (edge, 100), (0, 100)))
+    assert View(camera, (200, 100)).measure(OUTLINED.take([0])).lengths == pytest.approx(lengths, abs=2)
+
+
+def test_a_long_box_that_leaves_the_region_counts():
+    camera = CameraSetup(mm_per_pixel=1, region=((0, 0), (60, 0), (60, 100), (0, 100)))
+    found = Detections(np.array([(10, 10, 190, 14), (52, 30, 72, 50)], np.float32), *BOXES[1:])
+    assert View(camera, (200, 100)).measure(found).lengths == pytest.approx([180])

@@ -209,7 +209,11 @@ def _suspects(page: Page, run: Run) -> None:
     crops: list[Shot] = []
     for row in varied(likely, "title").itertuples():
         sample = run.dataset.samples[position[row.image]]
-        marks = [Mark(box.xyxy, ERROR, label_outline(box, sample)) for box in sample.boxes if box.id == row.box_id]
+        marks = [
+            Mark(box.xyxy, ERROR, label_outline(box, sample.width, sample.height))
+            for box in sample.boxes
+            if box.id == row.box_id
+        ]
         if row.kind != "spurious":
             marks.append(Mark((row.sx0, row.sy0, row.sx1, row.sy1), PREDICTION, to_outline(row.suggested_outline)))
         other = f", rather {row.suggested_label}" if row.kind == "wrong_class" else ""

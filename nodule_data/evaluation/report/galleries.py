@@ -26,7 +26,7 @@ def mark_of(evaluation: Evaluation, row: int, colour: tuple[int, int, int]) -> M
     if row < len(truth):
         sample = evaluation.dataset.samples[truth.image[row]]
         box = sample.boxes[row - np.searchsorted(truth.image, truth.image[row])]
-        return Mark(box.xyxy, colour, label_outline(box, sample))
+        return Mark(box.xyxy, colour, label_outline(box, sample.width, sample.height))
     guess = predicted[row - len(truth) :][:1]
     return Mark(tuple(guess.xyxy[0]), colour, to_outline(guess.segmentations[0]))
 

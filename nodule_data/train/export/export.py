@@ -118,8 +118,8 @@ def export(
 
     inputs = calibration_inputs(card, run.dataset.subset("train").samples) if int8 else None
     graph = trace(network, card)
-    card = with_large_tiles(card, graph)
-    for float_ends in (False, True) if int8 else (False,):
+    attempts = _attempts(with_large_tiles(card, graph), card, int8)
+    for card, float_ends in attempts:
         if inputs:
             ends = ", with the first and last layers in float" if float_ends else ""
             log.info("Calibrating INT8 on %d inputs from train%s.", len(inputs), ends)
@@ -161,6 +161,12 @@ def export(
     figures |= {name: summary["plates"][name] for name in ("count_error", "grade_accuracy")}
     figures |= after | {f"checkpoint_{name}": score for name, score in before.items()}
     return Exported(str(out), format, int8, len(data), **figures, card=card, split=split)
+
+
+def _attempts(with_large_tiles: ModelCard, as_trained: ModelCard, int8: bool) -> list[tuple[ModelCard, bool]]:
+    """From the fastest file to the truest: its card, and whether its first and last layers stay in float."""
+    cards = [with_large_tiles, as_trained] if with_large_tiles != as_trained else [as_trained]
+    return [(card, float_ends) for card in cards for float_ends in ((False, True) if int8 else (False,))]
 
 
 def _scores(val: Dataset, card: ModelCard, predictions: "pd.DataFrame") -> dict[str, float]:

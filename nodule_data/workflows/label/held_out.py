@@ -24,9 +24,12 @@ def tallies(images: Iterable[tuple[str, float]]) -> dict[str, Tally]:
     return found
 
 
+def short_splits(so_far: dict[str, Tally]) -> list[str]:
+    return [name for name in HELD_OUT if so_far[name].images < _ENOUGH_IMAGES and so_far[name].boxes < _ENOUGH_BOXES]
+
+
 def next_split(so_far: dict[str, Tally]) -> str:
-    held = sum(so_far[name].images for name in HELD_OUT)
-    short = [name for name in HELD_OUT if so_far[name].images < _ENOUGH_IMAGES and so_far[name].boxes < _ENOUGH_BOXES]
+    held, short = sum(so_far[name].images for name in HELD_OUT), short_splits(so_far)
     if short and so_far["train"].images >= (_EVERY - 1) * (held + 1):
         return min(short, key=lambda name: so_far[name].images)
     return "train"

@@ -101,13 +101,14 @@ def _parent(model: StrPath | Run) -> Run:
 
 def _step(session: Session, batch: int | None) -> None:
     """By default batches grow, since the first labels teach most."""
-    session.take_in()
+    if session.take_in():
+        log.info("The labels are saved.")
     if batch is None:
         labelled = len(session.dataset.samples) - len(session.unlabelled)
         batch = _LARGEST_BATCH if session.work.parent else min(max(2 * labelled, 1), _LARGEST_BATCH)
     if session.is_due(lesson := session.lesson(batch)):
         if lesson.can_teach(session.work) and session.has_new_labels(lesson):
-            log.info("The labels are saved. Learning from them.")
+            log.info("Learning from the labels.")
         learn(session.work, lesson)
         session.read_forecast()
     if lesson.labelled.samples and not lesson.can_teach(session.work):

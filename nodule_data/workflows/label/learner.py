@@ -12,6 +12,8 @@ import psutil
 from msgspec import field
 from msgspec.structs import replace
 
+from nodule_data.curation.split.earlier import stand_ins
+from nodule_data.curation.split.groups import find_groups
 from nodule_data.dataset.model import HELD_OUT, Box, Dataset, Sample
 from nodule_data.runs.lineage import lineage
 from nodule_data.runs.recipe import Recipe
@@ -22,6 +24,7 @@ from nodule_data.system.output import exclusive
 from nodule_data.system.parent import end_with
 from nodule_data.train.practice_images import FEW_IMAGES, can_use_practice
 from nodule_data.workflows.label.choice import teaching_order
+from nodule_data.workflows.label.held_out import short_splits, tallies
 from nodule_data.workflows.label.prelabels import prelabel
 from nodule_data.workflows.label.threshold import THRESHOLDS, UNTRIED, Costs, cheapest, with_trial
 from nodule_data.workflows.label.views import ALL_VIEWS, ONE_VIEW
@@ -53,7 +56,7 @@ class Forecast(records.Record, tag="forecast"):
     suggestions: dict[str, list[Box]] = field(default_factory=dict)  # by digest, in the order that teaches most
     unreadable: list[str] = field(default_factory=list)  # digests
     placed: dict[str, tuple[str, int]] = field(default_factory=dict)  # of the run's images
-    learned: set[str] = field(default_factory=set)  # digests, also of images that were learned without labels
+    learned: set[str] = field(default_factory=set)  # digests, also of copies and of images learned without labels
     costs: Costs = UNTRIED
 
 
@@ -112,8 +115,19 @@ def _forecast(run: Run, lesson: Lesson, threshold: float) -> Forecast:
         suggestions={sample.digest or "": boxes[sample.name] for sample in order},
         unreadable=[sample.digest or "" for sample in glance.unreadable],
         placed=placed(run.stored_dataset),
-        learned={digest for entry in lineage(run) if entry.learned for digest in entry.sample.contents},
+        learned=_learned_or_related(run, order),
     )
+
+
+def _learned_or_related(run: Run, waiting: list[Sample]) -> set[str]:
+    """A copy of a learned image would be left out of val and test, after somebody has labelled it by hand."""
+    dataset, learned = run.stored_dataset, [entry.sample for entry in lineage(run) if entry.learned]
+    digests = {digest for sample in learned for digest in sample.contents}
+    if not short_splits(tallies(placed(dataset).values())):
+        return digests
+    groups = find_groups([*waiting, *stand_ins(learned)], intensity=dataset.intensity).groups
+    related = set(groups[len(waiting) :])
+    return digests | {sample.digest or "" for sample, group in zip(waiting, groups, strict=False) if group in related}
 
 
 def _train(work: Work, lesson: Lesson) -> None:

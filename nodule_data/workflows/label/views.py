@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from nodule_data.dataset.scratches import are_two_scratches, is_thin
 from nodule_data.evaluation.overlap import iou_matrix
-from nodule_data.inference.boxes import Detections, concatenate, suppress
+from nodule_data.inference.boxes import Detections, concatenate
 from nodule_data.inference.card import ModelCard
 from nodule_data.inference.inputs import Size
 from nodule_data.inference.predictor import Predictor
@@ -57,8 +58,9 @@ def _agreed(views: Sequence[Detections]) -> Detections:
     seen = Detections(xyxy, scores, labels, outlines or None)
     if not len(scores):
         return seen
-    defects = suppress(seen, 0, _SAME_IOU, agnostic=False, vote=None)
-    defect_of = (iou_matrix(xyxy, defects.xyxy) * (labels[:, None] == defects.labels)).argmax(axis=1)
+    same_class = _overlaps(seen) * (labels[:, None] == labels)
+    defects = seen.take(leaders := _strongest_of_each(scores, same_class > _SAME_IOU))
+    defect_of = same_class[:, leaders].argmax(axis=1)
     view_of = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])
 
     score_by_view = np.zeros((len(defects.scores), len(views)), np.float32)
@@ -67,4 +69,24 @@ def _agreed(views: Sequence[Detections]) -> Detections:
     np.add.at(corner_sums, defect_of, xyxy * scores[:, None])
     mean_xyxy = corner_sums / np.bincount(defect_of, scores)[:, None]
     agreed = dataclasses.replace(defects, xyxy=mean_xyxy, scores=score_by_view.mean(axis=1))
-    return suppress(agreed, 0, _RIVAL_IOU, agnostic=True, vote=None)
+    return agreed.take(_strongest_of_each(agreed.scores, _overlaps(agreed) > _RIVAL_IOU))
+
+
+def _overlaps(found: Detections) -> np.ndarray:
+    """The IoU of each pair of boxes, or 0 for two scratches that only share a box."""
+    iou, outlines = iou_matrix(found.xyxy, found.xyxy), found.outlines or ()
+    thin = np.flatnonzero([is_thin(outline) for outline in outlines])
+    for a, b in thin[np.argwhere(np.triu(iou[np.ix_(thin, thin)] > _RIVAL_IOU, 1))]:
+        if are_two_scratches(outlines[a], outlines[b]):
+            iou[a, b] = iou[b, a] = 0
+    return iou
+
+
+def _strongest_of_each(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """The rows that no stronger row which is kept is a rival of, strongest first."""
+    kept, beaten = [], np.zeros(len(scores), bool)
+    for row in np.argsort(-scores, kind="stable"):
+        if not beaten[row]:
+            kept.append(row)
+            beaten |= rivals[row]
+    return np.array(kept)

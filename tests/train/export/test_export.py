@@ -9,6 +9,7 @@ import numpy as np
 import openvino
 import pytest
 import torch
+from msgspec.structs import replace
 from pycocotools.coco import COCO
 
 from nodule_data.converters.predictions.frame import predictions_frame
@@ -215,3 +216,8 @@ def test_predict_names_images_below_their_folder_and_stops_at_a_bad_one(spot_mod
     out.write_text('{"images": []}')
     with pytest.raises(NoduleError, match="never replaced"):
         predict(spot_model, plates / "a", out, overwrite=True)
+
+
+def test_a_model_that_is_worse_in_large_tiles_keeps_its_own(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("nodule_data.train.export.graphs.with_large_tiles", lambda card, _: replace(card, size=8))
+    assert export(run, tmp_path / "model.zip").card.size == 64

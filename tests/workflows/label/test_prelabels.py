@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import shapely
 
 from nodule_data import Box, Run, label
 from nodule_data.annotation.suggestions import Suggestion
@@ -13,6 +14,7 @@ from nodule_data.workflows.label.learner import load_forecast
 from nodule_data.workflows.label.threshold import UNTRIED, cheapest, with_trial
 from nodule_data.workflows.label.views import ALL_VIEWS, ONE_VIEW, detect_in_views
 from nodule_data.workflows.label.work import Work
+from tests.inference.red_marks import CLASSES, painted, see_red
 from tests.workflows.label.person import QUICK, finish_all, photographs
 
 
@@ -55,3 +57,10 @@ def test_on_large_photographs_a_lesson_looks_at_few_but_enough_for_the_batch(tmp
     model = Run.open(result.run).model_name
     result = label(photos, work, app=False, batch=7, settings=QUICK)
     assert len(result.files) == 7 and Run.open(result.run).model_name == model
+
+
+def test_scratches_side_by_side_are_each_suggested():
+    lines = shapely.MultiLineString([[(40 + shift, 40), (220 + shift, 220)] for shift in (0, 40)])
+    predictor = Predictor(ModelCard(CLASSES, 384, outlines=True), see_red)
+    found = detect_in_views(predictor, painted(lines.buffer(2), 384, 384), (384, 384), ALL_VIEWS)
+    assert found.scores == pytest.approx([0.9, 0.9])

@@ -17,7 +17,7 @@ from nodule_data.workflows.label.photos import Photos
 from nodule_data.workflows.label.session import Session
 from nodule_data.workflows.label.work import Work
 from nodule_data.workflows.synthetic_plates import generate_plates
-from tests.annotation.reviewer import FORMATS, labels, snapshot
+from tests.annotation.reviewer import FORMATS, labels, rectangle, snapshot
 from tests.identity.photos import swap
 from tests.workflows.label.person import correct, finish_all, photographs, shapes_of
 from tests.workflows.label.stand_in import stand_in
@@ -279,3 +279,17 @@ def test_the_loop_ends_when_photographs_go_and_no_copy_is_held_out(job):
         finish_all(result := job.step(batch=5), job.truth)
         assert gone not in result.files.values() and not any("by-hand" in file for file in result.files)
     assert (result.files, result.remaining) == ({}, 0)
+
+
+def test_a_copy_of_a_learned_photograph_is_never_to_be_labelled_by_hand(tmp_path, monkeypatch):
+    photos, work = tmp_path / "photos", tmp_path / "work"
+    truth = photographs(photos, 4)
+    for name in list(truth):
+        Image.open(photos / name).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(photos / f"other-{name}")
+    stand_in(truth, monkeypatch.setattr)
+    for name, boxes in truth.items():
+        shapes = [rectangle(box.label, box.xyxy) for box in boxes]
+        page = {"shapes": shapes, "imagePath": name, "imageWidth": 128, "imageHeight": 96}
+        (photos / name).with_suffix(".json").write_text(json.dumps(page))
+    files = label(photos, work, app=False, batch=4).files
+    assert len(files) == 4 and not any("by-hand" in file for file in files)
