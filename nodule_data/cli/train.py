@@ -21,7 +21,7 @@ def command(
     out: Annotated[Path, typer.Option(help="The run folder to make.")],
     model: Annotated[
         str | None,
-        typer.Option(help="A name from `models`, a stock Ultralytics name or a .pt file. Default: nodule-n."),
+        typer.Option(help="A name from `models`, a stock Ultralytics name or a .pt file. Default: by --minutes."),
     ] = None,
     recipe: Annotated[str | None, typer.Option(help="copper-paper, aluminium-paper or a YAML file.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the training images.")] = None,

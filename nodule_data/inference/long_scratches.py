@@ -71,7 +71,8 @@ def _parted(defect: _Defect) -> list[_Defect]:
     if len(defect.outline) < 2 or not _is_scratch(defect.outline[:1]):
         return [defect]
     first, last = _ends(defect.outline[:1])
-    own, others = [defect.outline[0]], []
+    own = [defect.outline[0]]
+    others: list[np.ndarray] = []
     for ring in defect.outline[1:]:
         along = (ring - first) @ (last - first) / np.square(last - first).sum()
         is_beside = np.ptp(along.clip(0, 1)) > _BESIDE * np.ptp(along)

@@ -12,12 +12,13 @@ Side = Annotated[int, Meta(ge=32, le=8192)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 BUDGETS = ("epochs", "steps", "minutes")
+SMALL_MODEL, LARGER_MODEL = "nodule-n", "nodule-s"  # `train` chooses between these
 
 
 class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None leaves a setting to the model's row in the table, or to `train`'s look at the data and the machine."""
 
-    model: str = "nodule-n"
+    model: str | None = None
     backbone: str | None = None
     neck: str | None = None
     attention: str | None = None

@@ -107,3 +107,23 @@ def test_the_rate_falls_in_a_line_for_the_slim_head_and_along_a_cosine_for_other
     recipe = choose_schedule(Recipe(final_lr=0), Spec(head=head), 960, 10**6)
     assert rate(recipe, State(Spec(), progress=0.25)) == pytest.approx(share, abs=0.001)
     assert choose_schedule(Recipe(calm=0.0), Spec(head=head), 960, 10**6).calm == 0
+
+
+@pytest.mark.parametrize(
+    ("budget", "head", "count", "expected"),
+    [
+        ({"minutes": 3}, "slim", 2, (32, 0.008)),
+        ({"minutes": 3, "batch": 16}, "slim", 2, (16, 0.006)),
+        ({"minutes": 1}, "slim", 2, (16, 0.006)),
+        ({"minutes": 3}, "slim", 1, (16, 0.006)),
+        ({"epochs": 100}, "slim", 2, (16, 0.006)),
+        ({"minutes": 3}, "anchor", 2, (16, 0.003)),
+    ],
+)
+def test_a_light_model_with_time_and_two_cores_takes_a_larger_batch(
+    described, monkeypatch, budget, head, count, expected
+):
+    monkeypatch.setattr("nodule_data.train.fit.auto_settings.cores", lambda: count)
+    spec, data = Spec(head=head), described((640, 480), [(20, 20)])
+    recipe = choose_schedule(choose_training(Recipe(imgsz=640, **budget), spec, data, "cpu"), spec, 960, 10**6)
+    assert (recipe.batch, recipe.lr) == expected

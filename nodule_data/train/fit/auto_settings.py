@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from nodule_data.dataset.model import Dataset
 from nodule_data.inference.card import ModelCard
 from nodule_data.runs.recipe import Recipe, Stride
+from nodule_data.system.parallel import cores
 from nodule_data.train.recipe_files import round_up
 from nodule_data.train.spec import Spec
 
@@ -27,7 +28,8 @@ _TELLING_SIZE, _TELLING_DIRECTION = 3, 10  # boxes: a class with fewer says noth
 _OBLONG = 1.5
 _MUON_LIMIT = 10_000_000  # parameters: past this, orthogonalising takes a CPU longer than the rest of a step
 _USUAL_SCHEDULE = {"lr": 0.003, "backbone_lr": 0.33, "decay": "cosine", "calm": 0.0}
-_SLIM_MUON_SCHEDULE = {"lr": 0.006, "backbone_lr": 0.17, "decay": "linear", "calm": 0.2}
+_SLIM_MUON_SCHEDULE = {"backbone_lr": 0.17, "decay": "linear", "calm": 0.2}
+_LARGE_BATCH, _MINUTES_FOR_LARGE_BATCH = 32, 2
 _STEPS = 6000  # with no budget, about ten minutes of nodule-n on two cores
 _EPOCHS = (30, 300)
 
@@ -113,16 +115,30 @@ def choose_training(recipe: Recipe, spec: Spec, train: Dataset, device: str) -> 
     # Small boxes are learned faster from many small windows than from a few whole images.
     roomy = min(_ROOM * boxes.largest_class, _LARGEST_ROOMY_CROP)
     crop = recipe.crop or min(round_up(max(boxes.large, roomy, _LEAST_CROP)), imgsz)
-    batch = recipe.batch or ((16 if crop <= 256 else 8) if device == "cpu" else (32 if crop <= 320 else 16))
+    batch = recipe.batch or _choose_batch(recipe, spec, crop, device)
     settle = recipe.settle if recipe.settle is not None else 4 if device == "cpu" and spec.head == "slim" else 0
     turns = (recipe.flips and not boxes.directed) if recipe.turns is None else recipe.turns
     return replace(recipe, crop=crop, batch=batch, settle=settle, turns=turns)
 
 
+def _choose_batch(recipe: Recipe, spec: Spec, crop: int, device: str) -> int:
+    """On two cores or more, half of a light model's step is the same for any batch. A larger batch sees more in the
+    same time, which pays once there are enough steps.
+    """
+    if device != "cpu":
+        return 32 if crop <= 320 else 16
+    if crop > 256:
+        return 8
+    has_time = (recipe.minutes or 0) >= _MINUTES_FOR_LARGE_BATCH and not (recipe.epochs or recipe.steps)
+    return _LARGE_BATCH if has_time and spec.head == "slim" and cores() > 1 else 16
+
+
 def choose_schedule(recipe: Recipe, spec: Spec, epoch_size: int, parameters: int) -> Recipe:
     """Fill in `optimizer`, its rates, `decay` and `calm`, and `epochs` if there is no budget."""
     optimizer = recipe.optimizer or ("muon" if parameters <= _MUON_LIMIT else "adamw")
-    schedule = _SLIM_MUON_SCHEDULE if (spec.head, optimizer) == ("slim", "muon") else _USUAL_SCHEDULE
+    schedule = _USUAL_SCHEDULE
+    if (spec.head, optimizer) == ("slim", "muon"):
+        schedule = _SLIM_MUON_SCHEDULE | {"lr": 0.008 if (recipe.batch or 1) >= _LARGE_BATCH else 0.006}
     left_open = {name: value for name, value in schedule.items() if getattr(recipe, name) is None}
     recipe = replace(recipe, optimizer=optimizer, **left_open)
     if recipe.budget:

@@ -64,6 +64,7 @@ def load_start(
 def _load_stock(network: Network, spec: Spec, recipe: Recipe) -> str | None:
     from nodule_data.train.adapter.stock import read_pt
 
+    assert recipe.model
     if not recipe.pretrained or (recipe.model.endswith(".yaml") and not recipe.weights):  # Ultralytics' way to ask
         return None
     named = recipe.model if recipe.model.endswith(".pt") else None

@@ -19,6 +19,7 @@ from nodule_data.system.output import StrPath, staged_folder
 from nodule_data.train.checkpoint import CHECKPOINT, load_card, save_tensors
 from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, choose_training, make_card
 from nodule_data.train.fit.batches import Feed
+from nodule_data.train.fit.model_size import choose_model
 from nodule_data.train.fit.outline_targets import box_classes, learns_outlines
 from nodule_data.train.fit.pretrained import load_start, with_layout_of
 from nodule_data.train.fit.schedule import State
@@ -42,7 +43,10 @@ def start_run(
 ) -> None:
     grades = grades_for(recipe.grades, default_grades(dataset), dataset.classes)
     machine, train = find_machine(recipe.device, recipe.amp), dataset.subset("train")
+    if parent and not recipe.model:
+        recipe = replace(recipe, model=parent.record.recipe.model)
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
+    recipe = choose_model(recipe, machine)
     spec = with_layout_of(parent, model_spec(recipe))
     spec = replace(spec, outlines=learns_outlines(recipe, spec, train, bool(parent and load_card(parent).outlines)))
     only_boxes = box_classes(train) if spec.outlines else ()

@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 from torch import nn
 
-from nodule_data.runs.recipe import Recipe
+from nodule_data.runs.recipe import LARGER_MODEL, SMALL_MODEL, Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.models import papers
 from nodule_data.train.models.slim import SlimHead, SlimNeck
@@ -46,8 +46,8 @@ _SLIM = Spec(
     neck="slim", head="slim", free_strides=True, edge_distributions=True, dense_towers=True, narrow_stride_4=True
 )
 MODELS: dict[str, Spec] = {
-    "nodule-n": replace(_SLIM, backbone="mobilenetv4-thin"),
-    "nodule-s": replace(_SLIM, backbone="mobilenetv4", width=96, depth=2),
+    SMALL_MODEL: replace(_SLIM, backbone="mobilenetv4-thin"),
+    LARGER_MODEL: replace(_SLIM, backbone="mobilenetv4", width=96, depth=2),
     **papers.MODELS,
 }
 # Examples: every detection model that Ultralytics describes can be named.
@@ -61,25 +61,26 @@ def _row(table: Mapping[str, T], kind: str, name: str) -> T:
 
 
 def model_spec(recipe: Recipe) -> Spec:
-    """The recipe's model, with the parts that the recipe replaces."""
+    """The recipe's model, with the parts that the recipe replaces. One that is yet to be chosen is the small one."""
+    model = recipe.model or SMALL_MODEL
     parts = {name: getattr(recipe, name) for name in ("backbone", "neck", "attention", "box_loss", "strides")}
     parts = {name: value for name, value in parts.items() if value is not None}
-    if recipe.model not in MODELS:
+    if model not in MODELS:
         from nodule_data.train.adapter.stock import stock_spec
 
-        if (spec := stock_spec(recipe.model)) is None:
+        if (spec := stock_spec(model)) is None:
             known = ", ".join([*MODELS, *STOCK_MODELS])
-            raise NoduleError(f"No model is named {recipe.model!r}. Give a .pt file or one of: {known}.")
+            raise NoduleError(f"No model is named {model!r}. Give a .pt file or one of: {known}.")
         if fixed := [name for name in parts if name != "box_loss"]:
-            raise NoduleError(f"{recipe.model} is a stock model, so its {fixed[0]} cannot be set. Leave that out.")
+            raise NoduleError(f"{model} is a stock model, so its {fixed[0]} cannot be set. Leave that out.")
         return replace(spec, **parts)
-    spec = replace(MODELS[recipe.model], **parts)
+    spec = replace(MODELS[model], **parts)
     for table, kind in ((BACKBONES, "backbone"), (NECKS, "neck"), (ATTENTIONS, "attention")):
         _row(table, kind, getattr(spec, kind))
-    own = MODELS[recipe.model]
+    own = MODELS[model]
     if not (own.free_strides and (spec.backbone, spec.neck) == (own.backbone, own.neck)):
         if spec.strides != own.strides:
-            raise NoduleError(f"These parts of {recipe.model} have strides {list(own.strides)}. Leave `strides` out.")
+            raise NoduleError(f"These parts of {model} have strides {list(own.strides)}. Leave `strides` out.")
         return replace(spec, free_strides=False)
     if not spec.strides or any(b != 2 * a for a, b in zip(spec.strides, spec.strides[1:], strict=False)):
         raise NoduleError(f"strides: each of {list(spec.strides)} must be twice the one before, as in [8, 16, 32].")

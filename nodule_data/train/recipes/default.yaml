@@ -1,7 +1,7 @@
 # Every setting, at its default. Save it, change what you need, and pass it to `train --recipe`.
 # A setting that is left out has this value. `null` leaves the choice to the model or to `train`.
 
-model: nodule-n  # a name from `nodule-data models`, a stock Ultralytics name, or a .pt file
+model: null  # a name from `nodule-data models`, a stock Ultralytics name, or a .pt file; else nodule-n or nodule-s
 backbone: null  # these four replace the model's own; an unknown name lists the known ones
 neck: null
 attention: null

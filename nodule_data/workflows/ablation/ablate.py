@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from nodule_data.converters.read import read_dataset
 from nodule_data.dataset.model import Dataset
 from nodule_data.dataset.options import ReadOptions
-from nodule_data.runs.recipe import Recipe
+from nodule_data.runs.recipe import SMALL_MODEL, Recipe
 from nodule_data.runs.run import Run, fingerprint, is_run
 from nodule_data.system import extras, records
 from nodule_data.system.cluster import spread
@@ -111,6 +111,7 @@ def _row_recipe(name: str, base: Recipe, changes: Mapping[str, Any]) -> Recipe:
         model_spec(recipe)
     except NoduleError as error:
         raise NoduleError(f"Row {name!r}: {error}") from error
+    recipe = replace(recipe, model=recipe.model or SMALL_MODEL)  # a choice by the clock could differ from row to row
     files = {key: path for key in ("model", "weights") if (path := getattr(recipe, key)) and path.endswith(_FILES)}
     return replace(recipe, **{key: os.path.abspath(path) for key, path in files.items()})
 

@@ -105,6 +105,7 @@ def measure(runs: Mapping[str, Run], folder: Path, budget: str) -> Ablation:
         network, card = load_network(run)
         recipe = run.record.recipe
         model = recipe.model
+        assert model
         has_weights = network.backbone.pretrained if model in MODELS else not model.endswith(".yaml")
         rows[name] = {
             **_scores(evaluate(run), first, len(runs) - 1),
