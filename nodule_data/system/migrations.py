@@ -20,8 +20,12 @@ def _journal_place(fields: Fields) -> Fields:
 
 
 def _open_rates(fields: Fields) -> Fields:
-    """A row that named no rate held the default of its time. Today it leaves the rate to `train`."""
-    rows = {name: row | {"lr": None} if row.get("lr") == 0.003 else row for name, row in fields["rows"].items()}
+    """A row that named no rates held the defaults of its time. Today it leaves them to `train`."""
+    defaults = {"lr": 0.003, "backbone_lr": 0.33}
+    rows = {
+        name: row | {rate: None for rate, default in defaults.items() if row.get(rate) == default}
+        for name, row in fields["rows"].items()
+    }
     return fields | {"rows": rows}
 
 

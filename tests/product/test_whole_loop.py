@@ -20,7 +20,7 @@ LOOP = """
 demo demo --plates 24 --minutes 0.1 --no-app --json
 annotate demo/run --out fixes --no-app
 apply fixes --yes
-export demo/run --format onnx --out model.onnx
+export demo/run --format onnx --out model.onnx --max-drop 100
 inspect model.onnx demo/plates --json
 """
 LOOPBACK = re.compile(r'"(127\.\d+\.\d+\.\d+|::1|::ffff:127\.0\.0\.1)"')

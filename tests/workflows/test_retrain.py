@@ -119,9 +119,8 @@ def test_prelabels_become_labels_only_where_accepted(tmp_path, first, send):
         file.unlink()
     model = shutil.copytree(first.folder, tmp_path / "model")
     card = json.loads((model / "card.json").read_text())
-    (model / "card.json").write_text(
-        json.dumps(card | {"conf": 0.001, "class_conf": {}})
-    )  # one epoch gives faint boxes
+    faint_and_apart = {"conf": 0.001, "class_conf": {}, "iou": 0.2, "vote": None}  # after only one epoch
+    (model / "card.json").write_text(json.dumps(card | faint_and_apart))
     folder = send(new, model=model)
     assert folder.sending.images == 2 and folder.sending.boxes == 0
     with folder.page("plate_0000") as page:

@@ -77,6 +77,7 @@ class Trainer:
         memory = int(psutil.virtual_memory().available * _CACHE_SHARE / self.processes)
         self.feed = Feed(run.dataset.subset("train").samples, self.card, recipe, self.state.sampling, memory)
         self._memory = memory
+        self._stage, self._stage_feed = 0, self.feed
         self.monitor = Monitor(run, self.card, recipe, self.state, self.feed, memory // 4)
 
     def train(self, after_step: Callable[[State], None] = lambda _: None) -> None:
@@ -122,6 +123,8 @@ class Trainer:
         return _Phase(frozen, settled, stage, calm=progress > 1 - (self.recipe.calm or 0))
 
     def _enter(self, phase: _Phase) -> None:
+        if phase.stage != self._stage:
+            self._stage, self._stage_feed = phase.stage, self._practice_feed()
         for parameter in self._trainable:
             parameter.requires_grad_(True)
         self.network.train()
@@ -144,8 +147,7 @@ class Trainer:
         shares = width * self.processes
         count = max(total // shares, 1)
         threads = 0 if self.device.type == "cpu" else min(max(cores() // self.processes - 1, 1), 4)
-        feed = self._practice_feed() if phase.stage else self.feed
-        feed = feed.calmed() if phase.calm else feed
+        feed = self._stage_feed.calmed() if phase.calm else self._stage_feed
         firsts = (self.state.seen + count * (self.rank * width + lane) for lane in range(width))
         with ExitStack() as stack:
             streams = [stack.enter_context(closing(batches(feed, at, count, count * shares, threads))) for at in firsts]
