@@ -43,8 +43,9 @@ def load_recipe(recipe: Recipe | StrPath | None = None, settings: Mapping[str, A
 
 
 def asked_recipe(recipe: Recipe | StrPath | None, settings: Mapping[str, Any] | None, **named: Any) -> Recipe:
-    """`load_recipe`, then the `named` settings that are not None."""
-    return load_recipe(load_recipe(recipe, settings), {key: value for key, value in named.items() if value is not None})
+    """`load_recipe`, with the `named` settings that are not None among the `settings`."""
+    given = {key: value for key, value in named.items() if value is not None}
+    return load_recipe(recipe, {**(settings or {}), **given})
 
 
 def given_settings(recipe: Recipe | StrPath | None, settings: Mapping[str, Any] | None, **named: Any) -> set[str]:

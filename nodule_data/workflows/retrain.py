@@ -110,7 +110,7 @@ def retrain(
 
     `add` are more datasets to take in, read with `options`. `settings` are fields of the recipe to change.
     """
-    from nodule_data.train.recipe_files import load_recipe
+    from nodule_data.train.recipe_files import asked_recipe
     from nodule_data.train.train import train_model
     from nodule_data.workflows.predict import predict
 
@@ -120,7 +120,7 @@ def retrain(
         check_destination(out, overwrite, [parent.folder], "run")
     if not 1 <= hard_weight <= 100:
         raise NoduleError(f"--hard-weight {hard_weight:g}: give a number from 1 to 100.")
-    recipe = load_recipe(replace(parent.record.recipe, device=None), settings)
+    recipe = asked_recipe(replace(parent.record.recipe, device=None), settings, epochs=epochs, minutes=minutes)
     dataset = rebuild(parent, add, options)
     changes = count_changes(parent.stored_dataset, dataset)
     new_classes = dataset.classes[len(parent.stored_dataset.classes) :]
@@ -141,8 +141,6 @@ def retrain(
         dataset,
         out,
         recipe=recipe,
-        epochs=epochs,
-        minutes=minutes,
         options=parent.record.read_options,
         start=parent,
         sampling={sample.name: hard_weight for sample in hard if sample.split == "train"},

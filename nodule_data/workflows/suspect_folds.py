@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from nodule_data.curation.split.split import assign_folds
 from nodule_data.dataset.model import HELD_OUT, Dataset
+from nodule_data.evaluation.metrics import quick_ap
 from nodule_data.evaluation.report.run_files import score_run
 from nodule_data.evaluation.suspects.ranking import rank_suspects, save_suspects
 from nodule_data.runs.recipe import Recipe
@@ -30,6 +31,7 @@ DEFAULT_FOLDS = 3
 DEFAULT_MINUTES = 10.0
 FLOOR = 0.02  # of scores: weaker boxes say little, and a model that learned nothing makes thousands an image
 _TRAINING_SHARE = 0.85  # of the time; the rest is for predicting, ranking and the report
+_WEAK_MAP50 = 0.25  # such a model misses or misplaces most defects, whether their labels are right or wrong
 
 
 class Fold(NamedTuple):
@@ -66,6 +68,7 @@ def find_suspects(
         )
         crossed = pd.concat(spread(predict_fold, jobs, ray), ignore_index=True)
         held = replace(run.dataset, samples=tuple(sample for job in jobs for sample in job.held.samples))
+        _say_if_weak(held, crossed)
         suspects = rank_suspects(held, crossed)
         save_suspects(run, suspects)
         if set(run.scored_splits) - {"train"}:
@@ -73,6 +76,13 @@ def find_suspects(
         with side_file():
             delete_folder(scratch)
     return suspects
+
+
+def _say_if_weak(held: Dataset, crossed: pd.DataFrame) -> None:
+    if (map50 := quick_ap(held, crossed)[0]) < _WEAK_MAP50:
+        log.warning(
+            "These models score only %.2f mAP@0.5, which is too weak to judge the labels. Give more --minutes.", map50
+        )
 
 
 def plan_folds(

@@ -45,7 +45,7 @@ def test_clean_labels_raise_few_suspects():
 
 
 def test_a_model_that_finds_nothing_accuses_no_label():
-    assert describe_suspects(rank_suspects(CLEAN, frame())) == "No label is likely to be wrong."
+    assert describe_suspects(rank_suspects(CLEAN, frame())) == "The models found no label that is likely to be wrong."
     assert rank_suspects(dataset(sample("a.jpg")), frame()).empty
 
 
@@ -94,9 +94,10 @@ def test_each_image_is_held_out_once_with_its_copies(folded, tmp_path, folds, co
         assert folds or len({s.fold for s in folded.subset("train").samples if s.origin.name in held}) == 1
 
 
-def test_find_suspects_trains_folds_and_updates_the_run(folded, tmp_path):
+def test_find_suspects_trains_folds_and_updates_the_run(folded, tmp_path, caplog):
     run = train_model(folded, tmp_path / "run", epochs=1, imgsz=64, settings={"pretrained": False})
     suspects = find_suspects(run.folder, epochs=1)
+    assert "too weak to judge the labels" in caplog.text
     pd.testing.assert_frame_equal(load_suspects(run), suspects)
     assert "Suspect labels" in (run.folder / "report.html").read_text("utf-8")
     assert not (run.folder / "folds").exists()

@@ -60,3 +60,10 @@ def test_a_model_that_does_not_fit_in_memory_is_not_chosen(monkeypatch):
 def test_a_run_that_starts_from_another_keeps_its_model(quick, tmp_path):
     first = quick(tmp_path / "first", model="nodule-s", epochs=1)
     assert quick(tmp_path / "second", start=first, epochs=1).record.recipe.model == "nodule-s"
+
+
+def test_another_size_takes_no_weights_from_the_earlier_run(quick, tmp_path, caplog):
+    first, fresh = quick(tmp_path / "first", epochs=1), quick(tmp_path / "fresh", model="nodule-s", epochs=1)
+    grown = quick(tmp_path / "grown", model="nodule-s", start=first, epochs=1)
+    assert "starts afresh" in caplog.text
+    assert (grown.folder / "weights.safetensors").read_bytes() == (fresh.folder / "weights.safetensors").read_bytes()

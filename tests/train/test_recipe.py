@@ -4,7 +4,7 @@ import yaml
 from nodule_data.runs.recipe import Recipe
 from nodule_data.system.findings import NoduleError
 from nodule_data.train.models.table import model_spec
-from nodule_data.train.recipe_files import load_recipe, recipe_file, recipe_names
+from nodule_data.train.recipe_files import asked_recipe, load_recipe, recipe_file, recipe_names
 
 
 def test_the_default_file_holds_every_setting_at_its_default():
@@ -20,6 +20,11 @@ def test_built_in_recipes_name_real_parts(name):
 def test_a_budget_replaces_the_recipes_own():
     recipe = load_recipe("copper-paper", {"minutes": 3})
     assert (recipe.epochs, recipe.minutes, recipe.lr, recipe.momentum) == (None, 3, 0.01, 0.937)
+
+
+def test_budgets_from_a_flag_and_from_settings_both_count():
+    recipe = asked_recipe("copper-paper", {"steps": 30}, minutes=600, epochs=None)
+    assert (recipe.epochs, recipe.steps, recipe.minutes) == (None, 30, 600)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

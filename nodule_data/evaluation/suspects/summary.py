@@ -54,7 +54,7 @@ def summarise_suspects(suspects: pd.DataFrame) -> dict[str, Any]:
 
 def describe_suspects(suspects: pd.DataFrame) -> str:
     if not suspects.likely.any():
-        return "No label is likely to be wrong."
+        return "The models found no label that is likely to be wrong."
     lines = [finding["message"] for finding in lot_findings(suspects)]
     if len(errors := mistakes(suspects[suspects.lot == ""])):
         counts = "; ".join(f"{title.lower()} {count:,}" for title, count in errors.title.value_counts().items())

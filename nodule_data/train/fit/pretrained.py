@@ -29,12 +29,19 @@ _EXAMPLE_PIXELS = 1_200_000  # of training windows, for a backbone that is fitte
 _RANDOM = "or pass --no-pretrained to start from random weights"
 
 
-def with_layout_of(start: Run | None, spec: Spec) -> Spec:
-    """A run goes on with the neck and head that it has, so that none of what it learned is thrown away."""
-    if start is None:
-        return spec
-    theirs = load_tensors(start.folder / WEIGHTS, WeightsHeader)[1].spec
-    return replace(spec, **{name: getattr(theirs, name) for name in SLIM_LAYOUT})
+def going_on_from(parent: Run | None, spec: Spec) -> tuple[Run | None, Spec]:
+    """The run whose weights to start from, and the network to build.
+
+    A run goes on with the neck and head that it has, so that none of what it learned is thrown away. Its weights are
+    of no use to another backbone, although some of them have the same shapes.
+    """
+    if parent is None:
+        return None, spec
+    theirs = load_tensors(parent.folder / WEIGHTS, WeightsHeader)[1].spec
+    if theirs.backbone != spec.backbone:
+        log.warning("%s: has another backbone, so this model starts afresh and needs a full budget.", parent.folder)
+        return None, spec
+    return parent, replace(spec, **{name: getattr(theirs, name) for name in SLIM_LAYOUT})
 
 
 def load_start(

@@ -21,7 +21,7 @@ from nodule_data.train.fit.auto_settings import choose_input, choose_schedule, c
 from nodule_data.train.fit.batches import Feed
 from nodule_data.train.fit.model_size import choose_model
 from nodule_data.train.fit.outline_targets import box_classes, learns_outlines
-from nodule_data.train.fit.pretrained import load_start, with_layout_of
+from nodule_data.train.fit.pretrained import going_on_from, load_start
 from nodule_data.train.fit.schedule import State
 from nodule_data.train.machine import find_machine
 from nodule_data.train.models.table import build_network, model_spec
@@ -47,7 +47,7 @@ def start_run(
         recipe = replace(recipe, model=parent.record.recipe.model)
     recipe = choose_training(choose_input(recipe, train), model_spec(recipe), train, machine.kind)
     recipe = choose_model(recipe, machine)
-    spec = with_layout_of(parent, model_spec(recipe))
+    start, spec = going_on_from(parent, model_spec(recipe))
     spec = replace(spec, outlines=learns_outlines(recipe, spec, train, bool(parent and load_card(parent).outlines)))
     only_boxes = box_classes(train) if spec.outlines else ()
     torch.manual_seed(recipe.seed)
@@ -57,7 +57,7 @@ def start_run(
     size = sum(parameter.numel() for parameter in network.parameters())
     recipe = choose_schedule(recipe, spec, feed.epoch_size, size)
     network.head.prepare(feed.box_sizes, card.size, recipe.seed)
-    source = load_start(network, spec, recipe, dataset.classes, parent, feed)
+    source = load_start(network, spec, recipe, dataset.classes, start, feed)
     about = {"model": spec.stock or recipe.model, "trained_on": str(machine)}
     card = replace(card, outlines=spec.outlines, box_classes=only_boxes, grades=grades, about=about)
 
