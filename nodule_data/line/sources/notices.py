@@ -1,6 +1,7 @@
 """Counts the files that are written in a folder, from the system's change notices. Polling can miss some."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -10,6 +11,8 @@ from nodule_data.dataset.headers import IMAGE_EXTENSIONS
 from nodule_data.system import extras
 
 log = logging.getLogger(__name__)
+
+_NEW_FOLDER_S = 1.0  # watchdog lists a new folder, so a file made meanwhile is told of twice: by it and by the system
 
 
 class Writes(NamedTuple):
@@ -28,6 +31,7 @@ class Notices:
         self._lock = threading.Lock()
         self._writes: dict[str, Writes] = {}
         self._open: dict[str, bool] = {}  # files that are being written, and whether that has been counted
+        self._folder_made = -math.inf  # when the newest folder came, by the monotonic clock
         self._observer: Any = Observer()
 
     def start(self) -> None:
@@ -53,12 +57,15 @@ class Notices:
     def dispatch(self, event: Any) -> None:
         """watchdog calls this with each notice."""
         if event.is_directory:
+            if event.event_type == "created":
+                self._folder_made = time.monotonic()
             return
         path = os.path.normpath(os.fsdecode(event.src_path))
         with self._lock:
             if event.event_type == "created":
+                told_twice = self._open.get(path) and time.monotonic() - self._folder_made < _NEW_FOLDER_S
                 self._open[path] = True
-                self._add(path, 1)
+                self._add(path, not told_twice)
             elif event.event_type == "modified":
                 self._open.setdefault(path, False)
             elif event.event_type == "closed":
