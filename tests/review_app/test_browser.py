@@ -13,7 +13,11 @@ from nodule_data.workflows.apply import apply
 
 expect.set_options(timeout=120_000)
 
-_PLACE = "box => { const { x, y, width } = box.getBBox(); return { x, y, width }; }"  # the stage is at (0, 0)
+# The stage is at (0, 0). Find and measure the box in one step: a repaint replaces it, and the old one has no size.
+_FIRST_LABEL = """() => {
+    const { x, y, width } = document.querySelector("#nd-stage .is_label.found .line").getBBox();
+    return { x, y, width };
+}"""
 CONF = 0.4
 SPECKS = [("nodule", 8 * n, 40, 8 * n + 6, 46, 0.6) for n in range(15)]  # enough false alarms for 50 verdicts
 
@@ -99,7 +103,7 @@ def annotate(page, caption):
 
 def mouse(page, start, end=None):
     """Click or drag on the whole image, in its pixels. The first label, at (10, 10, 30, 30), gives the scale."""
-    box = page.locator("#nd-stage .is_label.found .line").first.evaluate(_PLACE)
+    box = page.evaluate(_FIRST_LABEL)
     scale = box["width"] / 20
     points = [(box["x"] + (x - 10) * scale, box["y"] + (y - 10) * scale) for x, y in (start, end or start)]
     page.mouse.move(*points[0])
@@ -158,7 +162,7 @@ def test_boxes_that_are_drawn_moved_and_deleted_reach_the_source(page, run, made
     shown = labels.count()
     mouse(page, (left, 52), (left + 14, 70))
     expect_message(page, "Drew a 'nodule' label")
-    expect(labels).not_to_have_count(shown)  # the message comes before the picture
+    assert labels.count() == shown + 1
     expected.append(("nodule", (left, 52, left + 14, 70)))
 
     label, (x0, y0, x1, y1) = expected[1]

@@ -172,15 +172,15 @@ export class Controller {
 
   async draw(moved, xyxy) {
     let selected = this.screen.selected;
+    const label = moved?.label ?? (this.screen.classMenu.value || (await askClass([])));
     try {
-      const label = moved?.label ?? (this.screen.classMenu.value || (await askClass([])));
       if (label === null) return;
       const report = await ask("draw", { target: { image: this.screen.item.image, box: moved?.id }, label, xyxy });
       this.queue.update(report);
-      this.bar.say(moved ? "Moved." : `Drew a '${label}' label.`);
       selected = report.box;
     } finally {
       await this.screen.refresh(selected);
     }
+    this.bar.say(moved ? "Moved." : `Drew a '${label}' label.`); // only now, when the picture shows it
   }
 }
