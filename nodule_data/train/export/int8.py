@@ -44,8 +44,13 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
     nncf.set_log_level(logging.ERROR)
     is_onnx = hasattr(model, "graph")
     nodes = _onnx_nodes(model) if is_onnx else _openvino_nodes(model)
-    # NNCF's default averages each image's range, which clips the rare strong responses: the defects.
-    ranges = nncf.AdvancedQuantizationParameters(activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX)
+    ranges = nncf.AdvancedQuantizationParameters(
+        # NNCF's default averages each image's range, which clips the rare strong responses: the defects.
+        activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+        # Weights take half of the range. A processor without VNNI adds products in 16 bits, which full weights
+        # overflow, and the line's PC may be such a one although this one is not.
+        overflow_fix=nncf.OverflowFix.ENABLE,
+    )
     with redirect_stdout(sys.stderr):  # NNCF's progress bars
         model = nncf.quantize(
             model,

@@ -77,7 +77,10 @@ def test_int8_is_smaller_and_still_finds_the_discs(run, exported, tmp_path, name
     result = export(run, tmp_path / name, int8=True, max_drop=10)
     loaded = read_artefact(tmp_path / name)
     assert (loaded.onnx is not None) == name.endswith(".onnx")
-    assert any(op.get_element_type().to_string() == "i8" for op in loaded.graph.get_ops() if op.get_output_size() == 1)
+    constants = [op.get_data() for op in loaded.graph.get_ops() if op.get_type_name() == "Constant"]
+    kernels = [weights.astype(int) for weights in constants if weights.dtype == np.int8 and weights.ndim == 4]
+    largest = max(np.abs(kernel).max() for kernel in kernels if kernel.shape[1] > 1)  # of those that mix channels
+    assert 2 * 255 * largest < 2**15  # without VNNI, a processor adds two products in 16 bits
     assert result.bytes == (tmp_path / name).stat().st_size < exported.bytes
     assert capsys.readouterr().out == ""  # stdout is for --json
 
