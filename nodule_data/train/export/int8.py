@@ -44,7 +44,7 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
     nncf.set_log_level(logging.ERROR)
     is_onnx = hasattr(model, "graph")
     nodes = _onnx_nodes(model) if is_onnx else _openvino_nodes(model)
-    ranges = nncf.AdvancedQuantizationParameters(
+    advanced = nncf.AdvancedQuantizationParameters(
         # NNCF's default averages each image's range, which clips the rare strong responses: the defects.
         activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
         # Weights take half of the range. A processor without VNNI adds products in 16 bits, which full weights
@@ -58,7 +58,7 @@ def quantise(model: Any, inputs: list[np.ndarray], float_ends: bool = False) -> 
             preset=nncf.QuantizationPreset.MIXED,
             subset_size=len(inputs),
             ignored_scope=nncf.Scope(names=_kept_in_float(nodes, float_ends), validate=False),
-            advanced_parameters=ranges,
+            advanced_parameters=advanced,
         )
     # A range fitted to dim images would round every pixel again and clip brighter ones. Over the whole range, the bytes
     # pass as they are, and the runtime drops their conversion altogether.
