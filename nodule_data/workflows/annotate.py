@@ -149,8 +149,8 @@ def _check_applied(out: StrPath) -> None:
     recover(store)
     if pending := unapplied(following_copies(folder_edits(out)), store):
         raise NoduleError(
-            f"{out}: holds fixes to {len(pending):,} images that were not applied. Run `nodule-data apply` on it, "
-            "choose another folder, or delete this one."
+            f"{out}: holds fixes to {counted(len(pending), 'image')} that were not applied. "
+            "Run `nodule-data apply` on it, choose another folder, or delete this one."
         )
 
 

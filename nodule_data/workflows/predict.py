@@ -25,6 +25,7 @@ from nodule_data.system.cluster import spread
 from nodule_data.system.findings import Finding, NoduleError
 from nodule_data.system.output import MANIFEST, StrPath, check_file
 from nodule_data.system.parallel import map_threads
+from nodule_data.system.plurals import counted
 from nodule_data.system.progress import track
 from nodule_data.workflows.models import Model, open_model
 
@@ -111,7 +112,8 @@ def read_images(images: StrPath | Sequence[StrPath], as_dataset: bool, options: 
     samples = tuple(item for item in read if isinstance(item, Sample))
     findings = [item for item in read if isinstance(item, Finding)]
     if findings and not (options.skip_bad and samples):
-        raise NoduleError(f"{len(findings)} images cannot be read. Replace them, or pass --skip-bad.", findings)
+        unread = counted(len(findings), "image")
+        raise NoduleError(f"{unread} cannot be read. Replace each, or pass --skip-bad.", findings)
     return Dataset(samples, (), tuple(replace(finding, severity="warning") for finding in findings), sources=(root,))
 
 

@@ -11,6 +11,7 @@ from nodule_data.converters.text import decode_json
 from nodule_data.converters.tree import Tree
 from nodule_data.converters.verdicts import doubtful_tags
 from nodule_data.system.findings import Finding, NoduleError
+from nodule_data.system.plurals import counted
 from nodule_data.system.text import read_bytes, to_utf8
 
 _WITH_SHAPES = ("stuff", "panoptic")
@@ -49,7 +50,7 @@ def read_other_tasks(tree: Tree, instances: str, encoding: str | None) -> tuple[
         images = _labelled_images(path, encoding) if task in _WITH_LABELS else []
         labelled |= dict.fromkeys(images, name)
         if images and task in _WITH_SHAPES:
-            message = f"is not read, but has shapes for {len(images):,} images. Export them as instances."
+            message = f"is not read, but has shapes for {counted(len(images), 'image')}. Export them as instances."
             findings.append(Finding("unread-file", "warning", name, message))
         else:
             findings.append(Finding("not-annotation", "info", name, "belongs to another of COCO's tasks: skipped."))
