@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nodule_data.dataset.model import Dataset
 from nodule_data.system.findings import NoduleError
+from nodule_data.system.plurals import counted
 
 GRADES = ("Good", "Neutral", "Poor")
 
@@ -59,7 +60,7 @@ GivenGrades = Grades | Iterable[str] | None
 def _limits_text(good: int, neutral: int) -> str:
     if not neutral:
         return "any defect fails (Poor), and a plate with none is Good"
-    passing = f"up to {good:,} defect{'s' if good > 1 else ''}" if good else "no defect"
+    passing = f"up to {counted(good, 'defect')}" if good else "no defect"
     middle = f" up to {neutral:,} is Neutral," if neutral > good else ""
     return f"{passing} is Good,{middle} and more is Poor"
 
